@@ -1,9 +1,12 @@
 """The one way in which functions are compiled. Importing this module imports Numba, so do it late."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
+
+from tensorsdp.backends.numba.kernel_cache import KernelCache
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -12,10 +15,10 @@ def kernel(function: Callable[..., Any]) -> Any:
     Kernels are serial and run under our own threads, since Numba's break after a fork. NumPy's error model
     lets division vectorise.
     """
-    try:
-        return numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, cache=True)
-    except RuntimeError:  # No folder is writable.
-        return numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    with suppress(RuntimeError):  # No folder is writable.
+        compiled._cache = KernelCache(function)
+    return compiled
 
 
 def part(function: Callable[..., Any]) -> Any:
