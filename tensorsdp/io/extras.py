@@ -8,7 +8,7 @@ from tensorsdp.errors import TensorSDPError
 _LIBRARIES = {
     "excel": "openpyxl xlsxwriter",
     "sklearn": "scikit-learn",
-    "dask": '"dask[dataframe,distributed]"',
+    "dask": '"dask[dataframe,distributed]" cryptography',
 }
 
 

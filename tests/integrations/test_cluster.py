@@ -1,20 +1,25 @@
 """`tensorsdp run` on a cluster: its results, and its refusals."""
 
+import asyncio
 import os
 import shutil
 import socket
+import ssl
 from pathlib import Path
 
 import dask
 import dask.dataframe as dd
+import distributed
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from distributed.comm import connect
 
 import tensorsdp as ts
 from tensorsdp.integrations.cluster import cluster_run, dataset
+from tensorsdp.integrations.cluster.connection import local_client
 from tests.integrations.conftest import FILE_ROWS, FILES, assert_as_local, readings, run
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -271,3 +276,29 @@ def test_workers_that_do_not_see_the_input(cluster, monkeypatch):
     assert run("in.parquet", "-o", "out", *cluster, status=1).startswith(
         "error: a worker cannot find in.parquet"
     )
+
+
+def test_local_workers_talk_only_to_their_own_run():
+    async def ask(address, context):
+        connection = await connect(address, timeout=0.5, ssl_context=context)
+        await connection.write({"op": "identity"})
+        return await connection.read()
+
+    stranger = distributed.Security.temporary().get_connection_args("client")["ssl_context"]
+    anonymous = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    for context in (stranger, anonymous):
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    with local_client(1) as client:
+        assert client.submit(abs, -1).result() == 1
+        (worker,) = client.scheduler_info()["workers"].items()
+        assert Path(worker[1]["local_directory"]).parents[1].stat().st_mode & 0o077 == 0
+        own = client.security.get_connection_args("client")["ssl_context"]
+        for address in (client.scheduler.address, worker[0], worker[1]["nanny"]):
+            assert "type" in asyncio.run(ask(address, own))
+            for attempt in (
+                (address, stranger),
+                (address, anonymous),
+                (address.replace("tls:", "tcp:"), None),
+            ):
+                with pytest.raises(OSError):
+                    asyncio.run(ask(*attempt))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from multiprocessing import resource_tracker
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from tensorsdp.errors import TensorSDPError, quote
@@ -29,17 +30,26 @@ class ClusterError(TensorSDPError):
 
 @contextmanager
 def local_client(workers: int) -> Iterator[Any]:
-    """A client of new worker processes. Each runs one task at a time, and only this machine can reach it."""
+    """A client of new worker processes, each of which runs one task at a time.
+
+    Whoever can talk to a scheduler or a worker can run code through it, and every user of a machine can reach
+    its loopback address. So both ends of each connection must show a certificate, which is made for this run.
+    """
     distributed, dask = require("distributed", "dask"), require("dask", "dask")
+    require("cryptography", "dask")
     with ExitStack() as stack:
         stack.enter_context(_quiet())
         stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
+        # Workers import from their scratch folder, and Dask's usual one is shared among all users.
+        scratch = stack.enter_context(TemporaryDirectory(prefix="tensorsdp-", ignore_cleanup_errors=True))
+        stack.enter_context(dask.config.set(temporary_directory=scratch))
         try:
             with _deaf_to_ctrl_c():
                 cluster = distributed.LocalCluster(
                     n_workers=workers,
                     threads_per_worker=1,
                     host=_LOOPBACK,
+                    security=distributed.Security.temporary(),
                     dashboard_address=None,
                     scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
                     # The query has its own limit, and Dask's would pause or kill a worker that is within it.

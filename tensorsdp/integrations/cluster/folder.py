@@ -116,7 +116,9 @@ class OutputFolder:
     def _discard(self, but: str | None) -> None:
         for entry in os.listdir(self.work):
             if _STAGE.fullmatch(entry) and entry != but:
-                shutil.rmtree(self.work / entry, ignore_errors=True)  # A task may still be writing there.
+                # A task may still be writing there. Once the folder has another name, it can finish no part.
+                gone = (self.work / entry).rename(self.work / os.urandom(32).hex())
+                shutil.rmtree(gone, ignore_errors=True)
 
     def _check_replaceable(self) -> None:
         if not os.path.lexists(self._path):
