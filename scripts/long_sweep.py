@@ -40,7 +40,8 @@ def main():
     for call in sorted({call for call, _ in endings}):
         print(f"{call}: {endings[call, 'answered']:,} answered, {endings[call, 'refused']:,} refused")
     print(f"{failures} of {arguments.seeds * len(arguments.networks):,} trials failed")
-    sys.exit(failures > 0)
+    print(f"{sweep.answered_share(endings):.0%} of the calls were answered")
+    sys.exit(failures > 0 or sweep.answered_share(endings) < 1 / 3)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 The names in `__all__` are the public interface. Every other module is private, and may change.
 """
 
+from typing import TYPE_CHECKING
+
 from tensorsdp.errors import (
     DeviceError,
     IntervalWarning,
@@ -16,9 +18,8 @@ from tensorsdp.errors import (
     TensorSDPWarning,
     TooLargeError,
 )
+from tensorsdp.forking import make_forks_wait
 
-# Type checkers take this name for true. Importing `typing` for it would slow the start.
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tensorsdp import examples
     from tensorsdp.integrations.naive_bayes import from_sklearn
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from tensorsdp.tasks.result import Result
 
 __version__ = "0.2.0"
+
+make_forks_wait()  # Now, since the first use of any name below is an import.
 
 __all__ = [
     "DeviceError",

@@ -14,6 +14,7 @@ from tensorsdp.contraction.arrays import Floats, Ints, spans
 from tensorsdp.errors import DeviceError, listing
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.io.readings import Schema, open_codes, open_readings
+from tensorsdp.io.readings.guards import check_single_cases
 from tensorsdp.methods.batches import answer
 from tensorsdp.methods.same_decision import Inference
 from tensorsdp.methods.scheduler import Scheduler
@@ -59,7 +60,7 @@ def compile(
     threshold: float | None = None,
     hidden: Iterable[str] | None = None,
     sensors: Iterable[str] | None = None,
-    health: str | Stuck = "independent",
+    health: str | Stuck | None = None,
     observed: Iterable[str] | None = None,
     ignore: Iterable[str] | None = None,
     method: str = "auto",
@@ -72,7 +73,8 @@ def compile(
     threads: int | None = None,
     device: str = "cpu",
     min_sdp: float | Mapping[Any, float] | None = None,
-    titles: bool = False,
+    titles: bool = True,
+    missing: float | str | Iterable[float | str] | None = None,
 ) -> Query:
     """Ask how likely a decision is to stand once some hidden variables H are known.
 
@@ -82,7 +84,8 @@ def compile(
         threshold: the decision is "Pr(d | reading) ≥ threshold". Not with such a rule.
         hidden: variables of H. One that a row reads is known for that row.
         sensors: variables whose health, `<name>_health`, is in H.
-        health: the sensors' model, "independent", "no-lying" or `stuck(rate)`.
+        health: the sensors' model, "independent", "no-lying" or `stuck(rate)`. None is "independent", and needs
+            every sensor to be binary with one binary parent.
         observed: the columns to take as evidence. None: every column that names a variable.
         ignore: columns to leave out.
         method: "auto", "exact", "dense", "enumerate", "bound", "certified" or "sampled".
@@ -98,6 +101,7 @@ def compile(
         min_sdp: the SDP that you need, or `{decision: level}`. Work on a row then stops once it is clear whether
             the row reaches it, and the result gains `stable`.
         titles: whether a column or a cell may go by the display title that the network's file gives it.
+        missing: the numbers or texts that stand for a gap, such as -999.
 
     >>> from tensorsdp.examples import figure1
     >>> query = compile(figure1(), decision=("D", "pos"), threshold=0.6, sensors=["S1", "S2"])
@@ -127,6 +131,7 @@ def compile(
         ignore=ignore,
         min_sdp=min_sdp,
         titles=titles,
+        missing=missing,
     )
     if device == "cuda" and method in ONLY_ON_CPU:
         raise DeviceError(f"method={method!r} runs only on the CPU; use device='cpu', or method='auto'")
@@ -160,6 +165,8 @@ class Query:
             spec.titles,
             diagram=spec.rule.diagram,
             aliases=tuple(spec.inspections.items()),
+            missing=spec.missing,
+            sensors=tuple(sensor.name for sensor in spec.sensors),
         )
 
     def evaluate(
@@ -362,6 +369,7 @@ class Query:
             check_budget(np.inf if budget is None else budget),
         )
         reader = self._reader(cases, likelihoods, log_likelihoods, errors)
+        check_single_cases(reader.readings.counts, reader.readings.offset)
         return replay(self._scheduler, reader, offer, most, progress)
 
     def influence(

@@ -1,8 +1,7 @@
 """The constants that trade one kind of cost against another, each with its reason.
 
 None of them changes an exact result. Work is counted in *operations*: the time of one multiply-add in a
-vectorised kernel. The block sizes that are compiled into a kernel stand in that kernel's own file, because
-Numba recompiles a kernel only when that file changes.
+vectorised kernel.
 """
 
 SECONDS = 1e-10

@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose
 
 import tensorsdp as ts
 from benchmarks.workloads import draw as forward_samples
+from tensorsdp.query import spec_of
 
 NETWORKS = [
     *("alarm", "andes", "asia", "barley", "cancer", "child", "diabetes", "earthquake", "hailfinder"),
@@ -55,14 +56,17 @@ class Trial:
         try:
             call = getattr(self.compile(**options or {}), name)
             answer = call(self.readings[rows], *arguments, likelihoods=soft, **keywords)
-        except (ts.TooLargeError, ts.QueryError):
+        except ts.TooLargeError:
             pass
+        except ts.QueryError as error:
+            if "needs a threshold" not in str(error) or "threshold" in self.question:
+                raise
         self.seconds[label] = time.perf_counter() - start
         self.endings[name, "refused" if answer is None else "answered"] += 1
         return answer
 
 
-def random_trial(network, name, seed, *, most_work, most_rows):
+def random_trial(network, name, seed, *, most_work, most_rows, tight_limits=True):
     draw = random.Random(f"{name} {seed}")
     parents = {parent for name in network.variables for parent in network.parents(name)}
     variable = draw.choice(sorted(parents) if draw.random() < 0.85 else network.variables)
@@ -123,7 +127,14 @@ def random_trial(network, name, seed, *, most_work, most_rows):
         "tolerance": 0.1,
         "confidence": 1 - 1e-9,
     }
+    if not tight_limits:
+        limits |= {"memory_limit": "1GiB", "max_work": most_work}
     return Trial(network, question, limits, readings, likelihoods, draw)
+
+
+def answered_share(endings):
+    """A sweep in which every call is refused would check nothing."""
+    return sum(count for (_, ending), count in endings.items() if ending == "answered") / endings.total()
 
 
 def run(trial):
@@ -210,7 +221,8 @@ def _check_observations(trial, exact):
         assert not (ranking.expected_sdp_upper < expected[:, 1:-1] - 1e-9).any()
     trial.call("influence")
     trial.call("select_observations", dict.fromkeys(names, 1), 1, rows=slice(1), rethreshold=True)
-    if (replay := trial.call("replay", dict.fromkeys(names, 1), options={"min_sdp": 0.9})) is not None:
+    levels = dict.fromkeys(spec_of(trial.compile()).rule.actions, 0.9)
+    if (replay := trial.call("replay", dict.fromkeys(names, 1), options={"min_sdp": levels})) is not None:
         assert not (replay.cost > len(names)).any()
     if expected is not None and best is not None:
         assert_allclose(best.expected_sdp, expected[0, :-1].max(), **CLOSE)

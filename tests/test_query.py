@@ -31,6 +31,7 @@ def batch(rows, observed=12, **options):
         "threshold": 0.4,
         "hidden": names[2:9:2],
         "sensors": ["V20"],
+        "health": "independent",
     } | options
     query = ts.compile(network, observed=names[-observed:], **options)
     sizes = [len(network.states(name)) for name in names[-observed:]]

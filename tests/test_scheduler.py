@@ -1,25 +1,16 @@
 """Planning depends on the question, the rows and the limits alone; and the limits hold for a whole row."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 
 import tensorsdp as ts
 from tensorsdp.contraction.planning import search
 from tensorsdp.methods.cache import PlanCache
+from tests.memory import peak_bytes
 from tests.test_large import D, naive
 from tests.test_query import batch
 
 POS_NEG = ["pos", "neg"]
-
-
-def peak_bytes(call):
-    tracemalloc.start()
-    try:
-        return call(), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.fixture(scope="module")
@@ -133,7 +124,7 @@ def sensor_network(configurations, readings):
 
 
 def test_the_health_of_a_sensor_with_many_mechanisms_takes_little_memory():
-    query = ts.compile(sensor_network(16, 2), **D, sensors=["S"], memory_limit="256MiB")
+    query = ts.compile(sensor_network(16, 2), **D, sensors=["S"], health="independent", memory_limit="256MiB")
     health, peak = peak_bytes(lambda: query.sensor_health({"S": ["0", "1"] * 5000}))
     table = query.mechanisms({"S": "1"}, top=2**16)
     assert health.truthful[-1, 0] == pytest.approx(table.posterior[table.scenarios[:, 0] == "truthful"][0])
@@ -143,7 +134,9 @@ def test_the_health_of_a_sensor_with_many_mechanisms_takes_little_memory():
 
 
 def test_a_sensor_with_many_states_costs_nothing_to_compile():
-    query, peak = peak_bytes(lambda: ts.compile(sensor_network(16, 400), **D, sensors=["S"]))
+    query, peak = peak_bytes(
+        lambda: ts.compile(sensor_network(16, 400), **D, sensors=["S"], health="independent")
+    )
     assert peak < 2e6 and 0 <= query.sensor_health({"S": "7"}).truthful[0, 0] <= 1
     with pytest.raises(ts.TooLargeError, match="memory_limit"):
         query.evaluate({"S": "7"})
@@ -167,7 +160,9 @@ def test_an_irrelevant_reading_changes_no_small_probability(rare, irrelevant):
     for method in ("auto", "dense", "enumerate"):
         result = ts.compile(network, **D, hidden=["H"], method=method).evaluate({"Z": "seen"})
         assert result.probability == pytest.approx([rare], **close)
-    health = ts.compile(network, **D, sensors=["S"]).sensor_health({"S": "pos", "Z": "seen"})
+    health = ts.compile(network, **D, sensors=["S"], health="independent").sensor_health(
+        {"S": "pos", "Z": "seen"}
+    )
     assert health.truthful[0] == pytest.approx([0.9 * rare], **close)
 
 
@@ -181,7 +176,7 @@ def test_a_variable_may_have_any_name_that_the_engine_uses(name):
             for key, (states, parents, table) in ts.examples.figure1().to_tables().items()
         }
         query, reading = (
-            ts.compile(ts.Network.from_tables(tables), **D, hidden=[x], sensors=["S2"]),
+            ts.compile(ts.Network.from_tables(tables), **D, hidden=[x], sensors=["S2"], health="independent"),
             {"S2": "pos"},
         )
         table = query.mechanisms(reading)

@@ -58,7 +58,8 @@ def test_each_way_to_a_verdict_agrees_with_fractions(monkeypatch, listed):
                 assert result.sdp_lower[row] - 1e-12 <= expected["sdp"] <= result.sdp_upper[row] + 1e-12, seed
                 assert not abs(result.variance[row] - float(expected.get("variance", 0))) > 1e-12
                 assert (result.draws[row] > 0) == (result.guarantee[row] == "sampled")
-            assert result.stable[row] == (result.sdp_lower[row] >= level * (1 - 1e-12))
+            is_empty = result.n_observed[row] == result.n_hidden[row] == 0
+            assert result.stable[row] == (result.sdp_lower[row] >= level * (1 - 1e-12) and not is_empty)
         kinds.update(result.guarantee)
     assert kinds == ({"exact", "none"} if listed else {"certified", "sampled", "none"})
 

@@ -1,7 +1,6 @@
 """A program together with its factors, and with whatever the back ends have made of the two."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from tensorsdp.contraction.arrays import spans
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.graph import Factor, all_codes
 from tensorsdp.contraction.program import Program
+from tensorsdp.forking import cached_property
 
 AnyProgram = TypeVar("AnyProgram", bound=Program, covariant=True)
 Made = TypeVar("Made")

@@ -10,6 +10,7 @@ from tensorsdp.cli.inputs import Input
 from tensorsdp.cli.outcome import stop_if_signalled
 from tensorsdp.cli.summary import Summary, progress_bar
 from tensorsdp.io.readings import open_readings
+from tensorsdp.io.readings.guards import FileGuard
 from tensorsdp.query import Query, spec_of
 from tensorsdp.tasks.result import Result
 
@@ -65,7 +66,7 @@ def evaluate_batches(
         fields = with_columns(result.to_arrow(), {f"{name}_truthful": each for name, each in health.items()})
         table = output_table(batch.kept, fields, batch.offset)
         summary.add(result.observed, batch.kept.column_names, table)
-        summary.live = batch.live
+        summary.live, summary.sheet = batch.live, batch.sheet
         return result, table
 
     return map_batches(
@@ -90,6 +91,7 @@ def _read(query: Query, source: Input, candidates: int) -> Generator["Batch", No
             encoding=source.flags.encoding,
             sheet=source.flags.sheet,
             live=source.live,
+            fixed_columns=source.fixed_columns,
             keep_readings=source.keep_readings,
             batch_bytes=batch_bytes_for(spec_of(query).options.memory_limit),
             added_columns=RESULT_COLUMNS + candidates,
@@ -97,5 +99,7 @@ def _read(query: Query, source: Input, candidates: int) -> Generator["Batch", No
     cells = parsing.reading(source.pairs or (), schema)
     # An argument may hold bytes that are not text, which Arrow would refuse.
     texts = {name: [cell.encode(errors="backslashreplace").decode()] for name, cell in cells.items()}
+    with source.located():
+        FileGuard(schema).check(pa.table(texts), may_be_last=False)
     kept = pa.table(texts).select(passed_through(list(cells), schema, source.keep_readings))
     return (batch for batch in [Batch(open_readings(cells, schema, errors), kept, 0, 1.0)])

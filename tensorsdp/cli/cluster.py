@@ -62,7 +62,7 @@ def run_on_cluster(
         errors=source.errors.value,
         keep_readings=source.keep_readings,
         other_inputs=flags.files,
-        decimal=flags.decimal.value,
+        notation=flags.notation,
     )
     threads = max(1, spec_of(query).options.cores() // workers) if workers else 1
     connection = local_client(workers) if workers else remote_client(scheduler or "")
@@ -81,7 +81,7 @@ def run_on_cluster(
                 show(rows)
 
             summaries = run.run(client, Summary(), threads, advance)
-    _joined(summaries).report(query)
+    _joined(summaries).report()
 
 
 def _joined(summaries: Iterable[Summary]) -> Summary:

@@ -10,8 +10,9 @@ import typer
 from tensorsdp.cli import parsing
 from tensorsdp.errors import QueryError, quote
 from tensorsdp.io.small_tables import read_columns
+from tensorsdp.model.names import loosely
+from tensorsdp.model.notation import Notation
 from tensorsdp.model.spec import QuerySpec
-from tensorsdp.model.states import loosely
 from tensorsdp.tasks.observing.offer import check_costs
 
 
@@ -36,12 +37,12 @@ def cost_files(values: list[str] | None) -> list[str]:
     return [value for value in values or () if "=" not in value or os.path.isfile(value)]
 
 
-def read_costs(spec: QuerySpec, values: list[str], decimal: str) -> dict[str, float]:
+def read_costs(spec: QuerySpec, values: list[str], notation: Notation) -> dict[str, float]:
     """The candidates, in the order given. A later cost replaces an earlier one, as in `F*=2,F1=1`."""
     costs: dict[str, float] = {}
     for value in filter(None, values):
         is_file = cost_files([value]) and (os.path.exists(value) or value.lower().endswith((".csv", ".tsv")))
-        costs |= _from_file(spec, value, decimal) if is_file else _from_pairs(spec, value)
+        costs |= _from_file(spec, value, notation) if is_file else _from_pairs(spec, value)
     return check_costs(spec, costs)
 
 
@@ -59,9 +60,9 @@ def _from_pairs(spec: QuerySpec, value: str) -> dict[str, float]:
     return costs
 
 
-def _from_file(spec: QuerySpec, path: str, decimal: str) -> dict[str, float]:
+def _from_file(spec: QuerySpec, path: str, notation: Notation) -> dict[str, float]:
     costs: dict[str, float] = {}
-    for line in read_columns(path, ("variable", "cost"), decimal):
+    for line in read_columns(path, ("variable", "cost"), notation):
         name, cost = (
             loosely(line.cells[0], spec.all_hidden),
             line.number(1, f"the cost of {quote(line.cells[0])}"),

@@ -14,6 +14,8 @@ from typer import Argument, Option
 import tensorsdp
 from tensorsdp.cli import parsing
 from tensorsdp.errors import QueryError, listing, quote
+from tensorsdp.model.notation import Notation, check_notation
+from tensorsdp.model.options import check_options
 
 if TYPE_CHECKING:
     from tensorsdp.model.diagram import Model
@@ -38,6 +40,7 @@ _NOT_KEYWORDS = (
     "models",
     "bins",
     "decimal",
+    "thousands",
     "sheet",
     "encoding",
 )
@@ -70,16 +73,25 @@ BinsPath = Annotated[
     ),
 ]
 DecimalMark = Annotated[
-    Decimal, Option("--decimal", help="The decimal mark of numbers in files and readings.")
+    Decimal | None,
+    Option("--decimal", help="The decimal mark of numbers in files and readings. Default: a point."),
+]
+ThousandsMark = Annotated[
+    str | None,
+    Option("--thousands", metavar="MARK", help="The mark that groups their digits: , . ' or a space."),
 ]
 
 
-def load_model(path: str, bins: str | None, decimal: Decimal) -> "Model":
+def notation_of(decimal: Decimal | None, thousands: str | None) -> Notation:
+    return check_notation(decimal and decimal.value, thousands)
+
+
+def load_model(path: str, bins: str | None, notation: Notation) -> "Model":
     from tensorsdp.io.bins_file import with_bins_from
 
     model = tensorsdp.read_model(path)
     if bins is not None:
-        model.network = with_bins_from(bins, model.network, decimal.value)
+        model.network = with_bins_from(bins, model.network, notation)
     return model
 
 
@@ -126,7 +138,11 @@ class QueryFlags:
     ] = None
     sensors: Annotated[list[str] | None, _flag("A,B*", "Sensors whose health is hidden.")] = None
     health: Annotated[
-        str | None, _flag("MODEL", "How sensors fail: independent (the default), no-lying, or stuck=RATE.")
+        str | None,
+        _flag(
+            "MODEL",
+            "How sensors fail: stuck=RATE, no-lying, or independent, which is the default for binary ones.",
+        ),
     ] = None
     doubt_tables: Annotated[
         float | None,
@@ -141,9 +157,17 @@ class QueryFlags:
     ignore: Annotated[list[str] | None, _flag("A,B*", "Columns to leave out of the evidence.")] = None
     bins: BinsPath = None
     titles: Annotated[
-        bool, Option("--titles", help="Let columns and cells go by the network's display titles too.")
-    ] = False
-    decimal: DecimalMark = Decimal.point
+        bool,
+        Option(
+            "--titles/--no-titles", help="Whether columns and cells may go by the network's display titles."
+        ),
+    ] = True
+    missing: Annotated[
+        list[str] | None,
+        _flag("-999,none", "The numbers or texts that stand for a gap; '' if there are none."),
+    ] = None
+    decimal: DecimalMark = None
+    thousands: ThousandsMark = None
     sheet: Annotated[
         str | None, _flag("NAME", "The sheet of a workbook. Default: the one with readings.")
     ] = None
@@ -189,8 +213,12 @@ class QueryFlags:
         """Those that the query is read from."""
         return [path for path in (self.network, self.bins, self.utilities) if path is not None]
 
+    @property
+    def notation(self) -> Notation:
+        return notation_of(self.decimal, self.thousands)
+
     def model(self) -> "Model":
-        return load_model(self.network, self.bins, self.decimal)
+        return load_model(self.network, self.bins, self.notation)
 
     def compile(self) -> "Query":
         """Read the network and compile the query."""
@@ -211,7 +239,12 @@ class QueryFlags:
             if field.name not in _NOT_KEYWORDS and (value := getattr(self, field.name)) is not None
         }
         keywords["decision"] = self._decision(model)
-        rule = check_rule(network, keywords["decision"], self.threshold)
+        rule = check_rule(
+            network,
+            keywords["decision"],
+            self.threshold,
+            check_options(memory_limit=self.memory_limit or "4GiB"),
+        )
         # A glob skips what the list may not hold, so that `--hidden '*'` means every other variable.
         for name, earlier in (("sensors", ""), ("hidden", "sensors"), ("ignore", ""), ("observed", "ignore")):
             if name in keywords:
@@ -221,12 +254,12 @@ class QueryFlags:
                         rule.diagram.changed * (name != "ignore"), rule.diagram.others * (name != "observed")
                     )
                 keywords[name] = parsing.name_list(keywords[name], network.variables, f"--{name}", skipped)
+        if self.missing is not None:
+            keywords["missing"] = parsing.gap_codes(self.missing, self.notation)
         if self.health is not None:
             keywords["health"] = parsing.health(self.health)
         if self.min_sdp is not None:
             keywords["min_sdp"] = parsing.levels(self.min_sdp)
-        if self.memory_limit is not None and self.memory_limit.isdecimal():
-            keywords["memory_limit"] = int(self.memory_limit)
         if self.doubt_tables is not None:
             network = self._doubted(model, keywords)
         return tensorsdp.compile(network, **keywords)
@@ -257,7 +290,7 @@ class QueryFlags:
                 f"{self.network} has the decision nodes {listing(model.decisions)}; choose one with --best-action"
             )
         if self.utilities is not None:
-            return read_utilities(self.utilities, model.network, self.decimal.value)
+            return read_utilities(self.utilities, model.network, self.notation)
         if self.most_probable is not None:
             return tensorsdp.most_probable(self.most_probable)
         event = parsing.decision(self.decision or "", model.network)

@@ -9,7 +9,7 @@ _GROUPS = {
     "The decision": "decision threshold bands most_probable utilities best_action",
     "What might change it": "hidden sensors health min_sdp doubt_tables models",
     "This command": "",
-    "The readings": "reading row observed ignore bins titles decimal sheet encoding errors",
+    "The readings": "reading row observed ignore bins titles missing decimal thousands sheet encoding errors",
     "Over time": "lasts time unit only state",
     "The method and its limits": "method variance tolerance confidence seed memory_limit max_work",
     "Where it runs": "threads device workers scheduler",

@@ -1,16 +1,25 @@
 """`tensorsdp info`."""
 
-from tensorsdp.cli.flags import BinsPath, Decimal, DecimalMark, NetworkPath, load_model
+from tensorsdp.cli.flags import (
+    BinsPath,
+    DecimalMark,
+    NetworkPath,
+    ThousandsMark,
+    load_model,
+    notation_of,
+)
 from tensorsdp.cli.terminal import counted, show, show_table
 from tensorsdp.errors import printable
 
 
-def info(network: NetworkPath, bins: BinsPath = None, decimal: DecimalMark = Decimal.point) -> None:
+def info(
+    network: NetworkPath, bins: BinsPath = None, decimal: DecimalMark = None, thousands: ThousandsMark = None
+) -> None:
     """List a network's variables, with their states, parents, bins and titles; and any decisions and utilities."""
     from tensorsdp.model.diagram import utilities_of
     from tensorsdp.model.network import labels_of
 
-    whole = load_model(network, bins, decimal)
+    whole = load_model(network, bins, notation_of(decimal, thousands))
     model = whole.network
     names = model.variables
     links = sum(len(model.parents(name)) for name in names)

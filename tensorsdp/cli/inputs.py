@@ -49,6 +49,8 @@ class Input:
     """Whether the rows of a pipe are wanted as soon as they come."""
     stamps: tuple[str, ...] = ()
     """The columns of `--time` and `--unit`."""
+    fixed_columns: bool = True
+    """False for JSON Lines output, which can take a key that comes late."""
 
     def __post_init__(self) -> None:
         if self.path is not None and self.pairs is not None:
@@ -59,7 +61,7 @@ class Input:
             raise typer.BadParameter("--row chooses a row of READINGS, not of --reading")
 
     def schema(self, query: Query) -> Schema:
-        return replace(schema_of(query), decimal=self.flags.decimal.value, stamps=self.stamps)
+        return replace(schema_of(query), notation=self.flags.notation, stamps=self.stamps)
 
     @contextmanager
     def located(self) -> Iterator[None]:

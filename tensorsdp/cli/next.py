@@ -66,9 +66,7 @@ def next(
     refuse_overwriting(output, *flags.files, readings, *cost_files(costs))
     query = flags.compile()
     spec = spec_of(query)
-    prices = (
-        dict.fromkeys(spec.all_hidden, 1.0) if costs is None else read_costs(spec, costs, flags.decimal.value)
-    )
+    prices = dict.fromkeys(spec.all_hidden, 1.0) if costs is None else read_costs(spec, costs, flags.notation)
     check_offer(spec, None, prices, by.value)
     check_budget(budget or 0)
     if len(set(prices.values())) > 1 and not per_cost and budget is None:
@@ -208,7 +206,7 @@ def _table(
     }
     information, offer = ranking.information, check_offer(spec, None, chooser.ranked_costs, None)
     columns["current_probability"] = now.probability
-    columns["current_decision"] = getattr(now, spec.rule.field or "decision")
+    columns["current_decision"] = pa.array(getattr(now, spec.rule.field or "decision"), mask=~now.ok)
     columns["most_informative"] = names.take(1 + offer.best(information, information, ~np.isnan(information)))
     statuses.update(now.status.tolist())
     return output_table(batch.kept, pa.table(columns), batch.offset)

@@ -16,6 +16,7 @@ import tensorsdp
 from tensorsdp.errors import QueryError, ReadingError, listing, quote, unknown
 from tensorsdp.io.readings import Schema
 from tensorsdp.model.network import Network
+from tensorsdp.model.notation import Notation
 
 _ESCAPED = re.compile(r"\\([,=*?\[\\])")
 
@@ -54,6 +55,16 @@ def decision(value: str, network: Network) -> tuple[str, str | list[str]]:
         return variable, text
     states = [_unescape(word.strip()) for word in _split(text, ",")]
     return variable, states[0] if len(states) == 1 else states
+
+
+def gap_codes(values: Iterable[str], notation: Notation) -> list[str | float]:
+    r"""The values of `--missing`.
+
+    >>> gap_codes(["-999, none", "-99\\,9"], Notation(","))
+    [-999.0, 'none', -99.9]
+    """
+    words = [_unescape(word.strip()) for value in values for word in _split(value, ",") if word.strip()]
+    return [word if (number := notation.number(word)) is None else number for word in words]
 
 
 def levels(value: str) -> float | dict[str, float]:

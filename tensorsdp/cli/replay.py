@@ -1,6 +1,8 @@
 """`tensorsdp replay`."""
 
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -19,7 +21,7 @@ from tensorsdp.cli.outputs import (
 )
 from tensorsdp.cli.shown_rows import TERMINAL_ROWS, first_rows, show_rows
 from tensorsdp.cli.terminal import say
-from tensorsdp.query import spec_of
+from tensorsdp.query import Query, spec_of
 from tensorsdp.tasks.observing.replay import totals_of
 from tensorsdp.tasks.observing.totals import Totals
 
@@ -58,8 +60,9 @@ def replay(
     refuse_overwriting(output, *flags.files, cases, *cost_files(costs))
     query = flags.compile()
     spec = spec_of(query)
+    query = Query(replace(spec, one_level=False))  # That is judged by the whole file, and not by each batch.
     prices, totals = (
-        None if costs is None else read_costs(spec, costs, flags.decimal.value),
+        None if costs is None else read_costs(spec, costs, flags.notation),
         Totals(spec.rule, Counter(), Counter()),
     )
 
@@ -69,11 +72,22 @@ def replay(
             batch.readings, prices, by=by and by.value, budget=budget, errors=errors.value, progress=advance
         )
         totals += totals_of(found)
-        columns = found.to_dict() | {"taken": pa.array(map(",".join, found.taken), pa.string())}
-        return output_table(batch.kept, pa.table(columns), batch.offset)
+        table = found.to_arrow().set_column(0, "taken", pa.array(map(",".join, found.taken), pa.string()))
+        return output_table(batch.kept, table, batch.offset)
+
+    def checked(tables: Iterator[Any]) -> Iterator[Any]:
+        """Each table is held back until the next is made, so that a refusal comes before the last."""
+        last = next(tables)
+        for table in tables:
+            yield last
+            last = table
+        if spec.one_level:
+            totals.check_some_test()
+        yield last
 
     bar = allows_bar(output, chosen_format)
-    with map_batches(query, source, tabulate, bar=bar, candidates=len(spec.hidden)) as tables:
+    with map_batches(query, source, tabulate, bar=bar, candidates=len(spec.hidden)) as batches:
+        tables = checked(batches)
         if chosen_format is None:
             shown, rows = first_rows(tables, TERMINAL_ROWS)
             show_rows(shown, rows + sum(map(len, tables)))

@@ -65,7 +65,9 @@ def run(
         refuse_overwriting(state, *flags.files, readings)
         if output is not None and os.path.realpath(output) == os.path.realpath(state):
             raise QueryError(f"{state} is both the output and the state; give each a file of its own")
-    query, tracker, source = tracking.compile(replace(source, live=is_stream(output, chosen_format)))
+    query, tracker, source = tracking.compile(
+        replace(source, live=is_stream(output, chosen_format), fixed_columns=chosen_format != "jsonl")
+    )
     if flags.threads is not None:
         pa.set_cpu_count(min(flags.threads, pa.cpu_count()))
     summary, bar = Summary(), allows_bar(output, chosen_format)
@@ -75,4 +77,4 @@ def run(
             stack.enter_context((keeper := StateKeeper(tracker, state, summary)).saving())
             tables = stack.enter_context(closing(keeper.passing(tables)))
         write(tables, output, chosen_format, lambda: summary.live)
-    summary.report(query if readings is not None else None)
+    summary.report()

@@ -1,7 +1,6 @@
 """What a run says on standard error: its progress, and a summary at the end."""
 
 import sys
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorsdp.cli.terminal import counted, say
-from tensorsdp.errors import ReadingWarning, listing, printable
-from tensorsdp.query import Query, spec_of
+from tensorsdp.errors import printable
 
 
 @dataclass
@@ -28,6 +26,7 @@ class Summary:
     unread: int = 0
     widest: float = 0.0
     stable: int | None = None
+    sheet: str | None = None
     live: bool = False
     """Whether the input paused after the last batch."""
 
@@ -48,26 +47,21 @@ class Summary:
         if self.first_not_ok is None and self.statuses["ok"] < self.rows:
             self.first_not_ok = output["row"][output["ok"].index(False).as_py()].as_py()
 
-    def report(self, query: Query | None) -> None:
-        """Print the summary. Given a query, first warn of its sensors that had no column in the input."""
-        sensors = spec_of(query).sensors if query is not None and self.rows else ()
-        # The sensor's column may have another name. It is then passed through, and the SDP looks too good.
-        if unread := [sensor.name for sensor in sensors if sensor.name not in self.evidence]:
-            message = f"no column is evidence for the sensors {listing(unread)}, so they are never read"
-            warnings.warn(message, ReadingWarning, stacklevel=2)
+    def report(self) -> None:
         say(str(self))
 
     def __str__(self) -> str:
         not_ok = f"{self.rows - self.statuses['ok']:,} not ok"
         if self.first_not_ok is not None:
             not_ok += f" ({_tally(self.statuses, 'ok')}; the first is row {self.first_not_ok})"
-        # A row of totals or of units passes for a reading with nothing observed, and may score an SDP of 1.
         unread = f", {self.unread:,} with nothing observed" if self.unread else ""
         lines = [
             f"{counted(self.rows, 'row')}, {not_ok}{unread}",
             f"evidence: {', '.join(self.evidence) or 'none'}",
             f"passed through: {', '.join(self.kept) or 'none'}",
         ]
+        if self.sheet is not None:
+            lines.insert(1, f"sheet: {self.sheet}")
         if self.stable is not None:
             lines.append(f"stable: {self.stable:,} of {counted(self.rows, 'row')}")
         if self.guarantees.keys() - {"exact", "none"}:

@@ -64,13 +64,13 @@ class Tracking:
         query = source.flags.compile_for(model)
         if not self.asked and not model.transitions:
             return query, None, source
-        from tensorsdp.tasks.tracking.tracker import set_decimal_mark
+        from tensorsdp.tasks.tracking.tracker import set_notation
 
         network, sensors = model.network, {each.name: each.health for each in spec_of(query).sensors}
         roots = [name for name in network.variables if not network.parents(name) and name not in sensors]
         lasts = parsing.durations(self.lasts or (), [*roots, *sensors.values()])
         tracker = query.over_time(lasts, transitions=model.transitions, time=self.time, unit=self.unit)
-        set_decimal_mark(tracker, source.flags.decimal.value)
+        set_notation(tracker, source.flags.notation)
         if self.state is not None and os.path.exists(self.state):
             tracker.load(self.state)
         if self.state is not None and not os.access(os.path.dirname(os.path.realpath(self.state)), os.W_OK):

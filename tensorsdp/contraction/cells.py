@@ -66,10 +66,10 @@ class Cells:
         """Pr(class | s), shaped `(classes, rows)`."""
         return _on_host(self.left.sum(axis=(2, 3, 4))).T
 
-    def tiles(self) -> Iterator[Tile]:
-        """All the cells, a block at a time."""
+    def tiles(self, more: int = 0) -> Iterator[Tile]:
+        """All the cells, a tile at a time. `more` counts the numbers that the caller will make for each cell."""
         rows, classes, g, k, i = self.left.shape
-        room, ranges = max(1, tuning.NUMPY_TILE // classes), []
+        room, ranges = max(1, tuning.NUMPY_TILE // max(classes, more)), []
         # A tile is wide and tall, so that its product is a matrix product.
         for length, most in ((self.right.shape[3], max(256, room // i)), (i, room), (g, room), (rows, room)):
             step = max(1, min(length, most, room))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -15,6 +14,7 @@ from tensorsdp.contraction.arrays import Codes, Floats
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.extended import ExtendedFloat
 from tensorsdp.contraction.tensors import Scope
+from tensorsdp.forking import cached_property
 
 _FACTOR_BYTES = 600  # What Python needs for a factor, apart from its tables.
 
@@ -125,11 +125,11 @@ class FactorGraph:
         """The variable that runs over the classes of D."""
         return self.factors[0].scope[0]
 
-    @functools.cached_property
+    @cached_property
     def cells(self) -> int:
         return math.prod(self.sizes[v] for v in self.hidden)
 
-    @functools.cached_property
+    @cached_property
     def relevant(self) -> tuple[int, ...]:
         """The part of H that can move Q: what borders D's component once H is taken out of the network.
 
@@ -143,7 +143,7 @@ class FactorGraph:
         """Those of these variables that are open."""
         return tuple(self._open[name] for name in names if name in self._open)
 
-    @functools.cached_property
+    @cached_property
     def _open(self) -> dict[str, int]:
         return {self.names[v]: v for v in self.hidden}
 
@@ -151,7 +151,7 @@ class FactorGraph:
     def nbytes(self) -> int:
         return sum(factor.tables.nbytes + _FACTOR_BYTES for factor in self.factors)
 
-    @functools.cached_property
+    @cached_property
     def least_product(self) -> float:
         """A lower bound on every positive number that any program for this graph can meet."""
         if any(factor.soft is not None for factor in self.factors):

@@ -3,13 +3,13 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from tensorsdp.contraction.arrays import Ints
 from tensorsdp.contraction.tensors import Roles, Scope
+from tensorsdp.forking import cached_property
 
 
 class Step(NamedTuple):

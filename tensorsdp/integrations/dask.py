@@ -25,8 +25,12 @@ def evaluate(query: Query, readings: Any, *, errors: Errors = "raise") -> Any:
             "for a table in memory, use query.evaluate"
         )
     meta = query.evaluate(readings._meta, errors=errors).to_pandas()
-    # Dask then never loads the other columns.
-    evidence = list(schema_of(query).header(tuple(readings.columns)).columns)
+    # Dask then never loads the other columns. The ignored ones stay, or their names could pass for slips.
+    schema = schema_of(query)
+    evidence = [
+        *schema.header(tuple(readings.columns)).columns,
+        *readings.columns.intersection(schema.ignore),
+    ]
     shared = dask.delayed(pickled, name=f"query-{pickled.token}", traverse=False)
     return (readings[evidence] if evidence else readings).map_partitions(_results, shared, errors, meta=meta)
 

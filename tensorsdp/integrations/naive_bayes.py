@@ -8,9 +8,10 @@ import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
 from tensorsdp.errors import NetworkError, quote
-from tensorsdp.model.bins import Interval
+from tensorsdp.model.bins import Interval, check_bins
+from tensorsdp.model.cells import Labels
 from tensorsdp.model.network import Network
-from tensorsdp.model.nodes import checked_names
+from tensorsdp.model.nodes import Node, checked_names
 
 _ROUND_OFF = 1e-12  # Sums of sample weights can leave a certain feature's logarithm just above 0.
 
@@ -86,17 +87,17 @@ def _from_pipeline(pipeline: Any, features: Any, target: str, states: Any) -> Ne
     ]
     names = bins if states is None else _checked_states(states, tuple(tables), bins)
     nodes: dict[str, Any] = {}
-    for (name, (_, _, table)), each in zip(tables.items(), names, strict=True):
+    for (name, (_, _, table)), each, intervals in zip(tables.items(), names, bins, strict=True):
         if table.shape[1] < len(each):
             raise NetworkError(f"feature {quote(name)} has {len(each)} bins, but the classifier saw fewer")
         # Under `min_categories`, some mass lies on categories that no number has. It moves into the prior.
-        kept = table[:, : len(each)].sum(axis=1)
-        nodes[name], prior = (_spelt(each), [target], table[:, : len(each)] / kept[:, None]), prior * kept
-        prior /= prior.sum()
-    network = Network({target: (labels, [], prior), **nodes})
-    return network.with_bins(
-        {name: dict(zip(nodes[name][0], each, strict=True)) for name, each in zip(nodes, bins, strict=True)}
-    )
+        kept, spelt = table[:, : len(each)].sum(axis=1), tuple(_spelt(each))
+        own = check_bins(
+            dict(zip(spelt, intervals, strict=True)), spelt, f"feature {quote(name)}", exact=True
+        )
+        nodes[name] = Node(spelt, (target,), table[:, : len(each)] / kept[:, None]).labelled(Labels(own))
+        prior = prior * kept / (prior @ kept)
+    return Network({target: (labels, [], prior), **nodes})
 
 
 def _feature_names(naive_bayes: Any, features: Any, target: Any) -> tuple[str, ...]:

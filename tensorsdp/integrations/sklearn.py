@@ -57,7 +57,7 @@ class SDPTransformer(TransformerMixin, BaseEstimator):
         threshold: float | None = None,
         hidden: Iterable[str] | None = None,
         sensors: Iterable[str] | None = None,
-        health: str | Stuck = "independent",
+        health: str | Stuck | None = None,
         observed: Iterable[str] | None = None,
         ignore: Iterable[str] | None = None,
         method: str = "auto",
@@ -72,7 +72,8 @@ class SDPTransformer(TransformerMixin, BaseEstimator):
         errors: Errors = "raise",
         fields: Iterable[str] | None = ("probability", "decision", "sdp"),
         min_sdp: float | Mapping[Any, float] | None = None,
-        titles: bool = False,
+        titles: bool = True,
+        missing: float | str | Iterable[float | str] | None = None,
     ) -> None:
         self.network = network
         self.decision = decision
@@ -95,6 +96,7 @@ class SDPTransformer(TransformerMixin, BaseEstimator):
         self.fields = fields
         self.min_sdp = min_sdp
         self.titles = titles
+        self.missing = missing
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Compile the query, and check the columns of these readings."""
@@ -119,6 +121,8 @@ class SDPTransformer(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         result = self.query_.evaluate(self._readings(X, reset=False), errors=self.errors)
         columns = {name: getattr(result, name) for name in self._fields}
+        if "decision" in columns:  # A 0 would read as "no".
+            columns["decision"] = np.where(result.ok, result.decision, np.nan)
         if all(column.dtype.kind != "U" for column in columns.values()):
             return np.stack(list(columns.values()), axis=1, dtype=float)
         # `set_output` would turn an array of objects into a frame whose numbers are objects too.
@@ -126,9 +130,9 @@ class SDPTransformer(TransformerMixin, BaseEstimator):
             "transform", get_config()["transform_output"]
         )
         if wanted == "pandas":
-            return importlib.import_module(wanted).DataFrame(columns, index=result._index)
+            return result.to_pandas()[list(self._fields)]
         if wanted == "polars":
-            return importlib.import_module(wanted).DataFrame(columns)
+            return importlib.import_module(wanted).DataFrame(result).select(self._fields)
         return np.stack([column.astype(object) for column in columns.values()], axis=1)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:

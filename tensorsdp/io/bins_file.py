@@ -5,15 +5,17 @@ from collections import defaultdict
 
 from tensorsdp.errors import NetworkError, QueryError, quote, unknown
 from tensorsdp.io.small_tables import read_columns
+from tensorsdp.model.names import loosely
 from tensorsdp.model.network import Network
-from tensorsdp.model.states import loosely, matching_states
+from tensorsdp.model.notation import Notation
+from tensorsdp.model.states import matching_states
 
 
-def with_bins_from(path: str, network: Network, decimal: str) -> Network:
+def with_bins_from(path: str, network: Network, notation: Notation) -> Network:
     """The network with the bins of a CSV file of `variable,state,low,high`. An empty end is unbounded."""
     bins: dict[str, dict[str, tuple[float, float]]] = defaultdict(dict)
     name = ""
-    for line in read_columns(path, ("variable", "state", "low", "high"), decimal):
+    for line in read_columns(path, ("variable", "state", "low", "high"), notation):
         name = loosely(line.cells[0], network.variables) or name  # People write it once, above its states.
         if name not in network:
             raise QueryError(f"{line.place}: {unknown(name, 'a variable of the network', network.variables)}")

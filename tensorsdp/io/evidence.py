@@ -11,6 +11,7 @@ from tensorsdp.contraction.extended import SAFE
 from tensorsdp.errors import ReadingError, quote, unknown
 from tensorsdp.io.readings.in_memory import Readings
 from tensorsdp.model.graphs import EvidencePattern
+from tensorsdp.model.network import check_tables
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.states import BLANK, INVALID
 
@@ -50,6 +51,8 @@ class EvidenceReader:
                 self._add_soft(spec, keyword, {} if given is None else given)
             self._soft = {name: self._soft[name] for name in spec.network.variables if name in self._soft}
         self.pattern = EvidencePattern.general(readings.observed, tuple(self._soft))
+        if spec.lacks_tables:
+            check_tables(spec.given, [*readings.observed, *self._soft], ReadingError)
         self._required = spec.rule.diagram.others if spec.rule.diagram else ()
 
     @property

@@ -6,14 +6,15 @@ import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import islice
 from typing import NamedTuple
 
 from tensorsdp.errors import QueryError, fold, listing, quote
 from tensorsdp.io.files import naming
-from tensorsdp.model.states import number_in
+from tensorsdp.model.notation import EITHER_WAY, PLAIN, Notation
 
 MAX_BYTES = 2**24
+_MAX_CELLS = 2**22
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 100
 
@@ -23,17 +24,15 @@ class Line(NamedTuple):
 
     place: str
     cells: list[str]
-    decimal: str = "."
+    notation: Notation
 
     def number(self, at: int, what: str, empty: float | None = None) -> float:
         """The number in a cell. An empty cell is an error, unless `empty` says what it stands for."""
         text = self.cells[at]
-        found = empty if not text else number_in(text, self.decimal)
+        found = empty if not text else self.notation.number(text)
         if found is None or math.isnan(found):
-            hint = {".": "; for a decimal comma, pass --decimal ,", ",": " with a decimal comma"}[
-                self.decimal
-            ]
-            hint *= number_in(text.replace(",", ".")) is not None and not text.isalpha()
+            has_marks = re.fullmatch(r"[-+]?\d[\d.,' ]*", text)
+            hint = "; say how numbers are written, with --decimal or --thousands" if has_marks else ""
             raise QueryError(
                 f"{self.place}: {what} is {quote(text) if text else 'missing'}, not a number{hint}"
             )
@@ -46,9 +45,9 @@ class SmallTable:
     lines: list[Line]
 
 
-def read_columns(path: str, names: Sequence[str], decimal: str) -> list[Line]:
+def read_columns(path: str, names: Sequence[str], notation: Notation) -> list[Line]:
     """These columns, in this order. The file may have others too, or just these with no header."""
-    table = read_small_table(path, names, decimal, headless=names)
+    table = read_small_table(path, names, notation, headless=names)
     found = list(map(fold, table.names))
     for name in names:
         if found.count(name) != 1:
@@ -57,7 +56,7 @@ def read_columns(path: str, names: Sequence[str], decimal: str) -> list[Line]:
 
 
 def read_small_table(
-    path: str, expected: Collection[str], decimal: str, headless: Sequence[str] = ()
+    path: str, expected: Collection[str], notation: Notation, headless: Sequence[str] = ()
 ) -> SmallTable:
     """The header is the row near the top with the most `expected` names. With none, the columns are `headless`."""
     with naming(path), open(path, "rb") as file:
@@ -85,29 +84,56 @@ def read_small_table(
         raise QueryError(f"{path}: it has no header that names {listing(expected)}")
     if not lines:
         raise QueryError(f"{path}: it has no rows")
+    kept = [at for at, name in enumerate(names) if name]
+    if _is_index(names[0], [line.cells[0] for line in lines]) and fold(names[0]) not in wanted:
+        names[0], kept = names[0] or "index", [at for at in kept if at]
+    if len(kept) * len(lines) > _MAX_CELLS:
+        raise QueryError(f"{path}: it is past the limit of {_MAX_CELLS:,} cells, empty ones included")
     for place, cells, _ in lines:
-        cells += [""] * (len(names) - len(cells))
-        if any(cell and not name for name, cell in zip_longest(names, cells)):
+        if any(cells[len(names) :]) or any(
+            cell and not name for name, cell in zip(names, cells, strict=False)
+        ):
             raise QueryError(
                 f"{place}: {quote(cells)} has more cells than the columns {listing(filter(None, names))}"
             )
-    kept = [at for at, name in enumerate(names) if name]
-    # Between commas, and with none inside a cell, a point can only be a decimal one.
-    if _DELIMITERS[at] == "," and not any(
-        re.fullmatch(r"-?\d+,\d+", cell) for line in lines for cell in line.cells
-    ):
-        decimal = "."
+    notation = _notation_of(lines, _DELIMITERS[at], notation)
     return SmallTable(
-        [names[at] for at in kept], [Line(p, [cells[at] for at in kept], decimal) for p, cells, _ in lines]
+        [names[at] for at in kept],
+        [
+            Line(place, [cells[at] if at < len(cells) else "" for at in kept], notation)
+            for place, cells, _ in lines
+        ],
     )
+
+
+def _is_index(name: str, cells: list[str]) -> bool:
+    """Whether a first column only numbers the rows, as pandas and R add one."""
+    counts = any(cells == list(map(str, range(start, start + len(cells)))) for start in (0, 1))
+    return bool(re.fullmatch(r"|Unnamed: \d+", name)) or (
+        counts and fold(name) in ("index", "id", "row", "x", "#")
+    )
+
+
+def _notation_of(lines: list[Line], delimiter: str, given: Notation) -> Notation:
+    """The options are for the readings, and a small file beside them is often written otherwise."""
+    numbers = [(line, cell) for line in lines for cell in line.cells if re.fullmatch(r"-?\d[\d.,]*", cell)]
+    if delimiter == ",":  # Between commas, and with none inside a number, a point can only be a decimal one.
+        return given if given.decimal == "." or any("," in cell for _, cell in numbers) else PLAIN
+    long = [(line, cell) for line, cell in numbers if not re.fullmatch(r"-?\d{1,3}", cell)]
+    if given.decimal is None and long and all(EITHER_WAY.fullmatch(cell) for _, cell in long):
+        raise QueryError(
+            f"{long[0][0].place}: the point of {quote(long[0][1])} may be a decimal one, or may group its digits; "
+            "pass --decimal . or --thousands ."
+        )
+    return given
 
 
 def _lines(path: str, text: str, delimiter: str, strict: bool) -> Iterator[Line]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
-                yield Line(f"{path}, line {reader.line_num}", cells)
+            if any(cells) and any(cells := [cell.strip() for cell in cells]):
+                yield Line(f"{path}, line {reader.line_num}", cells, PLAIN)
     except csv.Error as error:
         if strict:
             raise QueryError(f"{path}, line {reader.line_num}: {error}") from None

@@ -8,13 +8,15 @@ import numpy as np
 from tensorsdp.errors import QueryError, listing, quote, unknown
 from tensorsdp.io.small_tables import read_small_table
 from tensorsdp.model.actions import MOST_OUTCOMES, BestAction, best_action
+from tensorsdp.model.names import loosely
 from tensorsdp.model.network import Network
-from tensorsdp.model.states import loosely, matching_states, number_in
+from tensorsdp.model.notation import Notation
+from tensorsdp.model.states import matching_states
 
 
-def read_utilities(path: str, network: Network, decimal: str) -> BestAction:
+def read_utilities(path: str, network: Network, notation: Notation) -> BestAction:
     """From a CSV file with a column for each variable, which holds its states, and a column for each action."""
-    table = read_small_table(path, network.variables, decimal)
+    table = read_small_table(path, network.variables, notation)
     names, first = [loosely(name, network.variables) for name in table.names], table.lines[0]
     if len(set(names)) < len(names):
         raise QueryError(f"{path}: a column is repeated among {listing(table.names)}")
@@ -23,7 +25,7 @@ def read_utilities(path: str, network: Network, decimal: str) -> BestAction:
         at
         for at, (name, cell) in enumerate(zip(names, first.cells, strict=True))
         if name in network
-        and (number_in(cell, first.decimal) is None or matching_states(cell, network.states(name)))
+        and (first.notation.number(cell) is None or matching_states(cell, network.states(name)))
     ]
     actions, states = (
         [at for at in range(len(names)) if at not in given],

@@ -11,7 +11,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -26,6 +25,7 @@ from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.graph import FactorGraph
 from tensorsdp.contraction.planning.cost import Goal, Sweep
 from tensorsdp.contraction.program import Halves
+from tensorsdp.forking import cached_property
 from tensorsdp.methods.columns import Columns, blank
 from tensorsdp.model.graphs import EvidencePattern, build_graph
 from tensorsdp.model.rules import Decided, Rule

@@ -11,12 +11,14 @@ from tensorsdp.backends.numpy.backend import Backend
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
+from tensorsdp.contraction.graph import FactorGraph
 from tensorsdp.contraction.planning.cost import Goal
+from tensorsdp.contraction.program import Halves
 from tensorsdp.errors import show_count
 from tensorsdp.methods.columns import Columns
 from tensorsdp.methods.exact import ExactPlan
 from tensorsdp.methods.protocols import Methods, Needs, Request, Scenarios, ScenarioTask
-from tensorsdp.model.rules import Decided
+from tensorsdp.model.rules import Decided, Rule
 from tensorsdp.model.spec import QuerySpec
 
 GUARANTEES = ("exact", "certified", "sampled")
@@ -66,6 +68,10 @@ class SameDecision(ScenarioTask):
         spread = (wanted and spec.rule.threshold is not None) or spec.rule.utility_range is not None
         sortable = spec.rule.cutoff is not None and not spread
         return Goal(spec.rule.class_count, fusable=True, sortable=sortable, spread=spread)
+
+    def extra_cost(self, graph: FactorGraph, program: Halves, rule: Rule) -> tuple[int, float]:
+        # The planner counts a cell's classes. Scoring each of many actions takes about as long again.
+        return (len(rule.actions) // rule.class_count if rule.has_many_actions else 1), 0
 
     def reduce(self, block: Scenarios, backend: Backend, workers: Workers) -> Columns:
         decided, spread = block.decided, block.goal.spread
@@ -121,6 +127,9 @@ class Inference(SameDecision):
 
     def goal(self, spec: QuerySpec, cells: int) -> Goal:
         return super().goal(spec, cells)._replace(spread=False)
+
+    def extra_cost(self, graph: FactorGraph, program: Halves, rule: Rule) -> tuple[int, float]:
+        return 1, 0
 
     def needs(self, request: Request) -> Needs:
         what, ways_out = "ordinary inference in this network", "or read more of its variables"

@@ -13,7 +13,8 @@ from tensorsdp.contraction.arrays import Floats
 from tensorsdp.errors import QueryError, listing, quote, unknown
 from tensorsdp.model.arguments import check_names, is_number
 from tensorsdp.model.network import Network
-from tensorsdp.model.rules import SLACK, Decision, Rule, check_event, states_of
+from tensorsdp.model.options import Options
+from tensorsdp.model.rules import SLACK, Decision, Rule, check_event, check_size, states_of
 
 UTILITY_TIE = 1e-12
 """Expected utilities tie if they differ by no more than this share of the range of all utilities."""
@@ -28,7 +29,7 @@ class Bands(Decision):
     event: tuple[Any, Any]
     bounds: tuple[tuple[str, float], ...]
 
-    def rule(self, network: Network) -> Rule:
+    def rule(self, network: Network, options: Options) -> Rule:
         variable, classes, chosen = check_event(network, self.event)
         actions, bounds = zip(*self.bounds, strict=True)
         cutoffs = SLACK * np.array(bounds[:-1])
@@ -82,7 +83,7 @@ class BestAction(Decision):
     variables: tuple[str, ...]
     utilities: dict[str, Any]
 
-    def rule(self, network: Network) -> Rule:
+    def rule(self, network: Network, options: Options) -> Rule:
         states = [states_of(network, name) for name in self.variables]
         shape = tuple(map(len, states))
         if math.prod(shape) > MOST_OUTCOMES:
@@ -90,6 +91,7 @@ class BestAction(Decision):
                 f"best_action: {listing(self.variables)} have {math.prod(shape):,} joint states, past the limit of "
                 f"{MOST_OUTCOMES:,}. Give the utilities for fewer variables, or use an influence diagram"
             )
+        check_size(options, len(self.utilities), math.prod(shape))
         table = np.array([self._row(action, states) for action in self.utilities])
         span = check_range("best_action", table)
         return Rule(

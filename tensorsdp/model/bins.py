@@ -5,20 +5,25 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tensorsdp.errors import NetworkError, listing, quote, unknown
+from tensorsdp.forking import cached_property
 from tensorsdp.model.arguments import is_number
-from tensorsdp.model.states import BLANK, INVALID, number_in
+from tensorsdp.model.notation import number_in
+from tensorsdp.model.states import BLANK, INVALID
 
 _NUMBER = r"[-+−]?(?:inf(?:inity)?|∞|(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?)"
 # Weka divides the ends by a hyphen, and puts quotes around the whole.
 _BRACKETS = re.compile(rf"[\s'\\]*([\[(\]])\s*({_NUMBER})\s*[,;-]\s*({_NUMBER})\s*([\])\[])[\s'\\]*", re.I)
 _FEW_CUTS = 32  # With no more, comparing every number with each is quicker than a binary search.
+_FAR = 20  # A number that is this many times the largest edge is hardly a reading.
+_LARGEST_TWIN = (
+    2**24
+)  # From here on, the float32 that is nearest to an edge may be a whole number of its own.
 
 
 class Interval(NamedTuple):
@@ -43,6 +48,10 @@ class Interval(NamedTuple):
     def _last(self) -> tuple[float, int]:
         return self.high, -int(not self.holds_high)
 
+    @property
+    def _is_empty(self) -> bool:
+        return self._first > self._last
+
 
 def interval_in(text: str) -> Interval | None:
     """The interval that a text gives in bracket notation, or None.
@@ -58,20 +67,58 @@ def interval_in(text: str) -> Interval | None:
 
 
 class Bins:
-    """An interval for each state, in the states' order. None overlaps another. Make one with `check_bins`."""
+    """An interval for each state, in the states' order. None overlaps another. Make one with `check_bins`.
 
-    def __init__(self, intervals: Sequence[Interval]) -> None:
-        self.intervals = tuple(intervals)
-        self._order = sorted(range(len(intervals)), key=lambda at: intervals[at]._first)
+    The float32 that is nearest to an edge counts as on that edge, also once it has been widened to a float64.
+    So 0.7 is on the edge 0.7 whatever type it has passed through. With `exact`, numbers are compared as they
+    are instead, as scikit-learn compares them.
+    """
+
+    def __init__(self, intervals: Sequence[Interval], exact: bool = False) -> None:
+        self.intervals, self.exact = tuple(intervals), exact
+        filled = [at for at, interval in enumerate(intervals) if not interval._is_empty]
+        self._order = sorted(filled, key=lambda at: intervals[at]._first)
+        self._edges = {end for interval in intervals for end in interval[:2] if math.isfinite(end)}
+        self.largest_edge = max(map(abs, self._edges), default=0.0)
         self._tables: dict[Any, tuple[NDArray[Any], NDArray[np.int32]]] = {}
 
     def code(self, number: float) -> int:
         """The position of the state that holds a number; `BLANK` for NaN, and `INVALID` outside every bin."""
+        return self._twins[number] if number in self._twins else self._exact_code(number)
+
+    def codes(self, numbers: NDArray[np.floating[Any]]) -> NDArray[np.int32]:
+        """As `code`, for an array."""
+        if numbers.dtype.itemsize < 8 and not self.exact:
+            return self._cut(numbers)
+        numbers = numbers.astype(float, copy=False)
+        return overrule(self._cut(numbers), numbers, self._twins)
+
+    def is_in_open_end(self, number: float) -> bool:
+        """Whether the bin that holds a number goes on for ever on that number's side of 0."""
+        code = self.code(number)
+        return code >= 0 and math.isinf(self.intervals[code].low if number < 0 else self.intervals[code].high)
+
+    def is_far(self, number: float) -> bool:
+        """Whether a number is far larger than every edge."""
+        return abs(number) > _FAR * self.largest_edge
+
+    def _exact_code(self, number: float) -> int:
         cuts, codes = self._lists
         return BLANK if number != number else codes[bisect_right(cuts, number)]
 
-    def codes(self, numbers: NDArray[np.floating[Any]]) -> NDArray[np.int32]:
-        """As `code`. The edges are rounded to the numbers' type, so a float32 0.7 is on the edge 0.7."""
+    @cached_property
+    def _twins(self) -> dict[float, int]:
+        """Each float32 that is nearest to an edge but lies in another bin, with the edge's own code."""
+        edges = [edge for edge in self._edges if abs(edge) < _LARGEST_TWIN and not self.exact]
+        twins = {float(np.float32(edge)): self._exact_code(edge) for edge in sorted(edges)}
+        return {
+            twin: code
+            for twin, code in twins.items()
+            if twin not in self._edges and code != self._exact_code(twin)
+        }
+
+    def _cut(self, numbers: NDArray[np.floating[Any]]) -> NDArray[np.int32]:
+        """The codes by edges that are rounded to the numbers' type."""
         cuts, codes = self._table(numbers.dtype)
         if len(cuts) > _FEW_CUTS:
             return np.where(
@@ -118,7 +165,22 @@ class Bins:
         return self._tables[kind]
 
 
-def check_bins(given: Any, states: Sequence[str], where: str) -> Bins:
+def overrule(
+    codes: NDArray[np.int32], numbers: NDArray[Any], others: Mapping[float, int]
+) -> NDArray[np.int32]:
+    """Give the numbers that are keys of `others` those codes instead, in place."""
+    if not others or not len(numbers):
+        return codes
+    low, high = float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))
+    for number, code in others.items():
+        # Most lie outside the numbers' range. The slack is for numbers with fewer digits than a float64.
+        if low - abs(number) / 100 <= number <= high + abs(number) / 100:
+            with np.errstate(over="ignore"):
+                codes[numbers == number] = code
+    return codes
+
+
+def check_bins(given: Any, states: Sequence[str], where: str, exact: bool = False) -> Bins:
     """From n + 1 rising edges, or from `{state: interval}` with each interval a pair or an `Interval`."""
     pairs = _by_state(given, states, where) if isinstance(given, Mapping) else _by_edges(given, states, where)
     ends = [
@@ -126,7 +188,7 @@ def check_bins(given: Any, states: Sequence[str], where: str) -> Bins:
     ]
     highest, points = max(high for _, high in ends), {low for low, high in ends if low == high}
     intervals = []
-    for state, each, (low, high) in zip(states, pairs, ends, strict=True):
+    for each, (low, high) in zip(pairs, ends, strict=True):
         holds = (
             (each.holds_low, each.holds_high)
             if isinstance(each, Interval)
@@ -135,9 +197,11 @@ def check_bins(given: Any, states: Sequence[str], where: str) -> Bins:
         if low < high:  # A point wins over its neighbours.
             holds = (holds[0] and low not in points, holds[1] and high not in points)
         intervals.append(Interval(low, high, bool(holds[0]), bool(holds[1])))
-        if intervals[-1]._first > intervals[-1]._last:
-            raise NetworkError(f"{where}: the bin of {quote(state)}, {intervals[-1]}, holds no number")
-    bins = Bins(intervals)
+    # Netica and GeNIe allow a point to be given twice. The second state is then one that no number reads.
+    for state, interval in zip(states, intervals, strict=True):
+        if interval._is_empty and Interval(interval.low, interval.high, True, True) not in intervals:
+            raise NetworkError(f"{where}: the bin of {quote(state)}, {interval}, holds no number")
+    bins = Bins(intervals, exact)
     for one, other in itertools.pairwise(bins._order):
         if intervals[one]._last >= intervals[other]._first:
             raise NetworkError(

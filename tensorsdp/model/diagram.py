@@ -10,6 +10,7 @@ from tensorsdp.contraction.arrays import Floats
 from tensorsdp.errors import QueryError, listing, quote, unknown
 from tensorsdp.model.actions import UTILITY_TIE, check_range
 from tensorsdp.model.network import Network
+from tensorsdp.model.options import Options
 from tensorsdp.model.rules import Decision, Diagram, Rule, states_of
 
 
@@ -35,12 +36,18 @@ class Model:
         known_before: Mapping[str, tuple[str, ...]],
         utilities: Mapping[str, Utility],
         transitions: Mapping[str, tuple[tuple[Any, ...], Floats]],
+        unread_utilities: Iterable[str] = (),
     ) -> None:
         self.network, self.decisions, self.transitions = network, tuple(known_before), dict(transitions)
         self._known_before, self._utilities = dict(known_before), dict(utilities)
+        self._unread_utilities = tuple(unread_utilities)
 
     def best_action(self, name: str) -> Decision:
         """A `decision` for `compile`: take the state of this decision node that has the best expected utility."""
+        for why in self._unread_utilities:
+            raise QueryError(
+                f"best_action needs the utilities, as tables or weighted sums; but on the file's {why}"
+            )
         if name not in self.decisions:
             raise QueryError(f"best_action: {unknown(name, 'a decision of the model', self.decisions)}")
         after = _descendants(self.network, name, self._known_before)
@@ -74,7 +81,7 @@ class _InDiagram(Decision):
     others: tuple[str, ...]
     utilities: dict[str, Utility]
 
-    def rule(self, network: Network) -> Rule:
+    def rule(self, network: Network, options: Options) -> Rule:
         actions = states_of(network, self.decision)
         for name in (self.decision, *self.others):
             if name not in network or network.parents(name) or not network.table(name).all():

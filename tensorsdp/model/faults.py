@@ -94,6 +94,8 @@ def check_sensors(network: Network, names: tuple[str, ...], health: Any) -> tupl
                 f"sensor {quote(name)} has another table in each network of the mixture, but its faults need one. "
                 "Hold it fixed: give every network the same table for it, as resample(..., variables=[the others]) does"
             )
+    if health is None:
+        health = _default_health(network, names)
     if isinstance(health, Stuck):
         for name in health.rate if isinstance(health.rate, dict) else ():
             if name not in names:
@@ -112,6 +114,22 @@ def check_sensors(network: Network, names: tuple[str, ...], health: Any) -> tupl
                 f"health of {quote(sensor.name)}, list it under hidden instead; otherwise rename it"
             )
     return tuple(sensors)
+
+
+def _default_health(network: Network, sensors: tuple[str, ...]) -> str:
+    """The paper's model, for the sensors that it was made for.
+
+    A sensor with more states or parents is then truthful only if it would give its likeliest output under every
+    configuration at once. That is seldom so, and a healthy sensor would be doubted in every row.
+    """
+    for name in sensors:
+        if network.table(name).shape != (2, 2):
+            raise QueryError(
+                f"the sensor {quote(name)} is not binary with one binary parent, so say how sensors fail: "
+                "health=ts.stuck(0.01), or --health stuck=0.01, suits any sensor. The paper's models are "
+                "'independent' and 'no-lying'"
+            )
+    return "independent"
 
 
 def stuck_somewhere(network: Network, name: str, rate: float) -> FaultySensor:

@@ -37,7 +37,8 @@ def mixture(networks: Any, weights: Any, name: Any) -> Network:
         node = Node(first.states(variable), first.parents(variable), tables[0])
         if not all(np.array_equal(each, tables[0]) for each in tables):
             node = Node(node.states, (name, *node.parents), tables)  # type: ignore[arg-type]
-        nodes[variable] = node.labelled(labels_of(first, variable))
+        no_table = any(labels_of(other, variable).no_table for other in listed)
+        nodes[variable] = node.labelled(labels_of(first, variable)._replace(no_table=no_table))
     return Network(nodes)
 
 

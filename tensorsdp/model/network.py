@@ -17,6 +17,7 @@ from tensorsdp.errors import (
     NetworkError,
     QueryError,
     ReadingError,
+    TensorSDPError,
     TooLargeError,
     listing,
     quote,
@@ -156,6 +157,7 @@ class Network:
         """Pr(name | reading), as `{state: probability}`."""
         states = self.states(name)
         known = self._codes({} if reading is None else reading)
+        check_tables(self, [name, *known], QueryError)
         kept = ancestors(self, [name, *known])
         number = {each: at for at, each in enumerate(kept)}
         factors: list[tuple[tuple[int, ...], ExtendedFloat]] = []
@@ -186,6 +188,7 @@ class Network:
         """
         from tensorsdp.tasks.sample import sample
 
+        check_tables(self, self.variables, QueryError)
         return sample(self, n, self._codes({} if reading is None else reading), seed)
 
     def with_sensor(
@@ -238,7 +241,9 @@ class Network:
                 confusion = confusion[::-1, ::-1]
         node = Node(watched if states is None else states, parents, confusion)  # type: ignore[arg-type]
         if states is None:
-            node = node.labelled(self._nodes[parents[0]].labels._replace(title="", mixes=False))
+            node = node.labelled(
+                self._nodes[parents[0]].labels._replace(title="", mixes=False, no_table=False)
+            )
         return Network({**self._nodes, name: node})
 
     def _node(self, name: str) -> Node:
@@ -311,3 +316,13 @@ def ancestors(network: Network, names: Iterable[str]) -> list[str]:
             found.add(name)
             todo += nodes[name].parents
     return [name for name in nodes if name in found]
+
+
+def check_tables(network: Network, names: Iterable[str], error: type[TensorSDPError]) -> None:
+    """Refuse an answer about these variables if it would rest on a table that the network's file did not give."""
+    for name in ancestors(network, filter(network.__contains__, names)):
+        if network._nodes[name].labels.no_table:
+            raise error(
+                f"{quote(name)} has no table in the network's file, but the answer would rest on it. Give it one, "
+                "or ask without it and the variables below it"
+            )

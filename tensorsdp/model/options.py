@@ -3,13 +3,13 @@
 import os
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from tensorsdp import tuning
 from tensorsdp.errors import QueryError, TooLargeError, quote, show_bytes, show_count
+from tensorsdp.forking import cached_property
 from tensorsdp.model.arguments import check_choice, check_share, check_whole, is_number
 
 METHODS = ("auto", "exact", "dense", "enumerate", "bound", "certified", "sampled")

@@ -15,20 +15,25 @@ The engine sees only the matrix. So a new rule is a `Decision` with a `rule` met
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorsdp.contraction.arrays import Floats, Ints
+from tensorsdp.contraction.arrays import Floats, Ints, spans
 from tensorsdp.errors import QueryError, quote, unknown
+from tensorsdp.forking import cached_property
 from tensorsdp.model.arguments import check_names, is_number
 from tensorsdp.model.network import Network
+from tensorsdp.model.options import Options
 
 SLACK = 1 - 1e-12
 """x reaches T when x ≥ T·SLACK. Tables typed in decimals often tie, and round-off must not decide them."""
 
+_ENTRY_BYTES = 64  # For each entry of a matrix, of which graphs and programs have copies.
+_FEW_ACTIONS = 32
+_SCORES_AT_ONCE = 2**18
 _TOO_SMALL_TO_SQUARE = 1e-140
 _MARKOV_MARGIN = 1e-11  # Covers the tie rule, and round-off.
 
@@ -86,7 +91,14 @@ class Rule:
     @cached_property
     def scores_are_masses(self) -> bool:
         """Whether the weights are the identity."""
-        return np.array_equal(self.weights, np.eye(len(self.weights)))
+        return len(self.actions) == self.class_count and np.array_equal(
+            self.weights, np.eye(self.class_count)
+        )
+
+    @property
+    def has_many_actions(self) -> bool:
+        """Whether the scores of a table would be far larger than the table. Kernels hold all its scores at once."""
+        return len(self.actions) > max(_FEW_ACTIONS, self.class_count)
 
     @cached_property
     def scoring(self) -> Floats:
@@ -108,11 +120,21 @@ class Rule:
         """The position of the chosen action, from masses shaped `(classes, ...)`."""
         if self.cutoff is not None:
             return (masses[0] < self.cutoff * (masses[0] + masses[1])).astype(np.int8)
-        scores = self.scores(masses)
+        chosen = np.empty(masses[0].size, np.intp)
+        for some, part in self._in_pieces(masses):
+            chosen[some] = self._first_best(self.scores(part), part)
+        return chosen.reshape(masses.shape[1:])
+
+    def _first_best(self, scores: Floats, masses: Floats) -> Ints:
         needed = scores.max(axis=0) * self.slack
         if self.margin:
             needed -= self.margin * masses.sum(axis=0)
         return np.argmax(scores >= needed, axis=0)
+
+    def _in_pieces(self, masses: Floats) -> Iterator[tuple[slice, Floats]]:
+        """Masses as `(classes, some)`, so few at a time that their scores stay small however many the actions are."""
+        flat = masses.reshape(len(masses), -1)
+        return ((some, flat[:, some]) for some in spans(flat.shape[1], _SCORES_AT_ONCE / len(self.actions)))
 
     def decide(self, posterior: Floats) -> Decided:
         """Each row's decision, from Pr(class | s) shaped `(classes, rows)`."""
@@ -123,13 +145,17 @@ class Rule:
         return Decided(self, action, mass / np.where(total == 0, 1, total))
 
     def regret(self, masses: Floats, action: Ints) -> Floats:
-        """With utilities: the best score less that of `action`, from masses shaped `(classes, ..., rows)`.
+        """With utilities: the best score less that of `action`, from masses shaped `(classes, ...)`.
 
         It is 0 where that action would be chosen, so that round-off leaves no trace.
         """
-        scores = self.scores(masses)
-        own = np.take_along_axis(scores, np.broadcast_to(action, (1, *scores.shape[1:])), axis=0)[0]
-        return (scores.max(axis=0) - own) * (self.choose(masses) != action)
+        own = np.broadcast_to(action, masses.shape[1:]).ravel()
+        lost = np.empty(len(own))
+        for some, part in self._in_pieces(masses):
+            scores = self.scores(part)
+            behind = scores.max(axis=0) - np.take_along_axis(scores, own[None, some], axis=0)[0]
+            lost[some] = behind * (self._first_best(scores, part) != own[some])
+        return lost.reshape(masses.shape[1:])
 
     def probabilities(self, reported: Any) -> Any:
         """The reported numbers where they are probabilities, and NaN where they are utilities."""
@@ -158,8 +184,8 @@ class Decision(ABC):
     """A value for the `decision` of `compile` that takes no threshold."""
 
     @abstractmethod
-    def rule(self, network: Network) -> Rule:
-        """Check the decision against a network."""
+    def rule(self, network: Network, options: Options) -> Rule:
+        """Check the decision against a network, and its size against the limits."""
 
 
 @dataclass(frozen=True)
@@ -168,8 +194,9 @@ class MostProbable(Decision):
 
     variable: str
 
-    def rule(self, network: Network) -> Rule:
+    def rule(self, network: Network, options: Options) -> Rule:
         states = states_of(network, self.variable)
+        check_size(options, len(states), len(states))
         identity = np.eye(len(states))
         return Rule(
             (self.variable,),
@@ -190,10 +217,10 @@ def most_probable(variable: str) -> MostProbable:
     return MostProbable(variable)
 
 
-def check_rule(network: Network, decision: Any, threshold: Any) -> Rule:
+def check_rule(network: Network, decision: Any, threshold: Any, options: Options) -> Rule:
     """The rule that the `decision` and `threshold` of `compile` describe."""
     if isinstance(decision, Decision):
-        rule = decision.rule(network)
+        rule = decision.rule(network, options)
         if threshold is not None:
             raise QueryError(f"the decision is {rule.description}, which takes no threshold; leave it out")
         return rule
@@ -217,6 +244,12 @@ def check_rule(network: Network, decision: Any, threshold: Any) -> Rule:
         cutoff=cutoff,
         threshold=float(threshold),
     )
+
+
+def check_size(options: Options, actions: int, states: int) -> None:
+    """Refuse a rule whose matrices, and the table that sorts its states into classes, would not fit."""
+    what = f"a decision among {actions:,} actions on {states:,} states"
+    options.check_limits(what, "or decide on fewer", memory=_ENTRY_BYTES * states * max(actions, states))
 
 
 def check_event(network: Network, event: Any) -> tuple[str, Ints, list[str]]:
@@ -254,7 +287,8 @@ def markov_bound(rule: Rule, action: Ints, probability: Floats) -> Floats:
     p, so it falls to t with a probability of at most (1 − p) / (1 − t).
     """
     bounds = np.zeros(len(action))
-    for chosen, reported in enumerate(rule.reported if rule.utility_range is None else ()):
+    for chosen in np.unique(action[action >= 0]).tolist() if rule.utility_range is None else ():
+        reported = rule.reported[chosen]
         if not np.isin(reported, (0, 1)).all() or reported.sum() != 1:
             continue
         rows, own = action == chosen, int(reported.argmax())

@@ -10,12 +10,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from tensorsdp.contraction.arrays import Bools, Floats
 from tensorsdp.errors import QueryError, quote
+from tensorsdp.forking import cached_property
 from tensorsdp.model.network import Network
 from tensorsdp.model.nodes import Node
 from tensorsdp.model.rules import SLACK

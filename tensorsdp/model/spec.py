@@ -4,17 +4,18 @@ import dataclasses
 import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
 from tensorsdp.errors import QueryError, listing, quote, unknown
+from tensorsdp.forking import cached_property
 from tensorsdp.model.arguments import check_names, check_share, check_variables
 from tensorsdp.model.bins import Bins
+from tensorsdp.model.cells import GapCodes, check_missing
 from tensorsdp.model.faults import Stuck, check_sensors
-from tensorsdp.model.network import Network, labels_of
+from tensorsdp.model.network import Network, check_tables, labels_of, nodes_of
 from tensorsdp.model.options import Options
 from tensorsdp.model.rules import Rule, check_rule
 from tensorsdp.model.sensors import Sensor
@@ -36,9 +37,12 @@ class QuerySpec:
     options: Options
     levels: tuple[float, ...] | None = None
     """`min_sdp`: the SDP that the user needs, for each action."""
-    titles: bool = False
+    titles: bool = True
     """Whether columns and cells may go by their display titles."""
     health: str | Stuck = "independent"
+    missing: GapCodes = None
+    one_level: bool = False
+    """Whether `min_sdp` is one number for all decisions."""
 
     @cached_property
     def readable(self) -> Network:
@@ -63,6 +67,11 @@ class QuerySpec:
             return observed
         given = {inspection: health for health, inspection in self.inspections.items()}
         return tuple(given.get(name, name) for name in observed)
+
+    @cached_property
+    def lacks_tables(self) -> bool:
+        """Whether some variable of the network has no table, so that readings must be checked for it."""
+        return any(node.labels.no_table for node in nodes_of(self.given).values())
 
     def check_observed(self, names: Any) -> tuple[str, ...]:
         """A list of distinct columns, by the engine's names."""
@@ -125,16 +134,21 @@ def check_spec(
     ignore: Any,
     min_sdp: Any,
     titles: Any,
+    missing: Any,
 ) -> QuerySpec:
     if not isinstance(network, Network):
         raise QueryError(f"compile takes a Network, such as read_network returns, not {quote(network)}")
-    rule = check_rule(network, decision, threshold)
+    rule = check_rule(network, decision, threshold, options)
     if options.method in ("bound", "certified"):
         rule.require_threshold(f"method={options.method!r}")
     if hidden is None and sensors is None:
         raise QueryError("give hidden or sensors: what might change the decision (hidden=[] for nothing)")
     hidden = _check_known(network, rule, "hidden", hidden)
     sensors = _check_known(network, rule, "sensors", sensors)
+    utility_parents = (
+        [name for _, parents, _ in rule.diagram.added.values() for name in parents] if rule.diagram else []
+    )
+    check_tables(network, [*rule.variables, *utility_parents, *hidden, *sensors], QueryError)
     models = check_sensors(network, sensors, health)
     if observed is not None:
         observed = _check_observed(network, rule, models, observed)
@@ -161,7 +175,9 @@ def check_spec(
         options,
         _check_levels(rule, min_sdp),
         bool(titles),
-        health,
+        health or "independent",
+        check_missing(missing),
+        one_level=min_sdp is not None and not isinstance(min_sdp, Mapping),
     )
 
 
@@ -206,7 +222,7 @@ def _pieces(value: object) -> Iterator[bytes]:
     if isinstance(value, Network):
         value = {name: (node, labels_of(value, name)) for name, node in value.to_tables().items()}
     elif isinstance(value, Bins):
-        value = value.intervals
+        value = value.intervals, value.exact
     elif dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, dict):

@@ -1,11 +1,12 @@
-"""Matching what users write, in a cell or a column's name, to the states and variables of a network."""
+"""Matching what users write in a cell to the names of a variable's states."""
 
 import re
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from tensorsdp.errors import fold, nearest
+from tensorsdp.errors import fold
+from tensorsdp.model.notation import EITHER_WAY, PLAIN, Notation, number_in
 
 BLANK = -1
 """The code of a cell that was not observed. Other codes are state positions."""
@@ -16,70 +17,10 @@ INVALID = -2
 _BLANK_MARKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?", "*"})
 # Known by name, so that pandas is never imported to test a type.
 _MISSING_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
-# Comparing this many pairs of names in full takes a fraction of a second.
-_COMPARISONS = 20_000
-_COMPARED_LETTERS = 80
+_SIMPLE_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)([.,][0-9]+)?")  # Unlike 007, which is a name.
 
 
-def loosely(name: str, valid: Collection[str]) -> str:
-    """The one valid name that equals this but for letter case and spaces around it; or else the name itself."""
-    if name in valid:
-        return name
-    folded = fold(name)
-    found = [each for each in valid if fold(each) == folded]
-    return found[0] if len(found) == 1 else name
-
-
-def misspelt(name: str, valid: Iterable[str]) -> str | None:
-    """The valid name that `name` is probably a slip for. It is stricter than `nearest`, as it leads to a warning.
-
-    >>> [misspelt(name, ["CVP", "D"]) for name in ("CVPP", "CPV", "c.v.p.", "id")]
-    ['CVP', 'CVP', 'CVP', None]
-    """
-    valid = list(valid)
-    typed = _letters(name)
-    for each in valid:
-        if typed and typed == _letters(each):
-            return each
-    if close := nearest(name, valid, cutoff=0.8):
-        return close
-    # Short names fall below any useful cutoff with one wrong letter, or two swapped.
-    for each in valid:
-        meant = _letters(each)
-        if len(typed) == len(meant) >= 3:
-            wrong = sum(a != b for a, b in zip(typed, meant, strict=True))
-            if wrong == 1 or (wrong == 2 and sorted(typed) == sorted(meant)):
-                return each
-    return None
-
-
-def misspellings(names: Sequence[Hashable], valid: Sequence[str]) -> Iterator[tuple[Hashable, str]]:
-    """Those of these names that are probably slips, each with the valid name that was meant.
-
-    Comparing thousands of names with thousands of valid ones would take minutes. So after the first ones, a
-    name is compared only with valid names that equal it once each has lost at most one letter. That is
-    meant for a wrong, missing or extra letter, and for two neighbours that are swapped.
-
-    >>> list(misspellings(["id", "CVPP"], ["CVP", "D"]))
-    [('CVPP', 'CVP')]
-    """
-    thorough = _COMPARISONS // (len(valid) or 1)
-    alike: dict[str, str] = {}
-    for each in valid if len(names) > thorough else ():
-        for key in _shortened(each):
-            alike.setdefault(key, each)
-    for at, name in enumerate(names):
-        near = valid if at < thorough else [alike[key] for key in _shortened(str(name)) if key in alike]
-        if near and (meant := misspelt(str(name), near)):
-            yield name, meant
-
-
-def _shortened(name: str) -> list[str]:
-    letters = _letters(name)[:_COMPARED_LETTERS]
-    return [letters, *(letters[:at] + letters[at + 1 :] for at in range(len(letters)))]
-
-
-def matching_states(cell: object, states: Sequence[str]) -> list[int]:
+def matching_states(cell: object, states: Sequence[str], notation: Notation = PLAIN) -> list[int]:
     """The positions of the states that a cell may mean: `[BLANK]` for an unobserved cell.
 
     An exact name always wins. Only one match is a valid cell; several mean that names collide.
@@ -108,24 +49,17 @@ def matching_states(cell: object, states: Sequence[str]) -> list[int]:
         return [at for at, state in enumerate(states) if number_in(state) == cell]
     if folded in _BLANK_MARKS:
         return [BLANK]
-    # pandas saves a column of whole numbers with gaps as 3.0.
-    whole = re.fullmatch(r"(-?[0-9]+)\.0", folded)
-    return [states.index(whole[1])] if whole and whole[1] in states else []
-
-
-def number_in(text: str, decimal: str = ".") -> float | None:
-    """The number that a text spells with this decimal mark, or None. No mark may group its digits.
-
-    >>> number_in(" 7,4", ","), number_in("7.4", ","), number_in("1_0"), number_in("−1e3")
-    (7.4, None, None, -1000.0)
-    """
-    text = text.strip().replace("−", "-").replace("∞", "inf")
-    if "_" in text or {".": ",", ",": "."}[decimal] in text:  # Python reads "1_0" as 10.
-        return None
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        return None
+    # pandas writes the whole number 3 as 3.0 in a column with gaps, so either may be the cell and the other the state.
+    if not _SIMPLE_NUMBER.fullmatch(folded) or EITHER_WAY.fullmatch(folded):
+        return []
+    number = number_in(folded) if folded.endswith(".0") else notation.number(folded)
+    if number is None:
+        return []
+    return [
+        at
+        for at, state in enumerate(states)
+        if _SIMPLE_NUMBER.fullmatch(state) and number_in(state) == number
+    ]
 
 
 def plain_cell(cell: object) -> object:
@@ -140,7 +74,3 @@ def plain_cell(cell: object) -> object:
     if isinstance(cell, np.generic) and cell.dtype.kind not in "mM":
         return cell.item()
     return cell
-
-
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, fold(name)))

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorsdp.errors import QueryError, quote, unknown
 from tensorsdp.model.arguments import is_number
-from tensorsdp.model.network import Network, located_network
+from tensorsdp.model.network import Network, check_tables, located_network
 from tensorsdp.model.nodes import Node
 from tensorsdp.model.spec import QuerySpec
 
@@ -89,6 +89,7 @@ def check_timing(spec: QuerySpec, lasts: Any, transitions: Any, time: Any, unit:
             raise QueryError(
                 f"{quote(name)} depends on the action, which is not known, so it cannot be carried"
             )
+    check_tables(network, [*lasts, *transitions, *earlier], QueryError)
     return Timing(durations, later, tuple(transitions), earlier, fixed, time, unit)
 
 

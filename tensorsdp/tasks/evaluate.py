@@ -75,7 +75,9 @@ def for_verdicts(request: Request, evidence: Evidence, workers: Workers) -> tupl
     columns = request.run(sdp_task(spec.with_options(variance=False)), evidence, workers)
     if spec.options.method == "bound":
         columns = _only_the_bound(spec, columns)
-    result = Result(spec.rule, (), columns, levels=spec.levels)
+    result = Result(
+        spec.rule, (), columns | ColumnCounts(spec, request.pattern)(evidence), levels=spec.levels
+    )
     return columns["action"], result.sdp_lower, result.stable
 
 

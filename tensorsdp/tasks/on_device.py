@@ -73,7 +73,9 @@ def device_result(spec: QuerySpec, columns: dict[str, Any]) -> DeviceResult:
         action if rule.field == "state" else None,
         None
         if spec.levels is None
-        else (action >= 0) & (lower >= device.upload(np.array(spec.levels) * SLACK)[action]),
+        else (action >= 0)
+        & (columns["n_observed"] + columns["n_hidden"] > 0)
+        & (lower >= device.upload(np.array(spec.levels) * SLACK)[action]),
         action if rule.field == "action" else None,
         rule.actions,
         None if rule.utility_range is None else columns["probability"],

@@ -16,6 +16,7 @@ from tensorsdp.methods.protocols import MarginalTask, Methods, Request
 from tensorsdp.methods.scheduler import Scheduler
 from tensorsdp.model.arguments import check_variables
 from tensorsdp.model.graphs import EvidencePattern
+from tensorsdp.model.network import check_tables
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.tasks.table import warn_of_rows
 
@@ -27,6 +28,7 @@ def posteriors(scheduler: Scheduler, reader: EvidenceReader, variables: Any) -> 
     names = check_variables(network, "variables", every if variables is None else variables, ())
     if changed := [name for name in names if name in unknown]:
         raise QueryError(f"variables: {listing(changed)} cannot have a posterior before the action is chosen")
+    check_tables(network, names, QueryError)
     table = warn_of_rows(answer(scheduler, _Posteriors(names), reader))["posteriors"]
     ends = np.cumsum([len(network.states(name)) for name in names], dtype=int)
     return dict(zip(names, np.split(table, ends[:-1], axis=1), strict=False))

@@ -1,12 +1,12 @@
 """What `evaluate` returns."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tensorsdp.contraction.arrays import Bools, Floats, Ints
+from tensorsdp.forking import cached_property
 from tensorsdp.methods.columns import Columns
 from tensorsdp.methods.same_decision import GUARANTEES
 from tensorsdp.model.rules import SLACK, Rule, chebyshev_bound
@@ -99,10 +99,14 @@ class Result(Table):
 
     @cached_property
     def stable(self) -> Bools:
-        """With `min_sdp`: whether `sdp_lower` reaches the level of the row's decision."""
+        """With `min_sdp`: whether `sdp_lower` reaches the level of the row's decision.
+
+        A row that reads nothing and leaves nothing open has an SDP of 1 only for want of anything to doubt.
+        """
         if self._levels is None:
             raise AttributeError("only a query with min_sdp says which rows are stable")
-        return self.ok & (self.sdp_lower >= np.array(self._levels)[self._columns["action"]] * SLACK)
+        reaches = self.sdp_lower >= np.array(self._levels)[self._columns["action"]] * SLACK
+        return self.ok & reaches & (self.n_observed + self.n_hidden > 0)
 
     @cached_property
     def draws(self) -> Ints:
@@ -164,7 +168,10 @@ class Result(Table):
     def to_dict(self) -> dict[str, NDArray[Any]]:
         return {name: getattr(self, name) for name in self._fields()}
 
-    def to_arrow(self) -> Any:
+    def _undecided(self) -> dict[str, Bools]:
+        return {"decision": ~self.ok}
+
+    def _for_arrow(self) -> dict[str, Any]:
         import pyarrow
 
         columns = {}
@@ -174,7 +181,7 @@ class Result(Table):
                 columns[name] = pyarrow.array(words, pyarrow.string()).take(codes)
             else:
                 columns[name] = getattr(self, name)
-        return pyarrow.table(columns)
+        return columns
 
     def _fields(self) -> tuple[str, ...]:
         fields = _FIELDS + ("expected_utility", "regret") * (self._rule.utility_range is not None)

@@ -5,7 +5,6 @@ straight line. So their two derivatives tell exactly where Pr(d | s) meets the t
 """
 
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorsdp.contraction.arrays import Floats, Ints
+from tensorsdp.forking import cached_property
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.batches import answer
 from tensorsdp.methods.derivatives import Derivatives, Entries

@@ -25,17 +25,31 @@ class Table(ABC):
     @abstractmethod
     def __len__(self) -> int: ...
 
+    def _undecided(self) -> dict[str, Bools]:
+        """For each column of decisions, the rows that have none. A table leaves them empty: false would mean "no"."""
+        return {}
+
     def to_pandas(self) -> Any:
         """A pandas DataFrame. It has the index of the readings, if they were a DataFrame."""
         import pandas
 
-        return pandas.DataFrame(self.to_dict(), index=self._index)
+        columns = self.to_dict()
+        for name, empty in self._undecided().items():
+            columns[name] = pandas.arrays.BooleanArray(columns[name], empty, copy=True)
+        return pandas.DataFrame(columns, index=self._index)
 
     def to_arrow(self) -> Any:
         """A pyarrow Table."""
         import pyarrow
 
-        return pyarrow.table(self.to_dict())
+        columns = self._for_arrow()
+        for name, empty in self._undecided().items():
+            columns[name] = pyarrow.array(columns[name], mask=empty)
+        return pyarrow.table(columns)
+
+    def _for_arrow(self) -> dict[str, Any]:
+        """The columns, with any that pyarrow would be slow to convert, or could not, as its own arrays."""
+        return self.to_dict()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_arrow().__arrow_c_stream__(requested_schema)

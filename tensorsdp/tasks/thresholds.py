@@ -5,7 +5,6 @@ Both need only the distribution of Q(H), which merging scenarios leaves as it is
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.contraction.graph import FactorGraph
 from tensorsdp.contraction.program import Halves
 from tensorsdp.errors import QueryError, quote, show_count
+from tensorsdp.forking import cached_property
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.batches import answer
 from tensorsdp.methods.columns import Columns

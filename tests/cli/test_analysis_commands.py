@@ -124,7 +124,7 @@ def test_why_gives_no_column_to_what_every_scenario_shares():
 
 
 def test_users_text_is_not_obeyed(figures):
-    Path("in.csv").write_text('id,S1\n"\x1b[2J$\\oops{$\n",pos\n')
+    Path("in.csv").write_text('id,S1,S2\n"\x1b[2J$\\oops{$\n",pos,\n')
     spelt = "Row 1 (id=\\x1b[2J$\\oops{$\\n): S1=pos"
     for command in ("why", "next"):
         assert call(command, "net.bif", "in.csv", "--row", "1", *QUERY).stdout.startswith(spelt)

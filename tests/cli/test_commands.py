@@ -57,7 +57,7 @@ def test_explain_plans_for_the_columns_given():
     plans = [f"{query.explain()}\n", f"{query.explain(observed=['X1', 'S1'])}\n"]
     Path("in.csv").write_text("id,X1,S1\n1,pos,pos\n")
     assert call("explain", "net.bif", *QUERY).stdout == plans[0] != plans[1]
-    assert call("explain", "net.bif", "in.csv", *QUERY).stdout == plans[1]
+    assert call("explain", "net.bif", "in.csv", *QUERY, "--ignore", "S2").stdout == plans[1]
     assert call("explain", "net.bif", "--reading", "X1=pos,S1=neg", *QUERY).stdout == plans[1]
 
 

@@ -1,5 +1,6 @@
 """A pipe whose writer waits for each answer before it sends the next row."""
 
+import csv
 import json
 import os
 import pty
@@ -54,9 +55,21 @@ def test_json_lines_may_change_their_keys_and_types():
             json.loads(exchange(process, process.stdout.fileno(), json.dumps(row) + "\n", 1)[0])
             for row in rows
         ]
-        assert b"the key 'note' came after" in process.communicate()[1]
+        assert b"warning" not in process.communicate()[1]
+    assert found[2]["note"] == "late"
     assert [(row["n"], row["n_observed"]) for row in found] == [(1, 1), (1.5, 2), ("x", 0), (None, 1)]
     assert found[1]["sdp"] == pytest.approx(0.601229, abs=1e-6)
+
+
+def test_a_late_key_gets_a_place_in_csv():
+    rows = [{"n": 1, "S1": "pos"}, {"n": 2, "S2": "neg", "note": "late", "dose": [1.5]}]
+    with start(*RUN) as process:
+        out = process.stdout.fileno()
+        lines = exchange(process, out, json.dumps(rows[0]) + "\n", 2)
+        lines += exchange(process, out, json.dumps(rows[1]) + "\n", 1)
+    first, second = csv.DictReader(lines)
+    assert (first["other_keys"], second["n"], process.returncode) == ("", "2", 0)
+    assert json.loads(second["other_keys"]) == {"note": "late", "dose": [1.5]}
 
 
 def test_a_terminal_shows_rows_as_they_come():

@@ -71,10 +71,14 @@ def test_files_of_numbers(text, flags):
         (
             "S1;S2\n7,4;pos\n",
             [],
-            "row 1, column 'S1': '7,4' has a comma. If that is a decimal comma, pass --decimal ,",
+            "row 1, column 'S1': '7,4' is 7.4 (with --decimal ,)",
         ),
         ("S1\n7,4\n", [], "--decimal ,"),
-        ("S1;S2\n1.234;pos\n", ["--decimal", ","], "'1.234' has a point"),
+        (
+            "S1;S2\n1.234;pos\n",
+            ["--decimal", ","],
+            "'1.234' is 1.234 (with --decimal .) or 1234 (with --thousands .)",
+        ),
         ("S1 S2\n7.4\n", [], "* where nothing was read"),
         ("S1,S2\n1,pos\n", ["--sheet", "a"], "it is no workbook"),
     ],
@@ -86,7 +90,7 @@ def test_a_doubtful_number_is_refused(text, flags, message):
 
 def test_a_decimal_comma_alone_in_a_file_or_in_a_flag():
     Path("in.txt").write_text("S1\n7,3\n7,4\n")
-    assert column(call(*RUN, "in.txt", "--decimal", ","), "decision") == ["false", "true"]
+    assert column(call(*RUN, "in.txt", "--decimal", ",", "--ignore", "S2"), "decision") == ["false", "true"]
     assert column(call(*RUN, "--reading", "S1=7,4,S2=pos", "--decimal", ",")) == SDPS[:1]
     assert "--decimal ," in call(*RUN, "--reading", "S1=7,4", status=1).stderr
 
@@ -96,7 +100,9 @@ def test_read_readings_keeps_text_and_names_the_file():
     assert ts.read_readings(Path("in.csv"), NETWORK).to_pylist() == [
         {"id": "007", "S1": "1.234", "S2": "None"}
     ]
-    with pytest.raises(ts.ReadingError, match=r"in.csv: row 1, column 'S1': '1.234' has a point"):
+    with pytest.raises(
+        ts.ReadingError, match=r"in.csv: row 1, column 'S1': '1.234' is 1.234 .with --decimal"
+    ):
         ts.read_readings("in.csv", NETWORK, decimal=",")
     with pytest.raises(ts.ReadingError, match=r"gone.csv: cannot be read"):
         ts.read_readings("gone.csv", NETWORK)
@@ -186,7 +192,7 @@ def test_a_formula_gives_its_saved_value():
 
 
 def test_the_limits_of_workbooks(monkeypatch):
-    save(Beds=[["S1", "note"], *[[8, "x" * 100]] * 50])
+    save(Beds=[["S1", "note", "S2"], *[[8, "x" * 100]] * 50])
     with zipfile.ZipFile("other.zip", "w") as archive:
         archive.writestr("a.csv", "S1\n")
     assert "no .xlsx workbook" in call(*RUN, "other.zip", status=1).stderr

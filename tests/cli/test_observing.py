@@ -46,7 +46,7 @@ def test_next_adds_the_present_decision_and_the_most_informative():
     ] == [
         ("S1", "S1", "true", "ok"),
         ("", "X2", "false", "ok"),
-        ("", "", "false", "invalid"),
+        ("", "", "", "invalid"),
     ]
     assert "3 rows, 0 impossible, 1 invalid" in done.stderr
     assert (

@@ -161,7 +161,7 @@ def test_a_terminal_shows_cells_as_text(flags):
 
 
 def test_json_for_a_terminal_has_no_control_character():
-    Path("in.csv").write_text("id,S1\n\x9b2J,pos\n", encoding="utf-8")
+    Path("in.csv").write_text("id,S1,S2\n\x9b2J,pos,\n", encoding="utf-8")
     status, shown = in_a_terminal("next", *RUN[1:], "in.csv", "-o", "/dev/stdout", "--format", "jsonl")
     assert status == 0 and b'"id":"\\x9b2J"' in shown and b"\x9b" not in shown
 

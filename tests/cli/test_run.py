@@ -57,7 +57,7 @@ def test_the_summary():
 
 
 def test_the_summary_counts_rows_with_nothing_observed():
-    Path("in.csv").write_text("id,S1\n1,pos\n2,wrong\nTotal,\n")
+    Path("in.csv").write_text("id,S1,S2\n1,pos,\n2,wrong,\n3,,\n")
     assert "row 2), 1 with nothing observed\n" in run("in.csv", "--errors", "mark").stderr
 
 
@@ -74,25 +74,25 @@ def test_many_batches_keep_their_order_and_warn_once(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 64)
     cells = ["pos", "neg"] * 20 + ["wrong"] * 20
     Path("in.csv").write_text(
-        "S11,S1,S2\n" + "".join(f"{at},pos,{cell}\n" for at, cell in enumerate(cells, 1))
+        "S11,S1,S2\n" + "".join(f"{at},pos,{cell}\n" for at, cell in enumerate(cells, 1)) + ",,\n"
     )
     result = run("in.csv", "--errors", "mark")
     got = rows(result)
     assert [row["row"] for row in got] == [row["S11"] for row in got] == [str(at + 1) for at in range(60)]
     assert [row["sdp"][:4] for row in got] == ["0.97", "0.60"] * 20 + ["NaN"] * 20
-    assert result.stderr.count("warning") == 1
+    assert result.stderr.count("warning") == 1 and "1 empty row" in result.stderr
     assert "60 rows, 20 not ok (20 invalid; the first is row 41)" in result.stderr
 
 
 def test_json_has_null_for_nan():
     result = run("--reading", "S1=wrong", "--errors", "mark", "--format", "jsonl")
     row = json.loads(result.stdout, parse_constant=pytest.fail)
-    assert (row["status"], row["sdp"], row["decision"]) == ("invalid", None, False)
+    assert (row["status"], row["sdp"], row["decision"]) == ("invalid", None, None)
 
 
 @pytest.mark.parametrize("sink", READERS)
 def test_no_rows(sink):
-    Path("in.csv").write_text("id,S1\n")
+    Path("in.csv").write_text("id,S1,S2\n")
     assert run("in.csv", "-o", f"out.{sink}").stderr.startswith("0 rows")
     if sink == "jsonl":
         assert Path("out.jsonl").read_text() == ""
@@ -111,7 +111,7 @@ def test_most_probable():
 
 
 def test_an_encoding():
-    Path("in.csv").write_text("id,S1\nZoë,pos\n", "cp1252")
+    Path("in.csv").write_text("id,S1,S2\nZoë,pos,\n", "cp1252")
     assert "--encoding" in run("in.csv", status=1).stderr
     assert rows(run("in.csv", "--encoding", "cp1252"))[0]["id"] == "Zoë"
 
@@ -197,11 +197,6 @@ def test_bad_input_is_one_message(arguments, message):
 )
 def test_a_wrong_call(arguments):
     assert "Usage" in call("run", "net.bif", *arguments, status=2).stderr
-
-
-def test_a_sensor_with_no_column_is_warned_of():
-    Path("in.csv").write_text("S1,Second sensor\npos,neg\n")
-    assert "warning: no column is evidence for the sensors 'S2'" in run("in.csv").stderr
 
 
 @pytest.mark.parametrize("width", [80, 200])

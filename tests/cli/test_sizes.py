@@ -28,14 +28,14 @@ def rows_given_to(method, monkeypatch):
 def test_a_batch_is_a_small_share_of_the_memory_limit(command, monkeypatch):
     pq.write_table(pa.table({"S1": ["pos"] * 3000, "note": ["x" * 10_000] * 3000}), "in.parquet")
     seen = rows_given_to("rank_observations" if "next" in command else "evaluate", monkeypatch)
-    call(*command.split(), "net.bif", "in.parquet", *QUERY, "--memory-limit", "256MiB")
+    call(*command.split(), "net.bif", "in.parquet", *QUERY, "--ignore", "S2", "--memory-limit", "256MiB")
     assert sum(seen) == 3000 and max(seen) * 10_000 <= 8 * 2**20
 
 
 def test_each_candidate_makes_a_batch_shorter(monkeypatch):
     tests = {f"F{at}": (["a", "b"], [], [0.5, 0.5]) for at in range(200)}
     ts.write_network(ts.Network.from_tables(ts.examples.figure1().to_tables() | tests), "net.bif")
-    Path("in.csv").write_text("S1\n" + "pos\n" * 6000)
+    Path("in.csv").write_text("S1,S2\n" + "pos,\n" * 6000)
     seen = rows_given_to("rank_observations", monkeypatch)
     call(
         "next", "net.bif", "in.csv", *QUERY, "--hidden", "F*", "--memory-limit", "256MiB", "-o", "out.parquet"

@@ -162,7 +162,8 @@ def test_refusals(more, status, message):
 
 @pytest.mark.parametrize("observed", [[], ["--observed", "S1,S2,S1_health"]], ids=["found", "listed"])
 @pytest.mark.parametrize(
-    "command", ["run", "why", "next", "next --row 1", "next --budget 1", "explain", "replay --min-sdp 0.9"]
+    "command",
+    ["run", "why", "next", "next --row 1", "next --budget 1", "explain", "replay --min-sdp yes=0.9,no=0.9"],
 )
 def test_every_command_calls_an_inspection_by_its_column(command, observed):
     Path("in.csv").write_text("S1,S2,S1_health\npos,neg,stuck\n")

@@ -15,6 +15,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from tensorsdp.forking import cached_property
+
 downloads = []
 """The size of every array that was copied to the host."""
 
@@ -151,7 +153,7 @@ class RawKernel:
         """The kernel's stack as the host's compiler lays it out. `test_device` compares this with NVRTC's."""
         return self._built[1]
 
-    @functools.cached_property
+    @cached_property
     def _built(self):
         names = ", ".join(each.split()[-1] for each in self._parameters)
         launch = f"""

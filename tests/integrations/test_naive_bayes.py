@@ -128,3 +128,14 @@ def test_a_pipeline_reads_raw_numbers(strategy, categories, dtype):
     np.testing.assert_allclose(result.probability, pipeline.predict_proba(X)[:, 1], atol=1e-12)
     first, *_, last = network.states("mean radius")
     assert first.startswith("(-inf, ") and last.endswith(", inf)")
+
+
+def test_a_float32_on_an_edge_goes_where_the_pipeline_puts_it(tmp_path):
+    numbers = np.array([[0], [0.1], [0.6], [0.8], [1.3], [1.4]])
+    steps = KBinsDiscretizer(2, encode="ordinal", strategy="uniform"), CategoricalNB()
+    pipeline = make_pipeline(*steps).fit(numbers, [0, 0, 0, 1, 1, 1])
+    ts.write_network(ts.from_sklearn(pipeline), tmp_path / "again.bif")
+    for network in (ts.from_sklearn(pipeline), ts.read_network(tmp_path / "again.bif")):
+        query = ts.compile(network, decision=("class", "1"), threshold=0.5, hidden=[], observed=["x0"])
+        for edge in (np.float64([[0.7]]), np.float32([[0.7]]), np.float32([[0.7]]).astype(float)):
+            assert query.evaluate(edge).probability == pytest.approx(pipeline.predict_proba(edge)[:, 1])

@@ -41,7 +41,14 @@ def test_a_replay_agrees_with_a_loop(by):
             random.Random(seed),
         )
         case.observed = [name for name in case.tables if name != case.variable]
-        query, sample = case.compile(min_sdp=0.97), case.network().sample(5, seed=seed).to_pandas()
+        query, sample = (
+            case.compile(
+                min_sdp=dict.fromkeys(
+                    [True, False] if case.chosen else case.network().states(case.variable), 0.97
+                )
+            ),
+            case.network().sample(5, seed=seed).to_pandas(),
+        )
         cases = [
             {n: row[n] for n in case.observed if draw.random() < 0.9} for row in sample.to_dict("records")
         ]

@@ -40,13 +40,13 @@ class NumbaBackend(Backend):
     def fused(
         self, compiled: CompiledProgram[Halves], rule: Rule, spread: bool, rows: int, memory: float
     ) -> Fused | None:
-        if not lanes.suit(compiled, rows, memory):
+        if rule.has_many_actions or not lanes.suit(compiled, rows, memory):
             return None
         return compiled.made(("fused", rule, spread), lambda: lanes.fused(compiled, rule, spread))
 
     def sweep(self, kind: Sweep, cells: Cells, decided: Decided, spread: bool, workers: Workers) -> Floats:
         cutoff = decided.rule.cutoff
-        if kind in ("whole", "fused"):
+        if kind in ("whole", "fused") or decided.rule.has_many_actions:
             return super().sweep(kind, cells, decided, spread, workers)
         if kind == "sorted" and cutoff is not None:
             sums = sorted_sweep(cells, cutoff, workers)
@@ -79,6 +79,9 @@ class NumbaBackend(Backend):
         return ends
 
     def marginals(self, cells: Cells, groups: Ints, rule: Rule, by_i: Floats, by_j: Floats) -> None:
+        if rule.has_many_actions:
+            super().marginals(cells, groups, rule, by_i, by_j)
+            return
         scores = cells.left
         if rule.cutoff is None and not rule.scores_are_masses:
             scores = np.ascontiguousarray(np.einsum("sc,rcgki->rsgki", rule.scoring, cells.left))

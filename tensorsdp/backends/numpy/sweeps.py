@@ -22,9 +22,7 @@ def same_decision(cells: Cells, decided: Decided, spread: bool, workers: Workers
             centred = tile.masses[0] - decided.probability[tile.rows, None, None, None] * mass
             sums[2, tile.rows] += (centred / np.where(mass == 0, 1, mass) * centred).sum(axis=_CELL_AXES)
         elif spread:
-            scores = rule.scores(tile.masses)
-            own = np.take_along_axis(scores, action[None], axis=0)[0]
-            sums[2, tile.rows] += (scores.max(axis=0) - own).sum(axis=_CELL_AXES)
+            sums[2, tile.rows] += rule.regret(tile.masses, action).sum(axis=_CELL_AXES)
         workers.advance(mass.size / cells.count)
     return sums
 
@@ -55,7 +53,7 @@ def tighten(ends: Floats, other: Floats) -> None:
 
 
 def marginals(cells: Cells, groups: Ints, rule: Rule, by_i: Floats, by_j: Floats) -> None:
-    for tile in cells.tiles():
+    for tile in cells.tiles(more=len(rule.actions)):
         chosen = np.equal.outer(range(len(rule.actions)), rule.choose(tile.masses))
         both = np.concatenate([tile.masses, chosen * tile.masses.sum(axis=0)]).swapaxes(0, 1)
         by_i[tile.rows, :, tile.g, tile.i] += both.sum(axis=4)

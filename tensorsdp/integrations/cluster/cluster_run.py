@@ -17,6 +17,7 @@ from tensorsdp.integrations.cluster.partition_writer import PartitionWriter, Rep
 from tensorsdp.integrations.pickled_query import PickledQuery
 from tensorsdp.io.extras import require
 from tensorsdp.io.readings.sizes import batch_bytes_for
+from tensorsdp.model.notation import PLAIN, Notation
 from tensorsdp.query import Errors, Query, schema_of, spec_of
 from tensorsdp.tuning import SECONDS
 
@@ -36,10 +37,10 @@ class ClusterRun:
         errors: Errors = "raise",
         keep_readings: bool = False,
         other_inputs: Iterable[str] = (),
-        decimal: str = ".",
+        notation: Notation = PLAIN,
     ) -> None:
         self._query, self._errors, self._keep_readings = query, errors, keep_readings
-        self._decimal = decimal
+        self._notation = notation
         # An output inside the input folder is refused first, or its files would be taken for readings.
         OutputFolder(output, [readings, *other_inputs])
         self.dataset = open_dataset(readings, schema_of(query), keep_readings)
@@ -51,7 +52,7 @@ class ClusterRun:
         self.partitions = self.dataset.partitions(int(max(1, min(MOST_ROWS, _PARTITION_WORK / operations))))
         files = [(file.path, file.stamp, file.keys) for file in self.dataset.files]
         spans = [(each.offset, each.start, each.stop) for each in self.partitions]
-        self._fingerprint = spec_of(query).digest(__version__, errors, keep_readings, decimal, files, spans)
+        self._fingerprint = spec_of(query).digest(__version__, errors, keep_readings, notation, files, spans)
         self._parts: list[Path] = []
 
     @contextmanager
@@ -75,7 +76,7 @@ class ClusterRun:
             dataset.kept,
             self._errors,
             self._keep_readings,
-            self._decimal,
+            self._notation,
             batch_bytes,
             tally,
         )

@@ -19,6 +19,7 @@ from tensorsdp.io.readings.parquet import ParquetReader
 from tensorsdp.io.readings.sources import Piece, as_batches
 from tensorsdp.io.results.output import RESULT_COLUMNS, output_table, with_columns
 from tensorsdp.io.results.sinks import write_tables
+from tensorsdp.model.notation import Notation
 from tensorsdp.query import Errors, schema_of
 
 
@@ -44,7 +45,7 @@ class PartitionWriter:
     kept: Any
     errors: Errors
     keep_readings: bool
-    decimal: str
+    notation: Notation
     batch_bytes: int
     tally: Tally
     """An empty tally, which is copied for each partition."""
@@ -76,7 +77,7 @@ class PartitionWriter:
             pieces = (Piece(table, table) for table in (_with_keys(each, partition) for each in tables))
             for batch in as_batches(
                 pieces,
-                replace(schema_of(query), decimal=self.decimal),
+                replace(schema_of(query), notation=self.notation),
                 self.errors,
                 self.keep_readings,
                 self.batch_bytes,

@@ -19,7 +19,7 @@ _SYNTAX = Syntax("//", marks="(){};|", blanks=",")
 _DISCRETE = re.compile(r"\s*+discrete\s*+(?:\[\s*+([^\s\]]*+)\s*+\])?")
 _PROPERTY_MARK = re.compile(r'[(){};"]|\n\s*+')
 _STATEMENT = re.compile(r"\(|(?:property|type|table|default|variable|probability)\b")
-_BINS = re.compile(r'\s*+tensorsdp_bins\s*+=\s*+"([^"]*+)"')
+_OUR_PROPERTY = re.compile(r'\s*+tensorsdp_(\w++)\s*+=\s*+"([^"]*+)"')
 _FUNCTION = re.compile(r'[\s"]*+function\b', re.IGNORECASE)
 
 # The places where bare names stand: before a block, in a list of states, and before a row's numbers.
@@ -82,18 +82,22 @@ def _variable(scanner: Scanner, draft: Draft, bare: BareNames) -> None:
         name = scanner.name("a variable's name")
     bare.variables.add(name)
     scanner.expect("{")
-    states = bins = None
+    states, ours = None, {}
     while (keyword := scanner.expect("type", "property", "}")) != "}":
         if keyword == "property":
-            bins = _BINS.match(scanner.text, scanner.position) or bins
+            if found := _OUR_PROPERTY.match(scanner.text, scanner.position):
+                ours[found[1]] = found[2]
             _skip_property(scanner)
         elif states is None:
             states = _states(scanner, name, bare)
         else:
             raise scanner.error(f"variable {quote(name)}: its type is repeated")
     draft.add_variable(name, states or [], line)
-    if bins:
-        draft.add_bins(name, [interval_in(word) or word for word in bins[1].split()])
+    if "bins" in ours:
+        intervals = [interval_in(word) or word for word in ours["bins"].split()]
+        draft.add_bins(name, intervals, exact=ours.get("edges") == "exact")
+    if ours.get("table") == "none":
+        draft.mark_no_table(name)
 
 
 def _states(scanner: Scanner, name: str, bare: BareNames) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tensorsdp.errors import NetworkError, quote
 from tensorsdp.model.bins import interval_in
-from tensorsdp.model.network import Network
+from tensorsdp.model.network import Network, labels_of
 
 # Not every reader takes quotes, so they are kept for the names that need them.
 _PLAIN = re.compile(r"[\w.+\-<>=/]+", re.ASCII)
@@ -24,9 +24,14 @@ def bif_text(network: Network) -> Iterator[str]:
     yield "network unknown {\n}\n"
     for name, spelled in names.items():
         kind = f"type discrete [ {len(states[name])} ] {{ {', '.join(states[name])} }};"
-        if (bins := network.bins(name)) and bins != dict(zip(bins, map(interval_in, bins), strict=True)):
+        bins, exact = network.bins(name), getattr(labels_of(network, name).bins, "exact", False)
+        if bins and (exact or bins != dict(zip(bins, map(interval_in, bins), strict=True))):
             intervals = " ".join(str(each).replace(" ", "") for each in bins.values())
             kind += f'\n  property tensorsdp_bins = "{intervals}";'
+        if exact:
+            kind += '\n  property tensorsdp_edges = "exact";'
+        if labels_of(network, name).no_table:
+            kind += '\n  property tensorsdp_table = "none";'
         yield f"variable {spelled} {{\n  {kind}\n}}\n"
     for name, spelled in names.items():
         parents = network.parents(name)

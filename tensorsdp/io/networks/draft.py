@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -12,10 +13,10 @@ import numpy as np
 from tensorsdp.contraction.arrays import Floats
 from tensorsdp.errors import NetworkError, quote, unknown
 from tensorsdp.io.networks.limits import MAX_NUMBERED_STATES, MAX_PARENTS, MAX_TOTAL_ENTRIES, FormatError
-from tensorsdp.model.bins import check_bins
+from tensorsdp.model.bins import Interval, check_bins
 from tensorsdp.model.cells import Labels
 from tensorsdp.model.nodes import MAX_ENTRIES, Node, checked_names
-from tensorsdp.model.states import number_in
+from tensorsdp.model.notation import number_in
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -82,6 +83,8 @@ class Parts:
     utilities: list[str] = field(default_factory=list)
     sums: dict[str, dict[str, float]] = field(default_factory=dict)
     """Nodes that add up other utility nodes, each with those and their weights."""
+    unread_utilities: list[str] = field(default_factory=list)
+    """For each utility node whose worth cannot be told, its line and the reason."""
     transitions: dict[str, tuple[tuple[Any, ...], Floats]] = field(default_factory=dict)
     clones: dict[str, str] = field(default_factory=dict)
     """Variables that stand for another one's state one slice earlier."""
@@ -141,6 +144,13 @@ class Draft:
         self.add_variable(name, ["utility"], line)
         self.parts.utilities.append(name)
 
+    def add_unread_utility(self, name: str, line: int, why: str) -> None:
+        """Declare a utility node whose worth cannot be told. Only a question about the best action needs that."""
+        self.add_utility(name, line)
+        self.add_table(name, [], line, Family.uniform)
+        self.parts.sums[name] = {}
+        self.parts.unread_utilities.append(f"line {line}: the utility {quote(name)} {why}")
+
     def states(self, name: str, line: int) -> tuple[str, ...]:
         """Those of a variable that was declared."""
         if name not in self._states:
@@ -154,7 +164,7 @@ class Draft:
         )
         self._labels[name] = self._labels.get(name, Labels())._replace(title=title, state_titles=fitting)
 
-    def add_bins(self, name: str, intervals: Sequence[Any]) -> None:
+    def add_bins(self, name: str, intervals: Sequence[Any], exact: bool = False) -> None:
         """Give a declared variable an interval for each state. If they are not valid, it stays without."""
         states = self._states[name]
         try:
@@ -162,7 +172,9 @@ class Draft:
                 raise NetworkError(
                     f"its numbers are left out: there are {len(intervals)} bins for {len(states)} states"
                 )
-            bins = check_bins(dict(zip(states, intervals, strict=True)), states, "its numbers are left out")
+            bins = check_bins(
+                dict(zip(states, intervals, strict=True)), states, "its numbers are left out", exact
+            )
         except NetworkError as error:
             self.doubts[name] = "; ".join(filter(None, [self.doubts.get(name), str(error)]))
         else:
@@ -171,7 +183,16 @@ class Draft:
     def add_edges(self, name: str, words: Sequence[str]) -> None:
         """As `add_bins`, from the edges between the states, which may rise or fall."""
         edges = [math.nan if edge is None else edge for edge in map(number_in, words)]
-        self.add_bins(name, [pair[::-1] if edges[0] > edges[-1] else pair for pair in pairwise(edges)])
+        pairs: list[Any] = [pair[::-1] if edges[0] > edges[-1] else pair for pair in pairwise(edges)]
+        # An edge that is given three times makes the same point twice. Its number reads the first of the two.
+        for at in reversed(range(1, len(pairs))):
+            if edges[at - 1] == edges[at] == edges[at + 1]:
+                pairs[at] = Interval(edges[at], edges[at], holds_low=False, holds_high=False)
+        self.add_bins(name, pairs)
+
+    def mark_no_table(self, name: str) -> None:
+        """Say that a variable's table only fills a gap in the file."""
+        self._labels[name] = self._labels.get(name, Labels())._replace(no_table=True)
 
     def add_values(self, name: str, words: Sequence[str]) -> None:
         """As `add_bins`, from a number for each state, if those tell the states apart and are not their names."""
@@ -224,6 +245,20 @@ class Draft:
                 raise FormatError(line, f"variable {quote(name)}: its parent {problem}")
         given = {parent: self._states[parent] for parent in parents}
         return Family(name, states, given, (*map(len, given.values()), len(states)), line)
+
+
+def told_apart(names: Sequence[str]) -> list[str]:
+    """Names for states that are known only by their numbers, which may repeat.
+
+    >>> told_apart(["16 to 20", "20", "20"])
+    ['16 to 20', '20', '20 (2)']
+    """
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return distinct
 
 
 def checked_size(name: str, shape: Sequence[int], line: int) -> int:

@@ -35,7 +35,7 @@ def assembled(tables: dict[str, Node], parts: Parts, places: Mapping[str, str]) 
         network = located_network({name: kept[name] for name in used}, places)
         for name in filter(parts.clones.__contains__, used):
             transitions[name] = (previous(parts.clones[name]),), np.eye(len(network.states(name)))
-    return Model(network, parts.known_before, utilities, transitions)
+    return Model(network, parts.known_before, utilities, transitions, parts.unread_utilities)
 
 
 def _weights(parts: Parts, places: Mapping[str, str]) -> dict[str, float]:

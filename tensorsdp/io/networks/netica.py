@@ -13,7 +13,7 @@ import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
 from tensorsdp.errors import quote, unknown
-from tensorsdp.io.networks.draft import Draft, Family
+from tensorsdp.io.networks.draft import Draft, Family, told_apart
 from tensorsdp.io.networks.limits import MAX_DEPTH, FormatError, too_deep, unsupported
 from tensorsdp.io.networks.numbers import parse_count, parse_number
 from tensorsdp.io.networks.scanner import Scanner, Syntax
@@ -90,6 +90,9 @@ def read(data: bytes, draft: Draft) -> None:
         _check_kind(node, draft)
     for node in nodes:
         kind = node.word("kind", "NATURE")
+        if kind == "UTILITY" and "functable" not in node.lists:
+            draft.add_unread_utility(node.name, node.line, "has no table of values")
+            continue
         if kind == "UTILITY":
             draft.add_utility(node.name, node.line)
             draft.add_table(node.name, node.lists.get("parents", []), node.line, partial(_payoffs, node))
@@ -99,9 +102,7 @@ def read(data: bytes, draft: Draft) -> None:
         )
         draft.add_table(node.name, node.lists.get("parents", []), node.line, partial(_table, node))
         if not node.has_table and kind == "NATURE":
-            draft.doubts[node.name] = (
-                "it has no table (probs or functable), so its states are taken as equally likely"
-            )
+            draft.mark_no_table(node.name)
         draft.add_titles(node.name, " ".join(node.lists.get("title", [])), node.lists.get("statetitles", []))
         (draft.add_edges if node.continuous else draft.add_values)(node.name, node.lists.get("levels", []))
 
@@ -173,7 +174,7 @@ def _check_kind(node: _Node, draft: Draft) -> None:
         raise unsupported(node.line, f"{name} has a link with a time delay, as in a dynamic network")
     if node.continuous and not node.lists.get("levels") and kind != "UTILITY":
         raise unsupported(node.line, f"{name} is a continuous node without levels")
-    if node.has_equation and not node.has_table:
+    if node.has_equation and not node.has_table and kind != "UTILITY":
         raise unsupported(node.line, f"{name} is an equation node that was not converted to a table")
 
 
@@ -191,7 +192,7 @@ def _states(node: _Node, draft: Draft) -> list[str]:
     count = counts.pop() if counts else len(titles)
     if not named and all(titles) and len(set(titles)) == count:
         named = titles
-    return named or levels or draft.numbered_states(count, node.line)
+    return named or told_apart(levels) or draft.numbered_states(count, node.line)
 
 
 def _table(node: _Node, family: Family) -> Floats:
@@ -215,8 +216,6 @@ def _table(node: _Node, family: Family) -> Floats:
 
 
 def _payoffs(node: _Node, family: Family) -> Floats:
-    if "functable" not in node.lists:
-        raise node.error("it is a utility node with no functable")
     values = dict(enumerate(node.lists.get("levels", []) * (not node.continuous)))
     named = {state: values[at] for at, state in enumerate(node.lists.get("states", [])) if at in values}
     return family.child_fastest(

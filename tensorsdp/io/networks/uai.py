@@ -6,7 +6,7 @@ from functools import partial
 from tensorsdp.contraction.arrays import Floats
 from tensorsdp.io.networks import agrum
 from tensorsdp.io.networks.draft import Draft, Family, checked_size
-from tensorsdp.io.networks.limits import MAX_PARENTS, unsupported
+from tensorsdp.io.networks.limits import MAX_PARENTS, FormatError, unsupported
 from tensorsdp.io.networks.numbers import parse_numbers
 from tensorsdp.io.networks.scanner import Scanner, Syntax
 
@@ -38,11 +38,11 @@ def read(data: bytes, draft: Draft) -> None:
         draft.add_table(
             str(child), list(map(str, parents)), line, partial(Family.child_fastest, values=values)
         )
-        # The comments are only a hint of the writer. One warning is enough, as its advice is for the whole file.
-        if by_agrum and not draft.doubts and agrum.order_matters(values.reshape(shape)):
-            draft.doubts[str(child)] = (
-                "its table was read in UAI's order, but the file's comments look like pyAgrum's. "
-                + agrum.REVERSED_PARENTS
+        if by_agrum and agrum.order_matters(values.reshape(shape)):
+            raise FormatError(
+                line,
+                f"variable '{child}': the file's comments look like pyAgrum's. {agrum.REVERSED_PARENTS}. "
+                "If the file is from elsewhere, delete the comments after its scopes",
             )
     scanner.expect("")
 

@@ -10,20 +10,22 @@ import numpy as np
 from tensorsdp.contraction.arrays import Floats
 from tensorsdp.errors import listing, quote, unknown
 from tensorsdp.io.networks import agrum
-from tensorsdp.io.networks.draft import Draft, Family, checked_size
+from tensorsdp.io.networks.draft import Draft, Family, checked_size, told_apart
 from tensorsdp.io.networks.limits import FormatError, unsupported
 from tensorsdp.io.networks.numbers import parse_count, parse_number
 from tensorsdp.io.networks.xml_tree import Element, not_understood, parse_xml
 from tensorsdp.model.time import previous
 
+_UTILITIES = ("utility", "mau", "maux")
 _STATES = {"state", "intervals", "pointvalues"}
 _CHILDREN = {
     "smile": {"nodes", "dynamic", "extensions"},
-    "nodes": {"cpt", "deterministic", "noisymax", "decision", "utility", "mau"},
-    "dynamic": {"cpt", "deterministic", "noisymax"},
+    "nodes": {"cpt", "deterministic", "noisymax", "decision", "utility", "mau", "maux"},
+    "dynamic": {"cpt", "deterministic", "noisymax", *_UTILITIES},
     "decision": {*_STATES, "parents"},
     "utility": {"parents", "utilities"},
     "mau": {"parents", "weights"},
+    "maux": {"parents", "expression"},
     "cpt": {*_STATES, "parents", "probabilities"},
     "deterministic": {*_STATES, "parents", "resultingstates"},
     "noisymax": {*_STATES, "parents", "strengths", "parameters"},
@@ -31,7 +33,12 @@ _CHILDREN = {
 _DISPLAY = frozenset({"extensions", "genie", "submodel", "node", "name"})
 # Notes and the costs of observing have no bearing on a table.
 _IGNORED = frozenset({"property", "properties", "documentation", "cost"})
-_KINDS = {"mau": "a multi-attribute utility", "equation": "an equation", "noisyadder": "a noisy-adder"}
+_KINDS = {
+    "mau": "a multi-attribute utility",
+    "maux": "a multi-attribute utility",
+    "equation": "an equation",
+    "noisyadder": "a noisy-adder",
+}
 _FAR_FROM_ONE = 0.02
 
 
@@ -41,7 +48,13 @@ def read(data: bytes, draft: Draft) -> None:
     titles, build = dict(_titles(root)), partial(_table, agrum.signed(data))
     for node in root.one("nodes").children:
         name, parents = node.attribute("id"), _words(node, "parents")
-        if node.tag in ("utility", "mau"):
+        if node.tag == "maux":
+            draft.add_unread_utility(name, node.line, "is given by a formula")
+            continue
+        if node.tag in _UTILITIES and node.attributes.get("dynamic", "plate") != "plate":
+            draft.add_unread_utility(name, node.line, "belongs only to the first or the last slice")
+            continue
+        if node.tag in _UTILITIES:
             draft.add_utility(name, node.line)
         else:
             (draft.add_decision if node.tag == "decision" else draft.add_variable)(
@@ -69,6 +82,7 @@ def read(data: bytes, draft: Draft) -> None:
 def _add_transitions(root: Element, draft: Draft, build: Callable[..., Floats]) -> None:
     """A node of the *plate* is repeated in each slice. Its table there spans its ordinary parents, then the delayed."""
     nodes = {node.attribute("id"): node for node in root.one("nodes").children}
+    nodes = {name: node for name, node in nodes.items() if node.tag not in _UTILITIES}
     plate = {name for name, node in nodes.items() if "dynamic" in node.attributes}
     for name, node in nodes.items() if plate else ():
         if name not in plate:
@@ -80,6 +94,11 @@ def _add_transitions(root: Element, draft: Draft, build: Callable[..., Floats]) 
             draft.parts.transitions[name] = (previous(name),), np.eye(len(draft.states(name, node.line)))
     for later in (each for section in root.all("dynamic") for each in section.children):
         name, line, delayed = later.attribute("id"), later.line, _words(later, "parents")
+        if later.tag in _UTILITIES:
+            draft.parts.unread_utilities.append(
+                f"line {line}: the utility {quote(name)} spans several slices"
+            )
+            continue
         if later.attribute("order") != "1":
             raise FormatError(
                 line,
@@ -112,11 +131,11 @@ def _keep(draft: Draft, parent: Element, element: Element) -> bool:
         name, kind = quote(element.attribute("id")), _KINDS.get(element.tag, f"a {element.tag}")
         if element.tag not in _CHILDREN[parent.tag]:
             raise unsupported(element.line, f"{name} is {kind} node")
-        if element.tag in ("decision", "utility", "mau"):
+        if element.tag in ("decision", *_UTILITIES):
             draft.beyond_a_network(element.line, f"{name} is {kind} node")
         if "dynamic" in element.attributes:
             draft.beyond_a_network(element.line, f"{name} is a node of a dynamic network")
-            if (place := element.attributes["dynamic"]) != "plate":
+            if (place := element.attributes["dynamic"]) != "plate" and element.tag not in _UTILITIES:
                 raise FormatError(
                     element.line, f"{name} belongs only to the first or the last slice ({quote(place)})"
                 )
@@ -157,7 +176,7 @@ def _states(node: Element) -> list[str]:
         raise FormatError(
             numbers.line, f"{where}: it has {len(ids)} states, but <{numbers.tag}> for {len(names)}"
         )
-    return [given or name for given, name in zip_longest(ids, names)]
+    return [given or name for given, name in zip_longest(ids, told_apart(names))]
 
 
 def _intervals(words: list[str], edges: list[float]) -> list[str]:

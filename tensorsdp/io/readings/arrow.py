@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tensorsdp.io.readings.columns import encode_numbers
 from tensorsdp.io.readings.states import StateCodes
+from tensorsdp.model.notation import Notation
 from tensorsdp.model.states import BLANK
 
 # Each chunk costs some calls into pyarrow, so chunks shorter than this are joined first.
@@ -17,42 +18,42 @@ _TEXTS = (pa.string(), pa.large_string())
 _NUMBER = r"^-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?$"
 
 
-def encode_arrow(cells: Any, codes: StateCodes, out: NDArray[np.int32], *, compiled: bool = False) -> None:
+def encode_arrow(cells: Any, codes: StateCodes, out: NDArray[np.int32]) -> None:
     """Write the code of each cell of an array, chunked or not, to `out`."""
     chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
     if len(chunks) > 2 + len(cells) // _SHORT_CHUNK and not pa.types.is_dictionary(cells.type):
         chunks = [pa.concat_arrays(chunks)]
     start = 0
     for chunk in filter(len, chunks):
-        _encode_chunk(chunk, codes, out[start : start + len(chunk)], compiled)
+        _encode_chunk(chunk, codes, out[start : start + len(chunk)])
         start += len(chunk)
 
 
-def _encode_chunk(cells: Any, codes: StateCodes, out: NDArray[np.int32], compiled: bool) -> None:
+def _encode_chunk(cells: Any, codes: StateCodes, out: NDArray[np.int32]) -> None:
     if pa.types.is_run_end_encoded(cells.type):
         cells = pc.run_end_decode(cells)
     if pa.types.is_dictionary(cells.type) and len(cells.dictionary) > max(len(cells), _SHORT_CHUNK):
         cells = cells.dictionary_decode()  # Matching the values that are not used would cost more.
     if pa.types.is_string_view(cells.type):
         cells = cells.cast(pa.large_string())
-    if codes.bins and (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
+    if codes.binned and (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
         encode_numbers(cells.to_numpy(zero_copy_only=False), codes, out)
     elif (
-        codes.bins
+        codes.binned
         and cells.type in _TEXTS
-        and (numbers := _numbers_in(cells, codes.meanings.decimal)) is not None
+        and (numbers := _numbers_in(cells, codes.meanings.notation)) is not None
     ):
-        out[:] = codes.bins.codes(numbers)
+        out[:] = codes.meanings.codes(numbers)
         # What is no number, or is in no bin, is matched by its text.
         rest = (out < 0) & (np.diff(_offsets(cells)) > 0)
         if count := np.count_nonzero(rest):
-            _encode_texts(cells.filter(rest), codes, found := np.empty(count, np.int32), compiled)
+            _encode_texts(cells.filter(rest), codes, found := np.empty(count, np.int32))
             out[rest] = found
     else:
-        _encode_texts(cells, codes, out, compiled)
+        _encode_texts(cells, codes, out)
 
 
-def _numbers_in(cells: Any, decimal: str) -> NDArray[np.float64] | None:
+def _numbers_in(cells: Any, notation: Notation) -> NDArray[np.float64] | None:
     """The plain numbers that some texts spell, and NaN for the others; None if none ends in a digit."""
     ends, data = _offsets(cells), cells.buffers()[2]
     if data is None or not data.size:
@@ -64,7 +65,10 @@ def _numbers_in(cells: Any, decimal: str) -> NDArray[np.float64] | None:
         return None
     if cells.null_count:
         likely &= cells.is_valid().to_numpy(zero_copy_only=False)
-    if decimal == ",":  # A point is then no decimal mark, so it must not parse.
+    if notation.thousands:
+        grouped = pc.match_substring_regex(cells, f"^{notation.grouped}$")
+        cells = pc.if_else(grouped, pc.replace_substring_regex(cells, notation.grouping, ""), cells)
+    if notation.decimal == ",":  # A point is then no decimal mark, so it must not parse.
         cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
     try:
         return _parsed(cells, likely)
@@ -86,17 +90,8 @@ def _offsets(cells: Any) -> NDArray[Any]:
     return np.frombuffer(cells.buffers()[1], width, cells.offset + len(cells) + 1)[cells.offset :]
 
 
-def _encode_texts(cells: Any, codes: StateCodes, out: NDArray[np.int32], compiled: bool) -> None:
+def _encode_texts(cells: Any, codes: StateCodes, out: NDArray[np.int32]) -> None:
     """For cells with few distinct values."""
-    if compiled and len(cells) >= _SHORT_CHUNK and cells.type in _TEXTS:
-        from tensorsdp.io.readings.strings import UNKNOWN, encode_strings
-
-        if count := encode_strings(cells, codes, out):
-            # Matching them here also teaches the kernel their spellings for the next chunk.
-            unknown, rest = out == UNKNOWN, np.empty(count, np.int32)
-            _encode_texts(cells.filter(unknown), codes, rest, compiled=False)
-            out[unknown] = rest
-        return
     if not pa.types.is_dictionary(cells.type):
         try:
             cells = pc.dictionary_encode(cells, null_encoding="encode")

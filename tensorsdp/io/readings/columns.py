@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorsdp.io.readings.states import StateCodes
-from tensorsdp.model.states import BLANK, INVALID, number_in
+from tensorsdp.model.notation import number_in
+from tensorsdp.model.states import BLANK, INVALID
 
 Codes = NDArray[np.int32]
 
@@ -44,8 +45,8 @@ def as_column(values: Any) -> Any:
     return list(values) if isinstance(values, Sequence) else None
 
 
-def encode(cells: Any, codes: StateCodes, out: Codes, *, compiled: bool = False) -> None:
-    """Write the code of each cell to `out`. With `compiled`, Arrow strings go through a Numba kernel."""
+def encode(cells: Any, codes: StateCodes, out: Codes) -> None:
+    """Write the code of each cell to `out`."""
     if made_by("pandas", cells):
         if hasattr(cells, "categories"):
             distinct = np.full(len(cells.categories) + 1, BLANK, np.int32)
@@ -56,24 +57,26 @@ def encode(cells: Any, codes: StateCodes, out: Codes, *, compiled: bool = False)
         as_arrow = hasattr(cells, "__arrow_array__") and not hasattr(cells, "closed")
         cells = cells.__arrow_array__() if as_arrow else list(cells)
     elif made_by("polars", cells):
-        cells = cells.to_list() if cells.dtype.is_object() else cells.to_arrow()
+        # Arrow has no integers of 128 bits.
+        cells = (
+            cells.to_list() if cells.dtype.is_object() or "Int128" in str(cells.dtype) else cells.to_arrow()
+        )
     elif isinstance(cells, np.ndarray):
-        if codes.bins and cells.dtype.kind in "fiu" and not isinstance(cells, np.ma.MaskedArray):
+        if codes.binned and cells.dtype.kind in "fiu" and not isinstance(cells, np.ma.MaskedArray):
             encode_numbers(cells, codes, out)
             return
         cells = _from_numpy(cells)
     if made_by("pyarrow", cells):
         from tensorsdp.io.readings.arrow import encode_arrow
 
-        encode_arrow(cells, codes, out, compiled=compiled)
+        encode_arrow(cells, codes, out)
     else:
         out[:] = _encode_objects(cells, codes)
 
 
 def encode_numbers(numbers: NDArray[Any], codes: StateCodes, out: Codes) -> None:
     """For a variable with bins. A number that is in none may yet be the name of a state."""
-    assert codes.bins is not None
-    out[:] = codes.bins.codes(numbers if numbers.dtype.kind == "f" else numbers.astype(float))
+    out[:] = codes.meanings.codes(numbers if numbers.dtype.kind == "f" else numbers.astype(float))
     if out.min(initial=0) == INVALID and any(number_in(state) is not None for state in codes.states):
         outside = out == INVALID
         out[outside] = _encode_objects(list(numbers[outside]), codes)
@@ -103,7 +106,7 @@ def _encode_objects(cells: Sequence[Any], codes: StateCodes) -> Codes:
         table: dict[Any, int] = codes
         # Each distinct cell is matched once, unless types are mixed: to a dict, True and 1 are one key.
         if (
-            not codes.bins
+            not codes.binned
             and str not in map(type, cells[:16])
             and len(set(map(type, cells)) - {str, type(None)}) == 1
         ):

@@ -128,13 +128,13 @@ def _parse(block: bytes, heading: Heading, rows: int, *, lenient: bool = False) 
         if lenient:
             return pa.table({"": pa.nulls(number)})
         gap = "*" if heading.delimiter == BLANKS else "empty"
-        split = heading.delimiter == "," and row.actual_columns > width and re.search(r"\d,\d", row.text)
-        raise ReadingError(
+        message = (
             f"row {rows + number} has {row.actual_columns} cells, but the header has {width}: "
             f"{quote(row.text)}. Give each row a cell for each column, {gap} where nothing was read"
-            + ". Decimal commas need --decimal , and semicolons between the cells"
-            * bool(split)
         )
+        if heading.delimiter == "," and row.actual_columns > width and re.search(r"\d,\d", row.text):
+            message += ". Numbers with commas need quotes or semicolons around them, and --decimal , or --thousands ,"
+        raise ReadingError(message)
     if not len(table) or table[0][-1].as_py() != _LAST_CELL:
         return None
     return table.slice(0, len(table) - 1)

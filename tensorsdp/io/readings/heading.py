@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from tensorsdp.errors import ReadingError, fold
+from tensorsdp.errors import ReadingError
 from tensorsdp.io.readings.case_files import is_comment, with_single_blanks
 from tensorsdp.io.readings.schema import MAX_COLUMNS, Schema, check_width
 from tensorsdp.model.states import BLANK, INVALID
@@ -31,16 +31,29 @@ def find_heading(block: bytes, schema: Schema) -> Heading | None:
     """The row near the top, and the delimiter, that name the most variables, or else the most columns."""
     lines = block[: block.find(b"\n", _HEAD_BYTES) + 1 or None].splitlines(keepends=True)
     # The first of equals wins. In a file of one column, a comma must not divide a number.
-    delimiters = ",;\t|" if schema.decimal == "." else ";\t|,"
+    delimiters = ",;\t|" if "," not in (schema.notation.decimal, schema.notation.thousands) else ";\t|,"
     found = [row for each in delimiters if (row := best_row(_rows(lines, each), schema))]
     if not found:
         return None
     best = max(found, key=lambda row: merit(row, schema))
     spaced = best_row(_rows(lines, BLANKS), schema)
     if spaced and _is_case_file(lines, best, spaced, schema):
-        return replace(spaced, comments=True)
+        return _with_row_names(lines, replace(spaced, comments=True))
     above = block[: best.size].splitlines()[:-1]
-    return replace(best, comments=any(map(is_comment, above)))
+    return _with_row_names(lines, replace(best, comments=any(map(is_comment, above))))
+
+
+def _with_row_names(lines: list[bytes], heading: Heading) -> Heading:
+    """R starts each row with its name in quotes, and gives that column no cell in the header.
+
+    A decimal comma or a delimiter at the end of each row also makes one cell too many, but not with those quotes.
+    """
+    below = [line for line in b"".join(lines)[heading.size :].splitlines(keepends=True) if line.strip()]
+    rows = [row.names for row in islice(_rows(below, heading.delimiter), TITLE_ROWS)]
+    if {len(row) for row in rows} != {len(heading.names) + 1} or not below[0].startswith(b'"'):
+        return heading
+    is_from_r = len({row[0] for row in rows}) == len(rows) and any(row[-1] for row in rows)
+    return replace(heading, names=["", *heading.names]) if is_from_r else heading
 
 
 def best_row(rows: Iterable[Heading], schema: Schema) -> Heading | None:
@@ -56,7 +69,8 @@ def best_row(rows: Iterable[Heading], schema: Schema) -> Heading | None:
 
 
 def merit(row: Heading, schema: Schema) -> tuple[int, int, int]:
-    return len(set(map(fold, row.names)) & schema.known_names.keys()), sum(map(bool, row.names)), -row.size
+    named = {variable for name in set(row.names) for variable in schema.variables(name)[:1]}
+    return len(named), sum(map(bool, row.names)), -row.size
 
 
 def _is_case_file(lines: list[bytes], best: Heading, spaced: Heading, schema: Schema) -> bool:
@@ -90,11 +104,8 @@ def _rows(lines: list[bytes], delimiter: str) -> Iterator[Heading]:
 
 
 def _is_reading(cells: list[str], names: list[str], schema: Schema) -> bool:
-    codes = {
-        schema.codes(name if name in schema.network else schema.known_names[fold(name)])[cell]
-        for name, cell in zip(names, cells, strict=False)
-        if fold(name) in schema.known_names
-    }
+    pairs = zip(names, cells, strict=False)
+    codes = {schema.codes(variable)[cell] for name, cell in pairs for variable in schema.variables(name)[:1]}
     return bool(codes - {BLANK, INVALID})
 
 

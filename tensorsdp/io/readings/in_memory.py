@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from itertools import chain, repeat
@@ -14,37 +13,14 @@ import numpy as np
 
 from tensorsdp.errors import QueryError, ReadingError, ReadingWarning, listing, quote, unknown, warn
 from tensorsdp.io.readings.columns import Codes, as_column, cell_at, encode, made_by
+from tensorsdp.io.readings.guards import check_columns, check_lost_states
 from tensorsdp.io.readings.schema import ABSENT, Header, Schema
-from tensorsdp.model.states import INVALID
+from tensorsdp.model.states import BLANK, INVALID
 
 _ERRORS = ("raise", "mark")
 _SHAPES = (
     "a dict of states, a list of dicts, a dict of columns, a pandas, polars or Arrow table, or a 2-D array"
 )
-
-# The texts that `pandas.read_csv` turns into NaN unless told otherwise.
-_LOST_BY_PANDAS = frozenset(
-    {
-        "None",
-        "NA",
-        "N/A",
-        "n/a",
-        "<NA>",
-        "#NA",
-        "#N/A",
-        "#N/A N/A",
-        "NULL",
-        "null",
-        "NaN",
-        "nan",
-        "-NaN",
-        "-nan",
-    }
-)
-
-# The string kernel is worth loading from this many cells on: the first if Numba is imported already.
-_KERNEL_CELLS = 100_000
-_NUMBA_CELLS = 30_000_000
 
 
 class Readings(ABC):
@@ -59,6 +35,8 @@ class Readings(ABC):
     """The rows before these, for messages."""
     stamps: Sequence[Any] = ()
     """A column for each of the schema's stamps, which slices by position."""
+    counts: Any = None
+    """The column NumCases, by which a case file says how many cases each row stands for."""
 
     @abstractmethod
     def codes(self, start: int, stop: int) -> Codes:
@@ -66,11 +44,18 @@ class Readings(ABC):
 
 
 def open_readings(
-    readings: Any, schema: Schema, errors: str = "raise", *, allow_no_evidence: bool = False, offset: int = 0
+    readings: Any,
+    schema: Schema,
+    errors: str = "raise",
+    *,
+    allow_no_evidence: bool = False,
+    offset: int = 0,
+    guarded: bool = True,
 ) -> Readings:
     """Check the columns of some readings. Their cells are checked as they are encoded.
 
-    `allow_no_evidence` accepts a table in which no column names a variable, as beside soft evidence.
+    `allow_no_evidence` accepts a table in which no column names a variable, as beside soft evidence. Readings are
+    not `guarded` if they are part of a file, whose columns have passed the guards as a whole.
     `offset` is the number of rows before these, for messages.
 
     >>> from tensorsdp.model.network import Network
@@ -82,11 +67,13 @@ def open_readings(
         raise QueryError(unknown(errors, "a choice for errors", _ERRORS))
     if type(readings) is dict and not schema.stamps:
         header = schema.header(tuple(readings))
-        if header.has_evidence and not header.doubts and (one := _OneRow.of(readings, header)):
+        if header.has_evidence and header.names_checked and (one := _OneRow.of(readings, header)):
             return one
     if isinstance(readings, Readings):
         return readings
     table = _open(readings, schema, allow_no_evidence)
+    if guarded:
+        table.guard(schema)
     table.strict, table.offset = errors == "raise", offset
     return table
 
@@ -106,7 +93,9 @@ class _OneRow(Readings):
             codes = list(map(dict.__getitem__, header.codes, header.cells(reading)))
         except TypeError:  # A value is not hashable, so it may be a column.
             return None
-        return None if INVALID in codes else _OneRow(header.observed, codes)
+        if INVALID in codes or (header.has_lost_states and BLANK in codes):
+            return None
+        return _OneRow(header.observed, codes)
 
     def codes(self, start: int, stop: int) -> Codes:
         return np.fromiter(self._codes, np.int32, len(self._codes))[:, None][:, start:stop]
@@ -114,18 +103,28 @@ class _OneRow(Readings):
 
 class _Table(Readings):
     strict = True
+    needs_sensors = False
+    """Whether a sensor with no column is an error. A dict may lack any key."""
 
-    def __init__(self, header: Header, columns: Sequence[Any], rows: int, stamps: Sequence[Any] = ()) -> None:
-        self.observed, self.rows, self.stamps = header.observed, rows, stamps
-        self._header, self._columns = header, columns
+    def __init__(self, header: Header, column: Callable[[Any], Any], rows: int) -> None:
+        """`column` gives the cells under one of the header's names, as something that slices by position."""
+        self._header, self.observed, self.rows = header, header.observed, rows
+        self._columns, self.stamps = list(map(column, header.columns)), list(map(column, header.stamps))
+        if "NumCases" in header.strangers:
+            self.counts = column("NumCases")
+
+    def guard(self, schema: Schema) -> None:
+        header = self._header
+        check_columns(schema, header, self.needs_sensors)
+        for name, codes, column in zip(header.columns, header.codes, self._columns, strict=True):
+            if codes.lost_by_pandas:
+                check_lost_states(name, codes, column)
 
     def codes(self, start: int, stop: int) -> Codes:
         stop = min(stop, self.rows)
         out = np.empty((len(self.observed), stop - start), np.int32)
-        cells = (self.offset + self.rows) * len(self.observed)
-        compiled = cells >= (_KERNEL_CELLS if "numba" in sys.modules else _NUMBA_CELLS)
         for column, codes, line in zip(self._columns, self._header.codes, out, strict=True):
-            encode(column[start:stop], codes, line, compiled=compiled)
+            encode(column[start:stop], codes, line)
         if self.strict and out.size and out.min() == INVALID:
             row, at = map(int, np.argwhere(out.T == INVALID)[0])
             cell = cell_at(self._columns[at], start + row)
@@ -164,7 +163,7 @@ def _open(readings: Any, schema: Schema, allow_no_evidence: bool) -> _Table:
     elif made_by("pandas", readings) and hasattr(readings, "to_dict"):  # One row of a frame.
         if readings.index.has_duplicates:
             raise ReadingError(f"a Series is one reading, but its labels repeat: {listing(readings.index)}")
-        return _from_rows([readings.to_dict()], schema, allow_no_evidence)
+        return _from_rows([dict(zip(readings.index, readings.array, strict=True))], schema, allow_no_evidence)
     elif made_by("polars", readings) and hasattr(readings, "get_column"):
         return named(readings.columns, readings.get_column, len(readings))
     elif made_by("pyarrow", readings) and hasattr(readings, "column_names"):
@@ -197,11 +196,9 @@ def _from_columns(
     schema.require_observed(header)
     if schema.observed is None and not (header.names_a_variable or allow_no_evidence) and (names or rows):
         raise ReadingError(schema.no_evidence(names))
-    given = [column(name) for name in header.columns]
-    warn(ReadingWarning, *header.doubts, *_lost_states(header, given))
-    return _Table(
-        header, list(map(as_column, given)), rows, [as_column(column(name)) for name in header.stamps]
-    )
+    table = _Table(header, lambda name: as_column(column(name)), rows)
+    table.needs_sensors = bool(names or rows)
+    return table
 
 
 def _from_mapping(mapping: Mapping[Any, Any], schema: Schema, allow_no_evidence: bool) -> _Table:
@@ -227,7 +224,9 @@ def _from_mapping(mapping: Mapping[Any, Any], schema: Schema, allow_no_evidence:
                 f"the column {quote(name)} has {len(columns[name])} cells, "
                 f"but {quote(first)} has {len(columns[first])}"
             )
-    return _from_columns(header.names, mapping.__getitem__, len(columns[first]), schema, allow_no_evidence)
+    table = _from_columns(header.names, mapping.__getitem__, len(columns[first]), schema, allow_no_evidence)
+    table.needs_sensors = bool(header.strangers)  # One of those may be the sensor's.
+    return table
 
 
 def _from_rows(rows: list[Any], schema: Schema, allow_no_evidence: bool) -> _Table:
@@ -240,12 +239,10 @@ def _from_rows(rows: list[Any], schema: Schema, allow_no_evidence: bool) -> _Tab
     if header.names and not (header.names_a_variable or allow_no_evidence or schema.observed == ()):
         if schema.observed is None and not schema.stamps:  # A feed may well have a row with nothing read.
             raise ReadingError(schema.no_evidence(header.names))
-        if not header.doubts:
-            warn(ReadingWarning, f"nothing is observed: {schema.no_evidence(header.names)}")
-    warn(ReadingWarning, *header.doubts)
+        check_columns(schema, header, needs_sensors=False)
+        warn(ReadingWarning, f"nothing is observed: {schema.no_evidence(header.names)}")
     pick = dict.get if kinds <= {dict} else lambda row, key: row.get(key)
-    columns, stamps = ([_Across(rows, key, pick) for key in keys] for keys in (header.columns, header.stamps))
-    return _Table(header, columns, len(rows), stamps)
+    return _Table(header, lambda key: _Across(rows, key, pick), len(rows))
 
 
 def _from_lists(rows: list[Any], schema: Schema) -> _Table:
@@ -266,7 +263,8 @@ def _from_lists(rows: list[Any], schema: Schema) -> _Table:
             raise ReadingError(
                 f"row {at + 1} has {len(row)} cells, but `observed` lists {width}: {listing(header.observed)}"
             )
-    return _Table(header, [_Across(rows, at, getitem) for at in range(width)], len(rows))
+    columns = {name: _Across(rows, at, getitem) for at, name in enumerate(header.columns)}
+    return _Table(header, columns.__getitem__, len(rows))
 
 
 def _from_array(array: np.ndarray[Any, Any], schema: Schema) -> _Table:
@@ -276,7 +274,7 @@ def _from_array(array: np.ndarray[Any, Any], schema: Schema) -> _Table:
             f"the array has shape {array.shape}, but needs (rows, {len(header.observed)}): "
             f"a column for each of {listing(header.observed)}"
         )
-    return _Table(header, list(array.T), len(array))
+    return _Table(header, dict(zip(header.columns, array.T, strict=True)).__getitem__, len(array))
 
 
 def _positional(schema: Schema) -> Header:
@@ -289,16 +287,3 @@ def _positional(schema: Schema) -> Header:
             "these readings have no column names; give compile(..., observed=[...]) their order"
         )
     return schema.header(schema.observed)
-
-
-def _lost_states(header: Header, columns: Sequence[Any]) -> Iterable[str]:
-    for name, codes, column in zip(header.columns, header.codes, columns, strict=True):
-        risky = [state for state in codes.states if state in _LOST_BY_PANDAS]
-        if risky and made_by("pandas", column) and column.isna().any():
-            seen = set(map(codes.of, column.dropna().astype(str).unique()))
-            if lost := [state for state in risky if codes[state] not in seen]:
-                yield (
-                    f"the column {quote(name)} has missing cells and never the state {listing(lost)}, which "
-                    "pandas.read_csv turns into NaN. They count as unobserved; if they were that state, "
-                    "read the file with keep_default_na=False, or with read_readings"
-                )

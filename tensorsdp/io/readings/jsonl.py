@@ -218,6 +218,16 @@ def _values(rows: list[dict[str, Any]], field: Any) -> list[Any]:
     return [None if value is None else to_json(value) for value in values]
 
 
+def as_objects(table: Any) -> Any:
+    """A column of text, with a JSON object of each row's cells that are not null; or null if all are."""
+    rows: list[dict[str, Any]] = [{} for _ in range(len(table))]
+    for field, column in zip(table.schema, table.columns, strict=True):
+        for row, cell in zip(rows, column.to_pylist(), strict=True):
+            if cell is not None:
+                row[field.name] = json.loads(cell) if field.metadata == JSON_TEXT else cell
+    return pa.array([to_json(row) if row else None for row in rows], pa.string())
+
+
 def to_json(value: Any) -> str:
     """Any cell as valid JSON: a number that is not finite is null, and a date or the like is its text."""
     try:

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, fields
-from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
 from tensorsdp.errors import QueryError, ReadingError, fold, listing, nearest, quote, unknown
+from tensorsdp.forking import cached_property
 from tensorsdp.io.readings.states import StateCodes
-from tensorsdp.model.cells import USE_TITLES, CellMeanings
+from tensorsdp.model.cells import CellMeanings, GapCodes
+from tensorsdp.model.names import lookalikes, without_unit
 from tensorsdp.model.network import Network, labels_of
+from tensorsdp.model.notation import PLAIN, Notation
 from tensorsdp.model.rules import Diagram
-from tensorsdp.model.states import misspellings
 
 # Dict readings with ever new sets of keys must not fill the memory.
 _REMEMBERED_HEADERS = 1024
@@ -31,7 +32,7 @@ def check_width(count: int, what: str = "columns") -> None:
         )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Header:
     """What the column names of a table, or the keys of dicts, mean under a schema."""
 
@@ -42,11 +43,20 @@ class Header:
     codes: tuple[StateCodes, ...]
     has_evidence: bool
     names_a_variable: bool
-    """Whether any column names a variable, even one that is not evidence."""
-    doubts: tuple[str, ...]
-    """The warnings to give for these names."""
-    stamps: tuple[Hashable, ...] = ()
+    """Whether any column names a variable other than the decision's, even one that is not evidence."""
+    strangers: tuple[Hashable, ...]
+    """The columns that nothing accounts for."""
+    lacking: tuple[str, ...]
+    """The variables that may be evidence, but have no column."""
+    stamps: tuple[Hashable, ...]
     """For each of the schema's stamps its column, or `ABSENT`."""
+    names_checked: bool = False
+    """Whether the guards have passed these names already."""
+
+    @cached_property
+    def has_lost_states(self) -> bool:
+        """Whether pandas could have turned a state of some column into NaN."""
+        return any(codes.lost_by_pandas for codes in self.codes)
 
     @cached_property
     def cells(self) -> Callable[[dict[Any, Any]], Iterable[Any]]:
@@ -68,13 +78,15 @@ class Schema:
     """The variables that the decision is about, which are never evidence."""
     observed: tuple[str, ...] | None = None
     ignore: tuple[str, ...] = ()
-    titles: bool = False
-    decimal: str = "."
+    titles: bool = True
+    notation: Notation = PLAIN
     diagram: Diagram | None = None
     aliases: tuple[tuple[str, str], ...] = ()
     """Pairs of a name that users know, and the variable that a column of that name reads."""
     stamps: tuple[str, ...] = ()
     """The columns that give each row's time or unit."""
+    missing: GapCodes = None
+    sensors: tuple[str, ...] = ()
 
     def header(self, names: tuple[Hashable, ...]) -> Header:
         """Match column names to variables. Unless `observed` is given, they come in the network's order."""
@@ -86,24 +98,34 @@ class Schema:
         return header
 
     def variable(self, column: Hashable) -> str | None:
-        """The variable that a column names, exactly or else but for case and spaces. Titles come last."""
-        name = str(column)
-        for exact in (name, name.strip()):
-            if exact in self.network:
-                return exact
-            if exact in self._aliases:
-                return self._aliases[exact]
-        found = self._folded.get(fold(name), []) or (self.titled(name) if self.titles else [])
+        """The one variable that a column names."""
+        found = self.variables(column)
         if len(found) > 1 and any(map(self._may_be_evidence, found)):
             raise ReadingError(
-                f"the column {quote(column)} could be any of {listing(found)}; spell one variable exactly"
+                f"the column {quote(column)} could be any of {listing(found)}; spell one variable exactly, "
+                "or list the column under ignore"
             )
         return found[0] if found else None
 
-    def titled(self, column: Hashable) -> list[str]:
-        """The variables that have this display title, whether or not titles are in use."""
-        found = self._by_title.get(fold(str(column)), [])
-        return [name for name in found if labels_of(self.network, name).title == column] or found
+    def variables(self, column: Hashable) -> list[str]:
+        """The variables that a column may name: by their name, or else by their title; or else so, with a unit."""
+        for name in (str(column), without_unit(str(column))):
+            if found := self._by_name(name) or self._titled(name):
+                return found
+        return []
+
+    def _by_name(self, name: str) -> list[str]:
+        """Exactly, or else but for letter case and spaces around it."""
+        for exact in (name, name.strip()):
+            if exact in self.network:
+                return [exact]
+            if exact in self._aliases:
+                return [self._aliases[exact]]
+        return self._folded.get(fold(name), [])
+
+    def _titled(self, name: str) -> list[str]:
+        found = self._by_title.get(fold(name), [])
+        return [each for each in found if labels_of(self.network, each).title == name] or found
 
     def codes(self, variable: str) -> StateCodes:
         """The look-up from a variable's cells to their codes."""
@@ -113,7 +135,8 @@ class Schema:
                     self.network.states(variable),
                     labels_of(self.network, variable),
                     self.titles,
-                    self.decimal,
+                    self.notation,
+                    self.missing,
                 )
             )
         return self._codes[variable]
@@ -137,7 +160,6 @@ class Schema:
             spare = [str(name) for name in header.names if name not in used]
             close = nearest(missing[0], spare)
             hint = "." if close is None else f"; is it {quote(close)}?"
-            hint = next((f": {each}." for each in self._unused_titles(spare, missing).values()), hint)
             raise ReadingError(
                 f"`observed` lists {listing(missing)}, for which there is no column{hint} "
                 f"The columns are {listing(header.names)}"
@@ -145,24 +167,19 @@ class Schema:
 
     def no_evidence(self, names: tuple[Hashable, ...]) -> str:
         """The message for columns of which none names a variable."""
-        wanted = self.observed or self.network.variables
-        hint = next(
-            (f"; is {quote(name)} meant as {quote(v)}?" for name, v in misspellings(names, wanted)), "."
+        wanted = self.observed or [name for name in self.network.variables if name not in self.decided]
+        other = (
+            " other than the decision's"
+            if any(set(self.variables(name)) & set(self.decided) for name in names)
+            else ""
         )
-        hint = next((f": {each}." for each in self._unused_titles(names, wanted).values()), hint)
+        hint = next(
+            (f"; is {quote(name)} meant as {quote(v)}?" for name, v in lookalikes(names, wanted)), "."
+        )
         return (
-            f"no column names a variable of the network{hint} The columns are {listing(names)}; "
+            f"no column names a variable of the network{other}{hint} The columns are {listing(names)}; "
             f"the variables are {listing(wanted)}"
         )
-
-    def _unused_titles(self, columns: Iterable[Hashable], wanted: Iterable[str]) -> dict[Hashable, str]:
-        """A message for each column that carries the title of a wanted variable."""
-        wanted = set(wanted)
-        return {
-            column: f"the column {quote(column)} is the title of {listing(found)}, but is not evidence; {USE_TITLES}"
-            for column in (columns if self._by_title else ())
-            if (found := [name for name in self.titled(column) if name in wanted])
-        }
 
     def _may_be_evidence(self, variable: str) -> bool:
         return variable in self._evidence
@@ -173,12 +190,15 @@ class Schema:
         strangers, left_out = [], []
         counts, ignored = Counter(names), set(self.ignore).difference(self.observed or ())
         stamps = tuple(_column_named(each, names) for each in self.stamps)
+        # A variable's own name wins, so `Temp (raw)` beside `Temp` is just another column.
+        spelt = {each for name in names if name not in ignored for each in self._by_name(str(name))}
         for name in names:
+            is_spelt, meant = bool(self._by_name(str(name))), self.variables(name)
             if name in ignored:
-                left_out.append(str(name))
+                left_out += meant
+            elif not is_spelt and (name in stamps or (meant and spelt.issuperset(meant))):
                 continue
-            variable = self.variable(name)
-            if variable is None:
+            elif (variable := self.variable(name)) is None:
                 strangers.append(name)
             elif not self._may_be_evidence(variable):
                 left_out.append(variable)
@@ -193,40 +213,21 @@ class Schema:
                     f"the columns {quote(found[variable])} and {quote(name)} both name the variable "
                     f"{quote(variable)}; keep one"
                 )
-        if self.observed is None:
-            observed = tuple(each for each in self.network.variables if each in found)
-            wanted = list(filter(self._may_be_evidence, self.network.variables))
-        else:
-            observed = self.observed
-            wanted = [each for each in observed if each not in found]
-        titles = self._unused_titles(strangers, set(wanted).difference(found))
-        strangers = [name for name in strangers if name not in titles and name not in stamps]
-        doubts = [*titles.values()] + [
-            f"the column {quote(name)} names no variable and is not evidence; did you mean {quote(meant)}?"
-            for name, meant in misspellings(strangers, wanted)
-        ]
-        # A misspelt name in `ignore` would leave a column of true labels in the evidence.
-        unused = [name for name in self.ignore if name not in counts and name not in self.network]
-        doubts += [
-            f"`ignore` lists {quote(name)}, which is no column or variable; {quote(meant)} is still evidence"
-            for name, meant in misspellings(unused, list(found))
-        ]
-        if self.observed is None and not found and len(left_out) == 1 and left_out[0] in self.decided:
-            doubts.append(
-                f"nothing is observed: only the column {quote(left_out[0])} names a variable, "
-                "and the decision variable is never evidence"
-            )
+        wanted = self.observed
+        if wanted is None:
+            wanted = tuple(filter(self._may_be_evidence, self.network.variables))
+        observed = tuple(each for each in wanted if each in found or self.observed is not None)
+        only_stamps = set() < set(names) <= set(stamps)
         return Header(
             names,
             observed,
-            tuple(found.get(each, ABSENT) for each in observed),
-            tuple(map(self.codes, observed)),
-            bool(found),
-            bool(found)
-            or any(each in self.network for each in left_out)
-            or set() < set(names) <= set(stamps),
-            tuple(doubts),
-            stamps,
+            columns=tuple(found.get(each, ABSENT) for each in observed),
+            codes=tuple(map(self.codes, observed)),
+            has_evidence=bool(found),
+            names_a_variable=bool(found or set(left_out).difference(self.decided)) or only_stamps,
+            strangers=tuple(strangers),
+            lacking=tuple(each for each in wanted if each not in found),
+            stamps=stamps,
         )
 
     @cached_property
@@ -247,14 +248,9 @@ class Schema:
         return dict(self.aliases)
 
     @cached_property
-    def known_names(self) -> dict[str, str]:
-        """The folded names and titles by which a header is recognised, each with a variable that has it."""
-        return {name: found[-1] for name, found in (self._by_title | self._folded).items()}
-
-    @cached_property
     def _by_title(self) -> dict[str, list[str]]:
         titled: dict[str, list[str]] = {}
-        for name in self.network.variables:
+        for name in self.network.variables if self.titles else ():
             if title := fold(labels_of(self.network, name).title):
                 titled.setdefault(title, []).append(name)
         return titled

@@ -10,7 +10,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import PurePath
 from typing import IO, Any, NamedTuple
@@ -22,15 +22,18 @@ from tensorsdp.io.files import naming
 from tensorsdp.io.readings.blocks import line_blocks
 from tensorsdp.io.readings.delimited import read_delimited
 from tensorsdp.io.readings.feed import Feed
+from tensorsdp.io.readings.guards import FileGuard, check_columns, check_sensors_read
 from tensorsdp.io.readings.in_memory import Readings, open_readings
-from tensorsdp.io.readings.jsonl import read_jsonl, survey
+from tensorsdp.io.readings.jsonl import as_objects, read_jsonl, survey
 from tensorsdp.io.readings.parquet import ParquetReader
 from tensorsdp.io.readings.schema import ABSENT, Schema
 from tensorsdp.io.readings.sizes import CELL_BYTES, MAX_BATCH_BYTES
 from tensorsdp.io.readings.workbook import read_workbook
 from tensorsdp.io.results.output import passed_through, refuse_repeats, with_columns
+from tensorsdp.model.time import unused_name
 
 BATCH_ROWS = 2**17
+_OTHER_KEYS = "other_keys"
 
 ENDINGS = {
     ".csv": "csv",
@@ -59,6 +62,10 @@ class Batch:
     """How much of the input has been read, where its size is known."""
     live: bool = False
     """Whether the input is a feed that paused after these rows."""
+    sheet: str | None = None
+    """The workbook's sheet that they are from."""
+    more_keys: bool = False
+    """As in `Piece`."""
 
 
 class Piece(NamedTuple):
@@ -70,6 +77,9 @@ class Piece(NamedTuple):
     """An Arrow table of the same cells."""
     share: float | None = None
     live: bool = False
+    more_keys: bool = False
+    """Whether these are JSON objects from a pipe, so that later ones may bring new keys."""
+    sheet: str | None = None
 
 
 def read_batches(
@@ -83,14 +93,17 @@ def read_batches(
     batch_bytes: int = MAX_BATCH_BYTES,
     added_columns: int = 0,
     live: bool = False,
+    fixed_columns: bool = True,
 ) -> Generator[Batch, None, None]:
     """The readings of a file, or of standard input for "-".
 
-    There is at least one batch, and every `kept` has the same columns. A `ReadingError` does not name the
-    file. See `as_batches` for the size of a batch. With `live`, a pipe's rows come as soon as it pauses.
+    There is at least one batch. With `fixed_columns`, every `kept` has the same columns. A `ReadingError` does
+    not name the file. See `as_batches` for the size of a batch.
+    With `live`, a pipe's rows come as soon as it pauses.
     """
     with open_pieces(path, schema, encoding, sheet, keep_readings, batch_bytes, live) as pieces:
-        yield from as_batches(pieces, schema, errors, keep_readings, batch_bytes, added_columns)
+        batches = as_batches(pieces, schema, errors, keep_readings, batch_bytes, added_columns)
+        yield from _with_fixed_columns(batches) if fixed_columns else batches
 
 
 @contextmanager
@@ -128,7 +141,8 @@ def open_pieces(
                 if file is not raw or not size:  # Both are read from their end.
                     file = stack.enter_context(_spooled(_Resumed(start, file)))
                 if start == _ZIP:
-                    yield iter([Piece(table := read_workbook(file, schema, sheet), table, 1.0)])
+                    table, sheet = read_workbook(file, schema, sheet)
+                    yield _guarded([Piece(table, table, 1.0, sheet=sheet)], schema)
                 else:
                     yield _parquet(ParquetReader(file), schema, keep_readings, batch_bytes)
             else:
@@ -136,10 +150,21 @@ def open_pieces(
                 def paused() -> bool:
                     return getattr(file, "paused", False)
 
-                tables = _text(start, file, schema, encoding, ending, paused, rewinds=bool(size))
-                yield (Piece(*each, raw.tell() / size if size else None, paused()) for each in tables)
+                pieces = _text(start, file, schema, encoding, ending, paused, rewinds=bool(size))
+                placed = (
+                    each._replace(share=raw.tell() / size if size else None, live=paused()) for each in pieces
+                )
+                yield _guarded(placed, schema)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise ReadingError(f"it is not a whole gzip file ({error})") from None
+
+
+def _guarded(pieces: Iterable[Piece], schema: Schema) -> Iterator[Piece]:
+    guard = FileGuard(schema)
+    for piece in pieces:
+        refuse_repeats(piece.table.column_names)
+        guard.check(piece.table, may_be_last=not piece.live)
+        yield piece
 
 
 class _Resumed(io.BytesIO):
@@ -177,7 +202,7 @@ def _text(
     paused: Callable[[], bool],
     *,
     rewinds: bool,
-) -> Iterator[tuple[Any, Any]]:
+) -> Iterator[Piece]:
     blocks = line_blocks(_Resumed(start, file), encoding, paused)
     first = next(blocks, b"")
     while paused() and not first.strip() and len(first) < 256:
@@ -185,31 +210,38 @@ def _text(
     blocks = chain([first], blocks)
     opening = b"".join(first[:256].split())
     if ending != "jsonl" and not opening.startswith((b'{"', b"{}", b"[{")):
-        return ((table, table) for table in read_delimited(blocks, schema, paused))
+        return (Piece(table, table) for table in read_delimited(blocks, schema, paused))
     kinds = None
     if rewinds:
         kinds = survey(blocks)
         file.seek(0)
         blocks = line_blocks(file, encoding)
-    return _as_dicts(read_jsonl(blocks, kinds, paused()), schema)
+    return _as_dicts(read_jsonl(blocks, kinds, paused()), schema, more_keys=not rewinds, live=paused())
 
 
-def _as_dicts(pieces: Iterator[tuple[Any, Any]], schema: Schema) -> Iterator[tuple[Any, Any]]:
+def _as_dicts(
+    pieces: Iterator[tuple[Any, Any]], schema: Schema, more_keys: bool, live: bool
+) -> Iterator[Piece]:
     """JSON objects are dicts: a key of `observed` that they lack is blank."""
-    seen: set[str | None] = set()
+    keys: dict[str, str | None] = {}
     for readings, table in pieces:
-        named = set(map(schema.variable, table.column_names))
-        seen |= named
-        absent = [name for name in schema.observed or () if name not in named]
-        stamps = zip(schema.stamps, schema.header(tuple(table.column_names)).stamps, strict=True)
-        absent += [name for name, column in stamps if column is ABSENT]
+        header = schema.header(tuple(table.column_names))
+        keys |= {key: schema.variable(key) if key in header.columns else None for key in table.column_names}
+        absent = [
+            name
+            for name, column in zip(
+                (*header.observed, *schema.stamps), (*header.columns, *header.stamps), strict=True
+            )
+            if column is ABSENT
+        ]
         if absent and isinstance(readings, pa.Table):
             readings = with_columns(readings, dict.fromkeys(absent, pa.nulls(len(readings))))
-        yield readings, table
-    warn(
-        ReadingWarning,
-        *(f"no line has the key {quote(name)}" for name in schema.observed or () if name not in seen),
-    )
+        yield Piece(readings, table, more_keys=more_keys)
+    if keys and not live:  # On a live feed, a sensor may just have been silent.
+        check_sensors_read(schema, keys.values(), keys)
+    wanted = schema.sensors if schema.observed is None else schema.observed
+    unread = [name for name in wanted if name not in keys.values() and name not in schema.ignore]
+    warn(ReadingWarning, *(f"no line has the key {quote(name)}" for name in unread))
 
 
 def _parquet(reader: ParquetReader, schema: Schema, keep_readings: bool, batch_bytes: int) -> Iterator[Piece]:
@@ -234,33 +266,48 @@ def as_batches(
     A batch is short enough for its cells to fit in about `batch_bytes`, together with the `added_columns`
     that the caller will compute. The readers have already bounded the text in those cells.
     """
-    fields, is_live = None, False
-    for readings, table, share, paused in pieces:
+    is_first = True
+    for readings, table, share, paused, more_keys, sheet in pieces:
         refuse_repeats(table.column_names)
-        kept = table.select(passed_through(table.column_names, schema, keep_readings))
-        rows, is_first, is_live = len(readings), fields is None, is_live or paused
-        fields = kept.schema if fields is None else fields
-        for field in () if kept.schema.equals(fields) else kept.schema:
-            if (at := fields.get_field_index(field.name)) < 0 and is_live:  # A monitor must not stop for it.
-                warn(
-                    ReadingWarning,
-                    f"the key {quote(field.name)} came after the output's columns were set: left out",
-                )
-                kept = kept.drop_columns(field.name)
-            elif at < 0 or not field.equals(fields.field(at)):
-                raise ReadingError(
-                    f"after row {offset}, the key {quote(field.name)} is new or has a new type, but the "
-                    "output's columns are set. Read from a file, whose keys are all known beforehand"
-                )
-        # The JSON objects of one batch may lack all the variables that the rest of the file has.
-        named = schema.header(tuple(table.column_names)).names_a_variable
+        header = schema.header(tuple(table.column_names))
+        if header.names_a_variable:
+            check_columns(schema, header, needs_sensors=not more_keys)
+        kept, rows = table.select(passed_through(table.column_names, schema, keep_readings)), len(readings)
         columns = 1 + table.num_columns + len(schema.observed or ()) + added_columns
         count = -(-rows // max(1, min(BATCH_ROWS, batch_bytes // (CELL_BYTES * columns))))
         size = -(-rows // count) if rows else 1  # Equal batches, so that the last is not a handful of rows.
         for at in range(0, rows or is_first, size):
             span = slice(at, at + size)
+            # The JSON objects of one batch may lack all the variables that the rest of the file has.
             opened = open_readings(
-                readings[span], schema, errors, allow_no_evidence=named, offset=offset + at
+                readings[span],
+                schema,
+                errors,
+                allow_no_evidence=header.names_a_variable,
+                offset=offset + at,
+                guarded=False,
             )
-            yield Batch(opened, kept[span], offset + at, share, paused)
-        offset += rows
+            yield Batch(opened, kept[span], offset + at, share, paused, sheet, more_keys)
+        offset, is_first = offset + rows, False
+
+
+def _with_fixed_columns(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """The first batch sets the columns. A monitor must not stop for a new JSON key, so it gets a column for those."""
+    first = next(batches)
+    fields, gathers = first.kept.schema, first.live and first.more_keys
+    for batch in chain([first], batches):
+        late = (
+            []
+            if batch.kept.schema.equals(fields)
+            else [field.name for field in batch.kept.schema if field not in fields]
+        )
+        if gathers:
+            name = unused_name(_OTHER_KEYS, fields.names)
+            kept = with_columns(batch.kept.drop_columns(late), {name: as_objects(batch.kept.select(late))})
+            batch = replace(batch, kept=kept)
+        elif late:
+            raise ReadingError(
+                f"after row {batch.offset}, the key {quote(late[0])} is new or has a new type, but the output's "
+                "columns are set. Write JSON Lines; or read from a file, whose keys are all known beforehand"
+            )
+        yield batch

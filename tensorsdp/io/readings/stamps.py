@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tensorsdp.contraction.arrays import Ints
 from tensorsdp.io.readings.columns import made_by
 from tensorsdp.model.arguments import is_number
-from tensorsdp.model.states import number_in
+from tensorsdp.model.notation import number_in
 
 Times = NDArray[np.complex128]
 """Whole seconds, with the fraction of a second as the imaginary part. One float would blur a clock's fractions."""
@@ -88,6 +88,8 @@ def as_unit(cell: object) -> str | int | None:
 def _values(cells: Any) -> NDArray[Any]:
     if made_by("pandas", cells) and cells.dtype.kind == "M":
         return cells.to_numpy("datetime64[ns]")
+    if made_by("polars", cells) and "Int128" in str(cells.dtype):  # NumPy has no such integers.
+        cells = cells.to_list()
     if isinstance(cells, list | tuple | np.ma.MaskedArray):
         return np.fromiter(cells, object, len(cells))
     return np.asarray(cells)

@@ -11,6 +11,23 @@ from tensorsdp.model.states import BLANK, INVALID
 _REMEMBERED = 256
 _REMEMBERED_LENGTH = 128
 
+# The texts that `pandas.read_csv` turns into NaN unless told otherwise.
+_LOST_BY_PANDAS = {
+    "None",
+    "NA",
+    "N/A",
+    "n/a",
+    "<NA>",
+    "#NA",
+    "#N/A",
+    "NULL",
+    "null",
+    "NaN",
+    "nan",
+    "-NaN",
+    "-nan",
+}
+
 
 class StateCodes(dict[Any, int]):
     """Maps any hashable cell to a state's position, `BLANK` or `INVALID`.
@@ -26,14 +43,15 @@ class StateCodes(dict[Any, int]):
         states = meanings.states
         super().__init__({None: BLANK, "": BLANK} | {state: at for at, state in enumerate(states)})
         self.states, self.meanings = states, meanings
-        self.bins = meanings.labels.bins if meanings.numbers_go_by_bins else None
+        self.binned = meanings.numbers_go_by_bins
         """For the fast paths. What these find in no bin must still be looked up here."""
+        self.lost_by_pandas = [state for state in states if state in _LOST_BY_PANDAS]
         self._typed: dict[tuple[type, Any], int] = {}
 
     def __missing__(self, cell: Any) -> int:
         if isinstance(cell, float) and cell != cell:
             return BLANK
-        if self.bins and type(cell) in (float, int) and (binned := self.bins.code(cell)) != INVALID:
+        if self.binned and type(cell) in (float, int) and (binned := self.meanings.code(cell)) != INVALID:
             return binned
         code = self._typed.get((type(cell), cell))
         if code is None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tensorsdp.errors import QueryError, ReadingError, quote
 from tensorsdp.io.readings.schema import Schema
@@ -12,9 +13,10 @@ from tensorsdp.io.readings.sizes import MAX_BATCH_BYTES
 from tensorsdp.io.readings.sources import open_pieces
 from tensorsdp.io.results.output import refuse_repeats
 from tensorsdp.io.results.sinks import for_parquet
-from tensorsdp.model.arguments import check_choice
+from tensorsdp.model.cells import check_missing
 from tensorsdp.model.network import Network
-from tensorsdp.model.states import INVALID
+from tensorsdp.model.notation import PLAIN, check_notation
+from tensorsdp.model.states import BLANK, INVALID
 
 
 def read_readings(
@@ -23,49 +25,63 @@ def read_readings(
     *,
     encoding: str = "utf-8",
     sheet: str | None = None,
-    decimal: str = ".",
-    titles: bool = False,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    missing: Any = None,
+    titles: bool = True,
 ) -> Any:
     """A file of readings as a pyarrow Table, with all its columns. It takes every format that the command does.
 
-    The network tells which row is the header. Text stays text, so a state named `None` or `007` survives.
-    With `decimal=","`, the numbers of variables that have bins are given a decimal point.
+    The network tells which row is the header. Text stays text, so a state named `None` or `007` survives. In the
+    variables' columns, the gap codes of `missing` become null, and numbers that are written with a `decimal` comma
+    or a mark between their `thousands` are written as Python writes them.
     """
     if not isinstance(network, Network) or not isinstance(path, str | os.PathLike):
         raise QueryError(
             f"read_readings takes a path and then a Network, not {quote(path)} and {quote(network)}"
         )
-    check_choice("decimal", decimal, (".", ","))
+    notation = check_notation(decimal, thousands)
     try:
         "".encode(encoding)
     except (LookupError, TypeError):
         raise QueryError(f"encoding is {quote(encoding)}, but must be one such as utf-8 or cp1252") from None
-    name, schema = os.fsdecode(path), Schema(network, titles=bool(titles), decimal=decimal)
+    name = os.fsdecode(path)
+    schema = Schema(network, titles=bool(titles), notation=notation, missing=check_missing(missing))
     try:
         with open_pieces(name, schema, encoding, sheet, True, MAX_BATCH_BYTES, False) as pieces:
             table = pa.concat_tables(
                 (for_parquet(piece.table) for piece in pieces), promote_options="permissive"
             )
         refuse_repeats(table.column_names)
-        return _with_points(table, schema) if decimal == "," else table
+        return _in_plain_notation(table, schema) if decimal == "," or thousands or schema.missing else table
     except OSError as error:
         raise ReadingError(f"{name}: cannot be read ({error.strerror or error})") from error
     except (ReadingError, pa.ArrowTypeError) as error:
         raise ReadingError(f"{name}: {error}") from None
 
 
-def _with_points(table: Any, schema: Schema) -> Any:
-    """A cell such as 1.234 is refused here, since `evaluate` would not know that its point is no decimal mark."""
+def _in_plain_notation(table: Any, schema: Schema) -> Any:
     header = schema.header(tuple(table.column_names))
-    for name, codes in zip(header.columns, header.codes, strict=True):
-        if codes.meanings.labels.bins is None or table[name].type not in (pa.string(), pa.large_string()):
-            continue
-        cells, plain = table[name].to_pylist(), replace(codes.meanings, decimal=".")
-        for row, cell in enumerate(cells):
-            if cell and "." in cell and codes[cell] == INVALID and plain.matches(cell):
-                complaint = codes.meanings.complaint(cell, schema.variable(name) or "")
-                raise ReadingError(f"row {row + 1}, column {quote(name)}: {complaint}")
-            if cell and "," in cell and not plain.matches(cell):
-                cells[row] = cell.replace(",", ".") if codes[cell] != INVALID else cell
-        table = table.set_column(table.column_names.index(name), name, pa.array(cells, pa.string()))
+    for name, variable, codes in zip(header.columns, header.observed, header.codes, strict=True):
+        column, plain = table[name], replace(codes.meanings, notation=PLAIN)
+        column = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+        distinct, cells = column.unique(), []
+        for cell in distinct.to_pylist():
+            if codes.of(cell) == BLANK and codes.meanings.is_gap_code(cell):
+                cell = None
+            elif isinstance(cell, str) and cell not in codes.states:
+                cell, given = schema.notation.plain(cell), cell
+                # `evaluate` would not know that the point of 1.25 is no decimal mark here.
+                if (
+                    codes[given] == INVALID
+                    and cell == given
+                    and plain.matches(cell) != codes.meanings.matches(cell)
+                ):
+                    complaint = codes.meanings.complaint(cell, variable)
+                    raise ReadingError(
+                        f"row {column.index(cell).as_py() + 1}, column {quote(name)}: {complaint}"
+                    )
+            cells.append(cell)
+        column = pa.array(cells, column.type).take(pc.index_in(column, distinct))
+        table = table.set_column(table.column_names.index(name), name, column)
     return table

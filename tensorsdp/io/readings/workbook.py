@@ -5,27 +5,39 @@ a reading that was not taken.
 """
 
 import datetime
+import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import islice, zip_longest
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
-from tensorsdp.errors import ReadingError, TensorSDPError, listing, unknown
+from tensorsdp.errors import ReadingError, TensorSDPError, listing, quote, unknown
 from tensorsdp.io.extras import require
 from tensorsdp.io.readings.delimited import unnamed
+from tensorsdp.io.readings.guards import summary_row
 from tensorsdp.io.readings.heading import TITLE_ROWS, Heading, best_row, check_heading, merit
 from tensorsdp.io.readings.schema import Schema
-from tensorsdp.model.states import loosely
+from tensorsdp.model.names import loosely
 
 MAX_BYTES = 2**28
 """Of all its parts, once they are unpacked."""
 MAX_CELLS = 2**23
 
-Row = tuple[Any, ...]
+_STRICT = b"purl.oclc.org/ooxml/spreadsheetml"
+_NEVER_CALCULATED = re.compile(rb'fullCalcOnLoad="(1|true)"')  # As XlsxWriter and openpyxl leave a file.
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell\s+ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_QUOTED = re.compile(r'"[^"]*"|\\.')  # In a number format, such a % is only shown.
+# A sum or the like over one column, whose letter is the group; or a table's own row of totals.
+_SUMMARY = re.compile(
+    r"\b(?:SUM|AVERAGE|MEDIAN|MIN|MAX|COUNTA?|SUBTOTAL)\((?:\d+, ?)?\$?([A-Z]+)\$?\d+:\$?\1\$?\d+\)"
+    r"|^=SUBTOTAL\(\d+, ?\w*\["
+)
+
+Row = list[Any]
 _TYPES = {
     frozenset({int}): pa.int64(),
     frozenset({float}): pa.float64(),
@@ -35,20 +47,44 @@ _TYPES = {
 }
 
 
-def read_workbook(file: IO[bytes], schema: Schema, sheet: str | None) -> Any:
-    """The named sheet, or else the only one whose header names a variable. A column keeps its cells' type."""
+class _Percent(float):
+    """A number that the sheet shows a hundred times as large."""
+
+
+class _Sheet(NamedTuple):
+    name: str
+    rows: list[Row]
+    formulas: dict[tuple[int, int], str]
+    """By row and column, from 0."""
+    merged: list[tuple[range, range]]
+    """The rows and the columns of each merged cell."""
+
+
+def read_workbook(file: IO[bytes], schema: Schema, sheet: str | None) -> tuple[Any, str]:
+    """The named sheet, or else the only visible one whose header names a variable; and its name.
+
+    A column keeps its cells' type.
+    """
     try:
         with zipfile.ZipFile(file) as archive:
             parts = archive.infolist()
-        if not any(part.filename.endswith("workbook.xml") for part in parts):
-            raise ReadingError("it is a ZIP archive, but no .xlsx workbook; save the sheet as .xlsx or CSV")
-        if sum(part.file_size for part in parts) > MAX_BYTES:
+            main = next((part for part in parts if part.filename.endswith("workbook.xml")), None)
+            if main is None:
+                raise ReadingError(
+                    "it is a ZIP archive, but no .xlsx workbook; save the sheet as .xlsx or CSV"
+                )
+            if sum(part.file_size for part in parts) > MAX_BYTES:
+                raise ReadingError(
+                    f"the workbook is past the limit of {MAX_BYTES >> 20} MiB once unpacked; save it as CSV"
+                )
+            settings = archive.read(main)
+        if _STRICT in settings:
             raise ReadingError(
-                f"the workbook is past the limit of {MAX_BYTES >> 20} MiB once unpacked; save it as CSV"
+                "it is a Strict Open XML spreadsheet; save it as an ordinary Excel workbook, or as CSV"
             )
         with warnings.catch_warnings():  # Of styles and extensions, which have no bearing on the cells.
             warnings.filterwarnings("ignore", module="openpyxl")
-            rows = _read(file, schema, sheet)
+            found = _read(file, schema, sheet, calculated=not _NEVER_CALCULATED.search(settings))
     except (TensorSDPError, MemoryError):
         raise
     except Exception as error:  # A damaged file fails anywhere in openpyxl, with errors of any kind.
@@ -57,8 +93,22 @@ def read_workbook(file: IO[bytes], schema: Schema, sheet: str | None) -> Any:
         raise ReadingError(
             f"it cannot be read as an .xlsx workbook ({' '.join(str(error).split())})"
         ) from None
+    return _table(found, schema), found.name
+
+
+def _table(sheet: _Sheet, schema: Schema) -> Any:
+    rows = [list(row) for row in sheet.rows]
+    for down, across in sheet.merged:  # A header may be merged over two rows, so this comes first.
+        _fill(rows, down, across[:1])
     heading = check_heading(_heading(rows, schema), schema)
-    rows, names, columns = rows[heading.size :], [], []
+    top = max([heading.size, *(down.stop for down, _ in sheet.merged if heading.size - 1 in down)])
+    for down, across in sheet.merged:
+        if down.start >= top:
+            _fill(rows, down, range(across.start, min(across.stop, len(heading.names))))
+    for (row, at), formula in sheet.formulas.items():
+        if row >= top and _sums_up_its_column(formula, at):
+            raise summary_row(row - top + 1, f"its formula {quote(formula)}")
+    rows, names, columns = rows[top:], [], []
     while rows and not rows[-1]:
         rows.pop()
     if len(rows) * max(map(len, [heading.names, *rows])) > MAX_CELLS:
@@ -66,32 +116,72 @@ def read_workbook(file: IO[bytes], schema: Schema, sheet: str | None) -> Any:
     for at, (name, *cells) in enumerate(zip_longest(heading.names, *rows)):
         if name or any(cell is not None for cell in cells):
             names.append(name or unnamed(at, heading.names))
-            columns.append(_column(cells, schema.decimal))
+            # A percentage for a variable with bins stays one, since the bins may be for 97 or for 0.97.
+            if not any(map(schema.network.bins, schema.variables(name or ""))):
+                cells = [float(cell) if isinstance(cell, _Percent) else cell for cell in cells]
+            columns.append(_column(cells, schema.notation.decimal or "."))
     return pa.table(columns, names=names)
 
 
-def _read(file: IO[bytes], schema: Schema, sheet: str | None) -> list[Row]:
+def _fill(rows: list[Row], down: range, across: range) -> None:
+    """Give all the cells that a merged cell covers its value, which the file has only in the first."""
+    if (
+        not across
+        or across.start >= len(rows[down.start])
+        or (value := rows[down.start][across.start]) is None
+    ):
+        return
+    for row in rows[down.start : down.stop]:
+        row += [None] * (across.stop - len(row))
+        row[across.start : across.stop] = [value] * len(across)
+
+
+def _sums_up_its_column(formula: str, at: int) -> bool:
+    letter = require("openpyxl.utils", "excel").get_column_letter(at + 1)
+    return any(found[1] in (None, letter) for found in _SUMMARY.finditer(formula))
+
+
+def _read(file: IO[bytes], schema: Schema, name: str | None, calculated: bool) -> _Sheet:
     load = require("openpyxl", "excel").load_workbook
     with closing(load(file, read_only=True, keep_links=False)) as book:
-        sheet = _choose(book, schema, sheet)
-        rows: list[Row] = []
-        formulas: dict[tuple[int, int], Any] = {}
-        for cells in _cells(book[sheet]):
-            formulas |= {
-                (len(rows), at): cell.value for at, cell in enumerate(cells) if cell.data_type == "f"
-            }
-            rows.append(_values(cell.value for cell in cells))
-    if not formulas:
-        return rows
-    # A formula has a value only once a spreadsheet has computed it. Without one, it must not pass for blank.
-    with closing(load(file, read_only=True, keep_links=False, data_only=True)) as book:
-        return [
-            _values(
-                formulas.get((row, at)) if cell.value is None and cell.data_type == "n" else cell.value
-                for at, cell in enumerate(cells)
-            )
-            for row, cells in enumerate(_cells(book[sheet]))
-        ]
+        name, rows, formulas = _choose(book, schema, name), [], {}
+        for row, cells in enumerate(_cells(book[name])):
+            for at, cell in enumerate(cells):
+                if cell.data_type == "f":
+                    formulas[row, at] = str(getattr(cell.value, "text", cell.value))
+            rows.append(_values(map(_value, cells)))
+        merged = _merged_cells(book[name], len(rows))
+    if formulas:
+        with closing(load(file, read_only=True, keep_links=False, data_only=True)) as book:
+            saved = [list(map(_value, cells)) for cells in _cells(book[name])]
+        # A formula has a value only once a spreadsheet has calculated it. Until then, a file holds none or a 0,
+        # unless the program that wrote it gave values of its own. The formula then stays, and is a bad cell.
+        has_values = {at for row, at in formulas if saved[row][at]}
+        for (row, at), formula in formulas.items():
+            if saved[row][at] is None or not (calculated or at in has_values):
+                saved[row][at] = formula
+        rows = list(map(_values, saved))
+    return _Sheet(name, rows, formulas, merged)
+
+
+def _value(cell: Any) -> Any:
+    if cell.value is None:
+        return None if cell.data_type == "n" else ""  # The latter is a formula that gives an empty text.
+    is_percent = cell.data_type == "n" and "%" in _QUOTED.sub("", cell.number_format or "")
+    return _Percent(cell.value) if is_percent else cell.value
+
+
+def _merged_cells(sheet: Any, rows: int) -> list[tuple[range, range]]:
+    """openpyxl gives these only when it holds every cell of the workbook as an object."""
+    bounds, merged = require("openpyxl.utils", "excel").range_boundaries, []
+    with sheet._get_source() as source:
+        for reference in _MERGED.findall(source.read()):
+            left, top, right, bottom = bounds(reference.decode())
+            if top <= rows:
+                merged.append((range(top - 1, min(bottom, rows)), range(left - 1, right)))
+    if sum(len(down) * across.stop for down, across in merged if len(down) > 1) > 8 * MAX_CELLS:
+        raise _too_many_cells()
+    return merged
 
 
 def _choose(book: Any, schema: Schema, sheet: str | None) -> str:
@@ -100,6 +190,7 @@ def _choose(book: Any, schema: Schema, sheet: str | None) -> str:
         if loosely(sheet, names) not in names:
             raise ReadingError(unknown(sheet, "a sheet of the workbook", names))
         return loosely(sheet, names)
+    names = [each.title for each in book.worksheets if each.sheet_state == "visible"] or names
     if len(names) == 1:
         return names[0]
     tops = (
@@ -114,7 +205,7 @@ def _choose(book: Any, schema: Schema, sheet: str | None) -> str:
     return found[0]
 
 
-def _cells(sheet: Any) -> Iterator[Row]:
+def _cells(sheet: Any) -> Iterator[tuple[Any, ...]]:
     sheet.reset_dimensions()  # Some programs write a wrong size, which would cut the sheet short.
     count = 0
     for row in sheet.iter_rows():
@@ -129,16 +220,16 @@ def _too_many_cells() -> ReadingError:
     )
 
 
-def _values(cells: Iterator[Any]) -> Row:
+def _values(cells: Iterable[Any]) -> Row:
     """A row, without the empty cells at its end."""
     values = [None if cell == "" else cell for cell in cells]
     while values and values[-1] is None:
         values.pop()
-    return tuple(values)
+    return values
 
 
 def _heading(rows: list[Row], schema: Schema) -> Heading | None:
-    texts = ([_text(cell, schema.decimal).strip() for cell in row] for row in rows)
+    texts = ([_text(cell, schema.notation.decimal or ".").strip() for cell in row] for row in rows)
     return best_row((Heading(names, at) for at, names in enumerate(texts, 1)), schema)
 
 
@@ -154,4 +245,6 @@ def _text(cell: Any, decimal: str) -> str:
     """A cell as a CSV file would have it."""
     if isinstance(cell, str):  # Excel writes a control character as _x000D_.
         return require("openpyxl.utils.escape", "excel").unescape(cell) if "_x" in cell else cell
+    if isinstance(cell, _Percent):
+        return f"{100 * cell:.15g}%".replace(".", decimal)
     return "" if cell is None else str(cell).replace(".", decimal if isinstance(cell, float) else ".")

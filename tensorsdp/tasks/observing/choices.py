@@ -48,6 +48,8 @@ class _SampledChoices(SampledPlan):
         actions = np.arange(len(rows.decided.rule.actions))
 
         def tally(draws: Draws, firsts: Ints) -> Ints:
-            return np.add.reduceat(np.equal.outer(draws.action, actions), firsts, dtype=np.int64)
+            owners = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(draws.rows)))
+            places = owners * len(actions) + draws.action
+            return np.bincount(places, minlength=len(firsts) * len(actions)).reshape(len(firsts), -1)
 
         return {"shares": self.to_tolerance(rows, scorer, tally, workers, len(actions)).share}

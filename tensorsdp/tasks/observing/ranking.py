@@ -1,7 +1,6 @@
 """`rank_observations`: what each candidate would bring, and which brings the most for its cost."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from tensorsdp.backends.workers import Progress, Workers
 from tensorsdp.contraction.arrays import Bools, Floats
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.errors import QueryError
+from tensorsdp.forking import cached_property
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.batches import answer
 from tensorsdp.methods.columns import Columns

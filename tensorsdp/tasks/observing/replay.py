@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
 from typing import IO, Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from tensorsdp.backends.workers import Progress, Workers
 from tensorsdp.contraction.arrays import Bools, Floats
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.errors import QueryError, ReadingWarning, listing, warn
+from tensorsdp.forking import cached_property
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.batches import answer
 from tensorsdp.methods.columns import Columns
@@ -52,11 +52,8 @@ class Replay(Table):
             columns["full_action"],
         )
         self.cost, self.decision, self.sdp_lower = columns["cost"], stop.decision, columns["sdp"]
-        self.stable, self.status, self.agrees = (
-            stop.stable,
-            stop.status,
-            stop.ok & (columns["action"] == full),
-        )
+        self.stable, self.status = columns["stable"], stop.status
+        self.agrees = stop.ok & (columns["action"] == full)
         self.full_decision = stop.ok & (full == 0)
         if rule.field is not None:
             setattr(self, rule.field, getattr(stop, rule.field))
@@ -90,10 +87,14 @@ class Replay(Table):
         )
         return {name: getattr(self, name) for name in fields}
 
-    def to_arrow(self) -> Any:
+    def _undecided(self) -> dict[str, Bools]:
+        names = ["decision", "agrees"] if self._rule.field else ["decision", "agrees", "full_decision"]
+        return dict.fromkeys(names, self.status != "ok")
+
+    def _for_arrow(self) -> dict[str, Any]:
         import pyarrow as pa
 
-        return pa.table(self.to_dict() | {"taken": pa.array(self.taken, pa.list_(pa.string()))})
+        return self.to_dict() | {"taken": pa.array(self.taken, pa.list_(pa.string()))}
 
 
 def totals_of(replay: Replay) -> Totals:
@@ -108,6 +109,7 @@ def totals_of(replay: Replay) -> Totals:
         "tests": np.count_nonzero(columns["taken"]),
         "full tests": columns["held"].sum(),
         "complete": complete.sum(),
+        "at the stop": replay.sdp_lower[ok].sum(),
         "promised": replay.sdp_lower[complete].sum(),
         "kept": replay.agrees[complete].sum(),
     }
@@ -124,7 +126,10 @@ def replay(
             ReadingWarning, f"no column is evidence for the tests {listing(absent)}, so no case can take them"
         )
     columns = warn_of_rows(answer(scheduler, _Replay(offer, budget), reader, progress))
-    return Replay(spec, offer, columns, reader.readings.index)
+    found = Replay(spec, offer, columns, reader.readings.index)
+    if spec.one_level:
+        totals_of(found).check_some_test()
+    return found
 
 
 def require_levels(spec: QuerySpec) -> None:
@@ -145,6 +150,7 @@ class _Replay(ComposedTask):
         return {
             "taken": np.zeros((rows, tests), np.min_scalar_type(tests)),
             "complete": np.zeros(rows, bool),
+            "stable": np.zeros(rows, bool),
             **{name: np.zeros(rows) for name in ("cost", "full_cost", "sdp")},
             **{name: np.zeros(rows, np.int32) for name in ("action", "full_action", "held")},
         }
@@ -165,10 +171,11 @@ class _Replay(ComposedTask):
         )
         known = Evidence(evidence.codes.copy(), evidence.logs)
         known.codes[lines[lines >= 0]] = BLANK
+        step_request = _sharing_the_error(request, len(offer.names) + 1)
         going, step, left = np.flatnonzero(ok), 0, evidence.rows
         while len(going):
-            action, lower, stable = for_verdicts(request, known.take(going), quiet)
-            columns["action"][going], columns["sdp"][going] = action, lower
+            action, lower, stable = for_verdicts(step_request, known.take(going), quiet)
+            columns["action"][going], columns["sdp"][going], columns["stable"][going] = action, lower, stable
             allowed = covered[going] & (columns["cost"][going, None] + costs <= self.budget)
             if spec.inspections:  # A sensor's health is no candidate until the sensor is read.
                 allowed &= offer.open(spec, request.pattern.observed, known.take(going))
@@ -186,3 +193,10 @@ class _Replay(ComposedTask):
             step, left = step + 1, len(going)
         workers.advance(left)
         return columns
+
+
+def _sharing_the_error(request: Request, steps: int) -> Request:
+    """A case stops at the first step that seems stable. So its steps together get the chance of error of one row."""
+    spec = request.spec.with_options(confidence=1 - (1 - request.spec.options.confidence) / steps)
+    scheduler = request.scheduler.cache.get(("replay", steps), lambda: Scheduler(spec))
+    return request._replace(scheduler=scheduler, spec=scheduler.spec)

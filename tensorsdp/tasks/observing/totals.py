@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from tensorsdp.errors import printable
-from tensorsdp.model.rules import Rule
+from tensorsdp.errors import QueryError, printable, quote
+from tensorsdp.model.rules import SLACK, Rule
 
 _MOST_PAIRS = 20
 
@@ -31,6 +31,22 @@ class Totals:
         """Of the cases whose full decision is this action: how many stopped at another, and how many there are."""
         count = sum(count for (_, full), count in self.pairs.items() if full == action)
         return count - self.pairs[action, action], count
+
+    def check_some_test(self) -> None:
+        """Refuse a single level that every case reaches untested, as the usual decision on a rare condition does.
+
+        Nearly all cases then agree with their full decision, and yet every case of the rare kind is missed.
+        """
+        sums = self.sums
+        could_turn = sums["full tests"] and sums["at the stop"] < sums["ok"] * SLACK
+        if could_turn and not sums["tests"] and sums["stable"] == sums["ok"]:
+            (((usual, _), _),) = self.pairs.most_common(1)
+            sdp = self.mean("at the stop")
+            raise QueryError(
+                f"every case is stable before any test, with an SDP of about {sdp:.3g}, so this level would never "
+                f"find the rarer decisions. Give each decision its own level, and {quote(self.rule.actions[usual])} "
+                "one well above that SDP: min_sdp={decision: level}, or --min-sdp DECISION=LEVEL,DECISION=LEVEL"
+            )
 
     def __str__(self) -> str:
         sums, cases = self.sums, self.sums["cases"]

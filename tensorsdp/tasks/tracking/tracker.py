@@ -26,6 +26,7 @@ from tensorsdp.methods.columns import Collector, Columns, blank
 from tensorsdp.methods.protocols import blank_rows
 from tensorsdp.methods.same_decision import Inference
 from tensorsdp.model.beliefs import BeliefLayout
+from tensorsdp.model.notation import Notation
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.time import Timing
 from tensorsdp.tasks.evaluate import ColumnCounts
@@ -105,7 +106,7 @@ class Tracker:
                     some,
                     held.beliefs,
                     held.clock,
-                    self._schema.decimal,
+                    self._schema.notation.decimal or ".",
                     strict,
                 )
                 part = Collector(
@@ -233,8 +234,8 @@ class Tracker:
 # The command needs a little more than users do.
 
 
-def set_decimal_mark(tracker: Tracker, decimal: str) -> None:
-    tracker._schema = replace(tracker._schema, decimal=decimal)
+def set_notation(tracker: Tracker, notation: Notation) -> None:
+    tracker._schema = replace(tracker._schema, notation=notation)
 
 
 def held_by(tracker: Tracker) -> Held:

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tensorsdp.errors import NetworkError, NetworkWarning
+from tensorsdp.errors import NetworkError
 from tensorsdp.io.networks import from_pyagrum, read_network
-from tests.io.networks.samples import CHILD_FASTEST, NETWORK, NUMBERED, UAI, XDSL, XMLBIF, edited
+from tests.io.networks.samples import CHILD_FASTEST, NETWORK, UAI, XDSL, XMLBIF, edited
 
 SIGNATURES = [
     ("<smile ", "<!-- This network was created by pyAgrum 3.3.1 -->\n<smile "),
@@ -55,11 +55,10 @@ def test_a_mention_of_agrum_is_no_signature(read):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_uai_warns_only_where_the_order_of_parents_matters(read, newline):
+def test_uai_is_refused_only_where_the_order_of_parents_matters(read, newline):
     text = COMMENTED_UAI.replace("\n", newline)
-    with pytest.warns(NetworkWarning, match=r"line 11: variable '2'.*reverse order") as seen:
-        assert read("uai", text) == NUMBERED
-    assert [each.filename.endswith("conftest.py") for each in seen] == [True]
+    with pytest.raises(NetworkError, match=r"line 11: variable '2'.*reverse order"):
+        read("uai", text)
     assert (read("uai", edited(text, CHILD_FASTEST, "0.5 " * 12)).table("2") == 0.5).all()
 
 
@@ -67,7 +66,7 @@ def test_the_saved_files(data):
     assert read_network(data / "faults/pyagrum-saved.bif").posterior("C")["yes"] == pytest.approx(0.189)
     with pytest.raises(NetworkError, match="reverse order"):
         read_network(data / "faults/pyagrum-saved.xdsl")
-    with pytest.warns(NetworkWarning, match="reverse order"):
+    with pytest.raises(NetworkError, match="reverse order"):
         read_network(data / "faults/pyagrum-saved.uai")
 
 
@@ -78,13 +77,13 @@ def test_the_formats_that_the_message_recommends(gum, saved, ending, arcs):
     assert_alike(saved(bn, ending), from_pyagrum(bn))
 
 
-def test_pyagrum_does_reverse_the_parents(gum, saved):
+def test_pyagrum_does_reverse_the_parents(gum, saved, monkeypatch):
     bn = gum.fastBN("A[2]->D;B[3]->D;C[4]->D")
-    with pytest.raises(NetworkError, match=r"'D'.*reverse order"):
-        saved(bn, "xdsl")
-    with pytest.warns(NetworkWarning, match="reverse order"):
-        misread = saved(bn, "uai").table("1")
-    turned = misread.reshape(4, 3, 2, 2).transpose(2, 1, 0, 3)
+    for ending in ("xdsl", "uai"):
+        with pytest.raises(NetworkError, match="reverse order"):
+            saved(bn, ending)
+    monkeypatch.setattr("tensorsdp.io.networks.agrum.commented_scopes", lambda *_: False)
+    turned = saved(bn, "uai").table("1").reshape(4, 3, 2, 2).transpose(2, 1, 0, 3)
     assert turned == pytest.approx(from_pyagrum(bn).table("D"), abs=2e-6)
 
 

@@ -31,14 +31,12 @@ def shown(network, name):
     return " ".join(map(str, network.bins(name).values()))
 
 
-def test_a_title_is_evidence_only_when_asked_and_otherwise_warns(tmp_path):
-    reading = {"Cough": "yes", "high FEVER": "yes"}
-    with pytest.warns(ts.ReadingWarning, match="'high FEVER' is the title of 'Node1'.*titles=True"):
-        assert flu(tmp_path).evaluate(reading).probability[0] == pytest.approx(0.229, abs=1e-3)
-    assert flu(tmp_path, titles=True).evaluate(reading).probability[0] == pytest.approx(0.842, abs=1e-3)
-    for options in ({}, {"observed": ["Node1"]}):
-        with pytest.raises(ts.ReadingError, match="is the title of 'Node1'"):
-            flu(tmp_path, **options).evaluate({"High fever": ["yes"]})
+@pytest.mark.parametrize("column", ["high FEVER", "High fever (°C)"])
+def test_a_title_is_evidence_unless_titles_are_off(tmp_path, column):
+    reading = {"Cough": "yes", column: "yes"}
+    assert flu(tmp_path).evaluate(reading).probability[0] == pytest.approx(0.842, abs=1e-3)
+    assert flu(tmp_path, titles=False).evaluate(reading).probability[0] == pytest.approx(0.229, abs=1e-3)
+    assert flu(tmp_path, observed=["Node1"]).evaluate({column: ["yes"]}).probability == pytest.approx([2 / 3])
 
 
 def test_an_id_wins_and_a_title_of_two_variables_is_an_error(tmp_path):
@@ -48,10 +46,9 @@ def test_an_id_wins_and_a_title_of_two_variables_is_an_error(tmp_path):
 
 
 def test_a_cell_may_hold_the_title_of_a_state(tmp_path):
-    found = flu(tmp_path, titles=True).evaluate({"Node1": ["over 39", "yes"]}).probability
-    assert found == pytest.approx([2 / 3] * 2)
-    with pytest.raises(ts.ReadingError, match=r"is the title of the state 'yes'.*--titles"):
-        flu(tmp_path).evaluate({"Node1": "Over 39"})
+    assert flu(tmp_path).evaluate({"Node1": ["over 39", "yes"]}).probability == pytest.approx([2 / 3] * 2)
+    with pytest.raises(ts.ReadingError, match=r"is the title of the state 'yes'.*titles are off"):
+        flu(tmp_path, titles=False).evaluate({"Node1": "Over 39"})
 
 
 def test_netica_levels_rise_or_fall_or_give_each_state_a_value(tmp_path):

@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from tensorsdp.errors import NetworkError, NetworkWarning
+from tensorsdp import Network, QueryError
+from tensorsdp.errors import NetworkError
 from tensorsdp.io.networks import read_network
 from tests.io.networks.samples import NETICA, NETWORK, edited, with_netica_node
 
@@ -89,9 +90,17 @@ def test_a_node_under_a_mistyped_keyword_is_not_skipped(refused):
 
 
 @pytest.mark.parametrize(("parents", "shape"), [("", (4,)), ("parents = (A, B);", (2, 3, 4))])
-def test_a_node_without_a_table_is_uniform(read, parents, shape):
-    with pytest.warns(NetworkWarning, match=r"line 22: variable 'D': it has no table.*equally likely"):
-        table = read("dne", with_netica_node(f"states = (w, x, y, z); {parents}")).table("D")
+def test_no_answer_rests_on_a_node_without_a_table(read, parents, shape):
+    network = read("dne", with_netica_node(f"states = (w, x, y, z); {parents}"))
+    assert sum(network.posterior("A").values()) == pytest.approx(1)
+    for call in (
+        lambda: network.posterior("D"),
+        lambda: network.posterior("A", {"D": "w"}),
+        lambda: network.sample(1),
+    ):
+        with pytest.raises(QueryError, match="'D' has no table"):
+            call()
+    table = network.table("D")
     assert table.shape == shape
     assert (table == 0.25).all()
 
@@ -102,8 +111,10 @@ def test_a_disconnected_link(refused):
 
 
 def test_files_from_rnetica(data):
-    with pytest.warns(NetworkWarning, match="'Skill': it has no table"):
-        network = read_network(data / "networks/wild/dne/rnetica_DiBelloFourLevel.dne")
+    network = read_network(data / "networks/wild/dne/rnetica_DiBelloFourLevel.dne")
+    with pytest.raises(QueryError, match="'Skill' has no table"):
+        network.posterior("Score4")
+    network = Network.from_tables(network.to_tables() | {"Skill": tuple(network.to_tables()["Skill"])})
     # These are the beliefs that Netica saved in the file.
     beliefs = [0.2289203, 0.2710797, 0.2710797, 0.2289203]
     assert list(network.posterior("Score4").values()) == pytest.approx(beliefs, abs=1e-6)

@@ -15,13 +15,12 @@ def test_marginals_or_refusal(data, folder):
     files = {name: expected for name, expected in listed.items() if name.split("/")[-2] == folder}
     assert files
     for name, expected in files.items():
-        if "refuse" in expected:
+        # pyAgrum wrote the dog problem's table with its parents reversed.
+        if "refuse" in expected or name == "wild/uai/agrum_dog.uai":
             with pytest.raises(NetworkError, match=r", line \d+: "):
                 read_network(data / "networks" / name)
             continue
-        # The dog problem's table in this file does have its parents reversed. Its marginals are as UAI reads it.
-        warns = "warn" in expected or name == "wild/uai/agrum_dog.uai"
-        with pytest.warns(NetworkWarning, match="variable '") if warns else nullcontext():
+        with pytest.warns(NetworkWarning, match="variable '") if "warn" in expected else nullcontext():
             network = read_network(data / "networks" / name)
         for variable, marginal in expected.get("marginals", {}).items():
             assert network.posterior(variable) == pytest.approx(marginal, abs=1e-6), (name, variable)

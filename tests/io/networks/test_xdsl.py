@@ -62,7 +62,6 @@ def test_an_id_comes_before_an_interval(read):
         ("<intervals>0 1 2</intervals>", "'B': it has 3 states, but <intervals> for 2"),
         ("<intervals>0 2 1 3</intervals>", "do not rise"),
         ("<intervals>0 nan 1 3</intervals>", "do not rise"),
-        ("<intervals>0 1 1 1</intervals>", "is repeated"),
         ("<pointvalues>0 one 2</pointvalues>", "expected a number"),
     ],
 )

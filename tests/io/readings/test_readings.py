@@ -245,36 +245,20 @@ def test_soft_evidence_needs_no_column():
 
 @pytest.mark.parametrize("observed", [None, ["CVP", "Flag"]])
 @pytest.mark.parametrize("wrap", [lambda row: row, lambda row: [row]])
-def test_a_key_that_nearly_names_a_variable_warns_each_time(wrap, observed):
+def test_a_key_that_nearly_names_a_variable_is_refused_each_time(wrap, observed):
     schema = schema_of(observed)
     for _ in range(2):
-        with pytest.warns(ReadingWarning, match="'CVPP'.*did you mean 'CVP'") as caught:
-            assert coded(wrap({"Flag": True, "CVPP": "LOW"}), schema)["Flag"] == [0]
-        assert "tests" in caught[0].filename
-
-
-def test_a_slip_in_ignore_warns():
-    with pytest.warns(ReadingWarning, match="'Flagg'.*'Flag' is still evidence"):
-        assert coded({"Flag": [True]}, schema_of(ignore=["Flagg", "id"])) == {"Flag": [0]}
+        with pytest.raises(ReadingError, match=r"'CVPP'.*resembles 'CVP'"):
+            coded(wrap({"Flag": True, "CVPP": "LOW"}), schema)
 
 
 def test_an_ignored_column_does_not_warn():
     assert coded({"Flag": [True], "CVPP": ["LOW"]}, schema_of(ignore=["CVPP"])) == {"Flag": [0]}
 
 
-@pytest.mark.parametrize(("readings", "observed"), [({"bed": 3}, ["CVP"]), ({"D": ["yes"], "x": [1]}, None)])
-def test_readings_that_cannot_hold_evidence_warn(readings, observed):
+def test_a_dict_with_none_of_the_observed_keys_warns():
     with pytest.warns(ReadingWarning, match="nothing is observed"):
-        open_readings(readings, schema_of(observed))
-
-
-def test_a_state_that_pandas_took_for_nan(tmp_path):
-    path = tmp_path / "pain.csv"
-    path.write_text("Pain,CVP\nNone,\n<5,LOW\nNA,LOW\n")
-    with pytest.warns(ReadingWarning, match="'Pain'.*'None', 'NA'.*keep_default_na"):
-        assert coded(pd.read_csv(path))["Pain"] == [-1, 2, -1]
-    assert coded(pd.read_csv(path, keep_default_na=False))["Pain"] == [0, 2, 1]
-    assert coded(pd.DataFrame({"Pain": ["None", "NA", None]})) == {"Pain": [0, 1, -1]}
+        open_readings({"id": 7}, schema_of(["CVP"]))
 
 
 def test_threads_share_readings_and_a_schema_pickles():

@@ -175,9 +175,8 @@ def test_a_column_with_no_name(read, monkeypatch):
         read("CVP,\n" + "LOW,\n" * 10 + "LOW,late\n")
 
 
-def test_a_column_that_nearly_names_a_variable_is_passed_through(read):
-    with pytest.warns(ReadingWarning, match="did you mean 'CVP'"):
-        assert read("CVPP,Flag\nLOW,true\n") == [{"CVPP": "LOW", "Flag": 0}]
+def test_a_column_that_resembles_a_variable_with_a_column_is_passed_through(read):
+    assert read("CVPP,CVP\nLOW,LOW\n") == [{"CVPP": "LOW", "CVP": 0}]
 
 
 @pytest.mark.parametrize(

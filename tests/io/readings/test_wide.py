@@ -12,7 +12,7 @@ from tensorsdp.io.readings import blocks, schema
 from tensorsdp.io.readings.in_memory import open_readings
 from tensorsdp.io.readings.sources import read_batches
 from tensorsdp.io.results.output import passed_through
-from tensorsdp.model import states
+from tensorsdp.model import names
 from tests.io.readings.ward import schema_of
 
 WRITERS = {
@@ -75,12 +75,12 @@ def test_no_name_is_compared_with_every_other(listed):
 
 
 def test_slips_are_found_among_many_names_with_few_comparisons(monkeypatch):
-    compared, misspelt = [], states.misspelt
+    compared, misspelt = [], names.misspelt
     monkeypatch.setattr(
-        states, "misspelt", lambda name, valid: compared.extend(valid) or misspelt(name, valid)
+        names, "misspelt", lambda name, valid: compared.extend(valid) or misspelt(name, valid)
     )
     slips = ["Presure", "Pressuree", "Perssure", "Prassure", "pres_sure"]
     valid = [*(f"v{at}" for at in range(2000)), "Pressure"]
-    found = states.misspellings([*(f"question {at}" for at in range(2000)), *slips], valid)
+    found = names.misspellings([*(f"question {at}" for at in range(2000)), *slips], valid)
     assert list(found) == [(slip, "Pressure") for slip in slips]
     assert len(compared) < 30_000
