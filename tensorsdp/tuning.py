@@ -26,9 +26,6 @@ LOOKUP_ENTRIES = 8192  # and this many entries (64 KiB).
 FUSED_CELLS = 1e5  # A kernel that holds a row in each lane sweeps at most this many cells,
 FUSED_ENTRIES = 4096  # from halves of at most this many entries.
 CACHED_PEAK = 2**14  # With more live entries than this, lanes run about three times slower.
-CACHED_TABLE = 2500  # A larger table between two steps in lanes is made a slice at a time.
-ENOUGH_SLICES = 32  # With more, the steps read their other operands again too often.
-WORTH_CHAINS = 0.05 / SECONDS  # A shorter job would lose more in lowering the slices than it gains.
 NUMPY_TILE = 2**15  # Entries that NumPy sweeps at a time.
 TILE_FLOATS = 2048  # 16 KiB of the right half stay in the first cache while the left half passes by,
 TILE_COLUMNS = 128  # in at most this many vectors, so that a tile's bounds stay tight.
@@ -49,8 +46,6 @@ REPEATED_CALLS = 20  # A query that was called this often is prepared for MANY_R
 
 # Which rows share a plan.
 
-AT_ONCE_ENTRIES = 5e5  # A first row needs no plan if it meets no more entries than this,
-AT_ONCE_CELL = 8  # where a cell counts as so many.
 CHEAP_ROW = 4e-6 / SECONDS  # Below this, sorting rows or finding repeats would cost more than it saves.
 QUICK_CALL = 5e-3 / SECONDS  # The same holds for any call that takes less than this in all.
 PLANNING = 0.02 / SECONDS  # Making a plan. Rows that would save less than this do not get their own.

@@ -53,11 +53,6 @@ def _singly(patch, in_slices=False):
         patch.setattr(slices.Slices, "_slice", sliced)
 
 
-def _chains(patch):
-    patch.setattr(tuning, "CACHED_TABLE", 1)
-    patch.setattr(tuning, "WORTH_CHAINS", 0)
-
-
 def _circuit(patch):
     for name, value in {"CIRCUIT_TERM": 0, "CIRCUIT_STEP": 0, "CIRCUIT_SHARE": 1}.items():
         patch.setattr(tuning, name, value)
@@ -77,7 +72,6 @@ ROUTES = {
     "lanes": [_compiled],
     "lanes, tuned": [_compiled, _tuned],
     "lanes, thorough": [_compiled, lambda patch: _tuned(patch, search.THOROUGH)],
-    "chains": [_compiled, _chains],
     "circuit": [_compiled, _circuit],
     "circuit, tuned": [_compiled, _tuned, _circuit],
     "extended": [_compiled, _extended],

@@ -6,8 +6,6 @@ import os
 import numpy as np
 import pytest
 
-import tensorsdp as ts
-from tensorsdp import tuning
 from tensorsdp.tasks.evaluate import METHODS
 from tests.oracle import assert_agrees, random_case
 from tests.routes import ROUTES, forced
@@ -115,12 +113,3 @@ def test_health_variables_leave_every_posterior_unchanged():
             for row in np.flatnonzero(result.ok):
                 plain = network.posterior(name, case.readings[row])
                 assert result.probability[row] == pytest.approx(plain[result.state[row]], abs=1e-12)
-
-
-def test_the_first_single_rows_are_not_planned(monkeypatch):
-    monkeypatch.setattr("tensorsdp.methods.exact.plan_program", lambda *_: 1 / 0)
-    query = ts.compile(ts.examples.figure1(), decision=("D", "pos"), threshold=0.6, sensors=["S1", "S2"])
-    for _ in range(tuning.REPEATED_CALLS - 1):
-        assert query.evaluate({"S1": "pos", "S2": "pos"}).sdp[0] == pytest.approx(0.975, abs=1e-3)
-    with pytest.raises(ZeroDivisionError):
-        query.evaluate({"S1": "pos", "S2": "pos"})

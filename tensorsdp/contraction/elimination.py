@@ -3,11 +3,8 @@
 import heapq
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from tensorsdp.contraction.arrays import Floats
 from tensorsdp.contraction.tensors import Scope, Table, marginal, multiply
 
 _FEW_AXES, _MOST_OPERANDS = 3, 8
@@ -79,33 +76,6 @@ def eliminate(factors: Sequence[tuple[Scope, Table]], order: Sequence[int], keep
     """Sum the variables of `order` out of a product of tables, which leaves one over `keep`."""
     scope, table = eliminate_rows(((scope, table[None]) for scope, table in factors), order)
     return marginal(table, scope, keep)[0]
-
-
-def eliminate_at_once(factors: Sequence[tuple[Scope, Floats]], order: Sequence[int], keep: Scope) -> Floats:
-    """The same for small tables, where the calls cost more than the arithmetic: one einsum for each variable."""
-    last = len(order)
-    turn = dict.fromkeys(keep, last) | {v: at for at, v in enumerate(order)}
-    buckets: list[list[tuple[Scope, Floats]]] = [[] for _ in range(last + 1)]
-    for factor in factors:
-        buckets[min(map(turn.__getitem__, factor[0]), default=last)].append(factor)
-    for v, bucket in zip(order, buckets, strict=False):
-        rest = tuple({u for scope, _ in bucket for u in scope if u != v})
-        buckets[min(map(turn.__getitem__, rest), default=last)].append((rest, _product(bucket, rest, v)))
-    return _product(buckets[last], keep, -1)
-
-
-def _product(factors: list[tuple[Scope, Floats]], kept: Scope, summed: int) -> Floats:
-    label = {v: at for at, v in enumerate((*kept, summed))}.__getitem__
-    if (len(factors) > 2 and len(kept) > _FEW_AXES) or len(factors) > _MOST_OPERANDS:
-        # One einsum would visit every entry for every table. In pairs, the small ones meet first.
-        factors.sort(key=lambda factor: -factor[1].size)
-        while len(factors) > 2:
-            (one, a), (other, b) = factors.pop(), factors.pop()
-            both = tuple({*one, *other})
-            pair: list[Any] = [a, [*map(label, one)], b, [*map(label, other)], [*map(label, both)]]
-            factors.append((both, np.einsum(*pair)))
-    operands: list[Any] = [each for scope, table in factors for each in (table, [*map(label, scope)])]
-    return np.einsum(*operands, [*range(len(kept))])
 
 
 def eliminate_rows(

@@ -1,7 +1,6 @@
 """Programs: flat lists of pairwise products, which any back end can run."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -54,11 +53,6 @@ class Program:
     def multiply_adds(self) -> int:
         """The work of all steps for one row."""
         return sum(self.size(tuple({*self.scopes[a], *self.scopes[b]})) for a, b in self.steps)
-
-    @cached_property
-    def uses(self) -> Counter[int]:
-        """How often the steps read each slot."""
-        return Counter(each for step in self.steps for each in step)
 
     @cached_property
     def last_uses(self) -> dict[int, int]:

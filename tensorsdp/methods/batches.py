@@ -14,7 +14,7 @@ from tensorsdp.contraction.graph import Key, joint_codes
 from tensorsdp.errors import DeviceError
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.columns import Collector, Columns
-from tensorsdp.methods.protocols import Plan, Task, blank_rows
+from tensorsdp.methods.protocols import Task, blank_rows
 from tensorsdp.methods.scheduler import Scheduler
 from tensorsdp.model.spec import QuerySpec
 
@@ -64,12 +64,7 @@ class _Call:
         self._scheduler, self._task, self._reader, self._annotate = scheduler, task, reader, annotate
         self._keys = self._few_readings() if reader.rows > tuning.ROWS_A_READING else ()
         rows = math.prod(key.codes for key in self._keys) if self._keys else reader.rows
-        self.plan: Plan | None = None
-        if reader.rows == 1:
-            self.plan = scheduler.first_row_plan(
-                task, reader.pattern, lambda: reader.chunk(slice(0, 1)).evidence
-            )
-        self.plan = self.plan or scheduler.shared_plan(task, reader.pattern, rows)
+        self.plan = scheduler.shared_plan(task, reader.pattern, rows)
 
     def is_instant(self) -> bool:
         """Whether it is over before threads could start."""

@@ -124,8 +124,6 @@ class Methods(NamedTuple):
     """These plan for one row, and may look at its numbers. The first that is not refused is used."""
     claims: tuple[Claim, ...] = ()
     """Each takes the rows that it wants, before the rest are sorted by their blanks."""
-    first_row: Callable[[Request, Evidence], Plan] | None = None
-    """Tried before all those, for a pattern's first few calls of one row."""
 
 
 class Task(ABC):

@@ -16,7 +16,7 @@ methods only by such a claim or in step 4, and both go by that row alone.
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -114,20 +114,6 @@ class Scheduler:
                 return self.run(task, pattern, evidence, workers, plan)
             collector.put(rows, self.run(task, pattern, distinct.take(rows), workers, plan))
         return collector.columns if distinct is evidence else take(collector.columns, places)
-
-    def first_row_plan(
-        self, task: Task, pattern: EvidencePattern, row: Callable[[], Evidence]
-    ) -> Plan | None:
-        """A plan for one row that is quick to make, while a pattern has no other and has had only a few calls."""
-        method, usage = task.methods(self.spec).first_row, self.cache.get((type(task), pattern, True), _Usage)
-        if method is None or usage.rows or usage.calls + 1 >= tuning.REPEATED_CALLS:
-            return None
-        try:
-            plan = method(Request(self, self.spec, task, pattern), row())
-        except TooLargeError:
-            return None
-        usage.calls += 1
-        return plan
 
     def shared_plan(self, task: Task, pattern: EvidencePattern, rows: int) -> Plan | None:
         """Step 1: a plan for any rows of a pattern, if it is so cheap that sorting the rows would not pay."""

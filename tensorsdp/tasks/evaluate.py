@@ -9,7 +9,6 @@ from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.errors import IntervalWarning, warn
 from tensorsdp.io.evidence import EvidenceReader
-from tensorsdp.methods.at_once import AtOncePlan
 from tensorsdp.methods.batches import answer
 from tensorsdp.methods.certified import CertifiedPlan
 from tensorsdp.methods.columns import Columns
@@ -34,7 +33,6 @@ METHODS = {
         ExactPlan,
         (exact_row, CertifiedPlan, SampledSdp.for_row),
         (*EXACT.claims, SampledSdp.claim_out_of_reach),
-        AtOncePlan,
     ),
     "exact": EXACT,
     "dense": Methods(DensePlan),

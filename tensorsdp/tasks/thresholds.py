@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorsdp.backends.numpy.backend import Backend
-from tensorsdp.backends.numpy.sweeps import tighten
+from tensorsdp.backends.numpy.sweeps import nearest, tighten
 from tensorsdp.backends.pieces import fold_pieces
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Floats, Ints
@@ -148,7 +148,7 @@ class _StableRange(_OfSpread):
         ends = np.column_stack([np.where(p >= self.cutoff, -np.inf, p), np.where(p >= self.cutoff, p, 1)])
         fold_pieces(
             block.cells,
-            lambda piece, _: backend.nearest(piece, self.cutoff),
+            lambda piece, _: nearest(piece, self.cutoff),
             lambda part, g, i: tighten(ends, part),
             workers,
         )

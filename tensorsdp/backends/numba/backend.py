@@ -1,13 +1,11 @@
 """The Numba back end. Importing this module imports Numba, so `choice` does it only when that pays."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorsdp.backends.compiled import CompiledProgram
 from tensorsdp.backends.numba import cell_kernels, draw_kernel, extended_lanes, lanes
-from tensorsdp.backends.numba.expected_in_lanes import ExpectedInLanes
 from tensorsdp.backends.numba.listing import listed
 from tensorsdp.backends.numba.sorted_sweep import sorted_sweep
 from tensorsdp.backends.numba.tiled_sweep import tiled_sweep
@@ -19,7 +17,6 @@ from tensorsdp.contraction.cells import Cells
 from tensorsdp.contraction.drawing import Posteriors, Recipe
 from tensorsdp.contraction.planning.cost import Sweep
 from tensorsdp.contraction.program import Halves
-from tensorsdp.contraction.tensors import Scope
 from tensorsdp.model.rules import Decided, Rule
 
 _GUIDE = 2048  # Entries of the table that sends a Q to its bin, or to one shortly before.
@@ -64,19 +61,11 @@ class NumbaBackend(Backend):
     def cells_after_merging(self, cells: Cells) -> int:
         return int(listed(cells.left, merge=True)[1] @ listed(cells.right[:, None], merge=True)[1])
 
-    def expected_in_lanes(self, program: Halves, scopes: Sequence[Scope], cutoff: float) -> ExpectedInLanes:
-        return ExpectedInLanes(program, scopes, cutoff)
-
     def histogram(self, cells: Cells, cutoffs: Floats) -> Floats:
         masses = np.zeros((cells.rows, len(cutoffs) + 1))
         guide = np.searchsorted(cutoffs, np.arange(_GUIDE + 1) / _GUIDE, side="right")
         cell_kernels.histogram(cells.left, cells.right, np.append(cutoffs, np.inf), guide, masses)
         return masses
-
-    def nearest(self, cells: Cells, cutoff: float) -> Floats:
-        ends = np.tile([-np.inf, np.inf], (cells.rows, 1))
-        cell_kernels.nearest(cells.left, cells.right, cutoff, ends)
-        return ends
 
     def marginals(self, cells: Cells, groups: Ints, rule: Rule, by_i: Floats, by_j: Floats) -> None:
         if rule.has_many_actions:

@@ -21,7 +21,6 @@ from tensorsdp.backends.numba.vectors import (
     total,
 )
 from tensorsdp.contraction.arrays import Floats, Ints
-from tensorsdp.contraction.extended import SAFE
 
 _TILE = 256
 _COPIES = 4  # Of a histogram, so that neighbouring cells in one bin do not wait for each other.
@@ -75,35 +74,6 @@ def histogram(left: Floats, right: Floats, cutoffs: Floats, guide: Ints, out: Fl
                         copies[at * _COPIES + (j & (_COPIES - 1))] += masses[j]
         for at in range(out.shape[1]):
             out[row, at] = (sums[at, 0] + sums[at, 1]) + (sums[at, 2] + sums[at, 3])
-    keep_alive(scratch)
-
-
-@kernel
-def nearest(left: Floats, right: Floats, cutoff: float, out: Floats) -> None:
-    scratch = np.empty(right.shape[2] * _TILE)
-    tile, never, zero, safe = pointer(scratch), splat(-math.inf), splat(0.0), splat(SAFE)
-    for row in range(len(left)):
-        below = less_above = never
-        for g in range(left.shape[2]):
-            for start in range(0, right.shape[3], _TILE):
-                length = _fetch(right, row, g, start, tile)
-                for i in range(left.shape[4]):
-                    for j in range(0, length, WIDTH):
-                        yes = _masses(left, row, 0, g, i, advance(tile, j))
-                        mass = yes + _masses(left, row, 1, g, i, advance(tile, j))
-                        q, needed = yes / larger(mass, safe), splat(cutoff) * mass
-                        below = larger(
-                            below, if_at_least(mass, safe, if_at_least(yes, needed, never, q), never)
-                        )
-                        less_q = if_at_least(mass, safe, if_at_least(yes, needed, zero - q, never), never)
-                        less_above = larger(less_above, less_q)
-        store(tile, 0, below)
-        store(tile, WIDTH, less_above)
-        for lane in range(WIDTH):
-            out[row, 0], out[row, 1] = (
-                max(out[row, 0], tile[lane]),
-                min(out[row, 1], 0.0 - tile[WIDTH + lane]),
-            )
     keep_alive(scratch)
 
 

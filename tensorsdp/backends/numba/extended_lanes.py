@@ -1,5 +1,7 @@
 """Running a program in extended arithmetic, with one row in each lane. Each entry is two vectors here: the
 mantissas, and then the exponents.
+
+In sampling thousands of informative tests, every draw underflows. NumPy takes ten times as long over those.
 """
 
 import math

@@ -120,7 +120,7 @@ class _Kernel:
     ) -> None:
         self._soft = SoftColumns.of(factors)
         if (circuit := _worthwhile_circuit(program, factors, rows)) is None:
-            lowered = lower(program, factors, self._soft.starts, WIDTH, orders, rows)
+            lowered = lower(program, factors, self._soft.starts, WIDTH, orders)
         else:
             lowered = lower_circuit(program, circuit, factors, self._soft.starts, WIDTH, orders)
         self.lowered = lowered

@@ -1,7 +1,6 @@
 """A program as flat arrays of offsets and tables, which one compiled kernel can execute for any network."""
 
 import bisect
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorsdp import tuning
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.contraction.chains import Chain, chains_of, single_steps
 from tensorsdp.contraction.graph import Factor
 from tensorsdp.contraction.program import Program
 from tensorsdp.contraction.tensors import Scope, marginal, roles
@@ -72,32 +69,20 @@ def lower(
     soft_starts: Mapping[int, int],
     width: int,
     orders: Sequence[Scope] | None,
-    rows: int = 0,
 ) -> Lowered:
     """Lower a program for `width` rows at a time.
 
     Given `orders` for their axes, the outputs stay in the workspace. Otherwise each is exported once it is made.
-    Large steps are sliced if that pays over so many `rows`.
     """
     declared = orders or [program.scopes[slot] for slot in program.outputs]
     outputs = dict(zip(program.outputs, declared, strict=True))
-
-    def lowered(chains: list[Chain]) -> Lowered:
-        lowering = _Lowering(program, factors, soft_starts, width, outputs, exports=orders is None)
-        for chain in chains:
-            lowering.run(chain)
-        places = tuple(map(lowering.fetch if orders else lowering.export, program.outputs))
-        instructions = np.concatenate([*lowering.instructions, [END]], dtype=np.int64)
-        tables = np.concatenate([*lowering.tables, [0.0]])
-        return Lowered(instructions, tables, lowering.workspace.size, places, lowering.exported)
-
-    plain = lowered(single_steps(program))
-    is_long = max(rows, width) * program.multiply_adds >= tuning.WORTH_CHAINS
-    chains = chains_of(program, tuning.CACHED_TABLE) if is_long else []
-    if not any(chain.variables for chain in chains):
-        return plain
-    # A chain holds all its operands until it ends, which can take more room than slicing saves.
-    return min(plain, lowered(chains), key=lambda each: each.workspace)
+    lowering = _Lowering(program, factors, soft_starts, width, outputs, exports=orders is None)
+    for slot in range(program.inputs, len(program.scopes)):
+        lowering.step(slot)
+    places = tuple(map(lowering.fetch if orders else lowering.export, program.outputs))
+    instructions = np.concatenate([*lowering.instructions, [END]], dtype=np.int64)
+    tables = np.concatenate([*lowering.tables, [0.0]])
+    return Lowered(instructions, tables, lowering.workspace.size, places, lowering.exported)
 
 
 class _Lowering:
@@ -116,51 +101,30 @@ class _Lowering:
         self._places: dict[int, int] = {}  # In the workspace.
         self._starts: dict[int, int] = {}  # Among the tables.
         self._lines: dict[int, int] = {}  # Among the exported lines.
-        self._uses_left = program.uses.copy()
         self._stored = self.exported = 0
         self.workspace = Workspace()
         self.instructions: list[Sequence[int] | NDArray[np.int64]] = []
         self.tables: list[Floats] = []
 
-    def run(self, chain: Chain) -> None:
-        program, (*inside, last) = self._program, chain.slots
-        steps = {
-            slot: sorted(program.steps[slot - program.inputs], key=self._is_constant) for slot in chain.slots
-        }
-        operands = [each for step in steps.values() for each in step if each not in inside]
-        for a, b in steps.values():
-            for each in (a,) if self._is_constant(b) else (a, b):
-                if each not in inside:
-                    self.fetch(each)
-        for states in itertools.product(*(range(program.sizes[v]) for v in chain.variables)):
-            for slot, (a, b) in steps.items():
-                self._product(slot, a, b, dict(zip(chain.variables, states, strict=True)), whole=slot == last)
-                for each in {a, b}.intersection(inside):
-                    self._free(each)
-        if self._exports and last in self._outputs:
-            self.export(last)
-        self._uses_left.subtract(operands)
-        for each in {*operands, last} & self._places.keys():
-            if not self._uses_left[each] and (each not in self._outputs or each in self._lines):
+    def step(self, slot: int) -> None:
+        """Make a slot, and free the places that no later step reads."""
+        a, b = sorted(self._program.steps[slot - self._program.inputs], key=self._is_constant)
+        self._product(slot, a, b)
+        if self._exports and slot in self._outputs:
+            self.export(slot)
+        for each in {a, b, slot} & self._places.keys():
+            is_spent = self._program.last_uses.get(each, slot) == slot
+            if is_spent and (each not in self._outputs or each in self._lines):
                 self._free(each)
 
-    def _product(self, slot: int, a: int, b: int, fixed: dict[int, int], whole: bool) -> None:
-        """One step, for fixed states of some variables. Its result has axes for those only if it is kept whole."""
+    def _product(self, slot: int, a: int, b: int) -> None:
         program, scaling = self._program, self._is_constant(b)
-        scopes = self._orders[a], self._orders[b], program.scopes[slot]
-        parts = g, i, j, k = roles(*(tuple(v for v in scope if v not in fixed) for scope in scopes))
-        if slot not in self._places:
-            if slot not in self._outputs:
-                self._orders[slot] = (tuple(fixed) if whole else ()) + g + i + j
-            self._take(slot)
+        parts = g, i, j, k = roles(self._orders[a], self._orders[b], program.scopes[slot])
+        if slot not in self._outputs:
+            self._orders[slot] = g + i + j
+        starts = [self.fetch(a), self._store(b) if scaling else self.fetch(b), self._take(slot)]
         in_a, in_out = self._strides(a, self._width), self._strides(slot, self._width)
         in_b = self._strides(b, 1 if scaling else self._width)
-        starts = [self._places[a], self._store(b) if scaling else self._places[b], self._places[slot]]
-        for v, state in fixed.items():
-            starts = [
-                start + state * each.get(v, 0)
-                for start, each in zip(starts, (in_a, in_b, in_out), strict=True)
-            ]
         self.instructions += [
             [SCALING if scaling else PRODUCT, *map(program.size, parts)],
             self._offsets(g, [in_a, in_b, in_out], starts),

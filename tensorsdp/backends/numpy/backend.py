@@ -1,7 +1,7 @@
 """The NumPy back end, which also defines what a back end is. The others override what they do faster."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,6 @@ from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.extended import EXTENDED_BYTES
 from tensorsdp.contraction.planning.cost import Sweep
 from tensorsdp.contraction.program import Halves
-from tensorsdp.contraction.tensors import Scope
 from tensorsdp.model.rules import Decided, Rule
 
 ENTRY_BYTES = 16
@@ -123,22 +122,9 @@ class Backend:
         """How many of these cells the tiled sweep would visit."""
         return cells.count
 
-    def expected_in_lanes(
-        self, program: Halves, scopes: Sequence[Scope], cutoff: float
-    ) -> Callable[[Cells], Floats] | None:
-        """A kernel for the expected SDP of rows with few cells, `(rows, scopes)`, if this back end has one."""
-        return None
-
     def histogram(self, cells: Cells, cutoffs: Floats) -> Floats:
         """`(rows, cutoffs + 1)`: the mass of the cells whose Q reaches just so many of the ascending cutoffs."""
         return sweeps.histogram(cells, cutoffs)
-
-    def nearest(self, cells: Cells, cutoff: float) -> Floats:
-        """`(rows, 2)`: the largest Q that does not reach the cutoff or -inf, and the smallest that does or inf.
-
-        A cell so unlikely that its Q has lost digits is left out.
-        """
-        return sweeps.nearest(cells, cutoff)
 
     def marginals(self, cells: Cells, groups: Ints, rule: Rule, by_i: Floats, by_j: Floats) -> None:
         """Add up the mass of each class, and then the mass of the cells that choose each action.

@@ -1,4 +1,4 @@
-"""The reductions of cells in plain NumPy, a tile at a time. `Backend` says what each of them gives."""
+"""The reductions of cells in plain NumPy, a tile at a time. `Backend` says what most of them give."""
 
 import numpy as np
 
@@ -37,6 +37,10 @@ def histogram(cells: Cells, cutoffs: Floats) -> Floats:
 
 
 def nearest(cells: Cells, cutoff: float) -> Floats:
+    """`(rows, 2)`: the largest Q that does not reach the cutoff or -inf, and the smallest that does or inf.
+
+    A cell so unlikely that its Q has lost digits is left out.
+    """
     ends = np.tile([-np.inf, np.inf], (cells.rows, 1))
     for tile in cells.tiles():
         yes, mass = tile.masses[0], tile.masses.sum(axis=0)

@@ -17,7 +17,6 @@ from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Floats
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.graph import FactorGraph
-from tensorsdp.contraction.planning.cost import Goal
 from tensorsdp.contraction.program import Halves
 from tensorsdp.contraction.tensors import Scope
 from tensorsdp.errors import QueryError, TooLargeError, quote, show_count
@@ -86,9 +85,6 @@ class _OneProgram(ExpectedSdp, ScenarioTask):
         what = f"{self.what}, over {show_count(graph.cells)} cells,"
         return Needs(graph, self.goal(request.spec, graph.cells), what, self.ways_out)
 
-    def goal(self, spec: QuerySpec, cells: int) -> Goal:
-        return Goal(spec.rule.class_count, fusable=spec.rule.cutoff is not None)
-
     def extra_cost(self, graph: FactorGraph, program: Halves, rule: Rule) -> tuple[int, float]:
         scopes = self._scopes(graph)
         return max(1, len(passes(program, scopes))), bytes_needed(program, scopes, rule)
@@ -96,17 +92,7 @@ class _OneProgram(ExpectedSdp, ScenarioTask):
     def reduce(self, block: Scenarios, backend: Backend, workers: Workers) -> Columns:
         assert block.compiled is not None
         program, rule = block.compiled.program, block.rule
-
-        def prepare() -> tuple[list[Scope], Any]:
-            scopes = self._scopes(block.graph)
-            in_lanes = (
-                block.sweep == "fused" and not self.rethreshold and list(passes(program, scopes)) == [()]
-            )
-            return scopes, in_lanes and backend.expected_in_lanes(program, scopes, rule.cutoff or 0)
-
-        scopes, kernel = block.request.scheduler.cache.get((self, block.compiled, backend), prepare)
-        if kernel:
-            return {"expected_sdp": kernel(block.cells)}
+        scopes = self._scopes(block.graph)
         tables = decided_masses(block.cells, program, scopes, rule, backend, workers)
         if self.rethreshold:
             return dict(
