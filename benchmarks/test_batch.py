@@ -8,8 +8,8 @@ import pytest
 import tensorsdp as ts
 from benchmarks import workloads
 from benchmarks.peer import Peer
-from tensorsdp.methods.protocols import Demand
-from tensorsdp.methods.scheduler import Scheduler
+from tensorsdp.methods.choose import batch_plan
+from tensorsdp.methods.engine import Engine
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.query import spec_of
 from tensorsdp.tasks.evaluate import sdp_task
@@ -38,7 +38,7 @@ def job(request, data):
 
 def planned(query, observed):
     spec, pattern = spec_of(query), EvidencePattern.general(tuple(observed))
-    return Scheduler(spec).batch_plan(sdp_task(spec), pattern, Demand(2**17, 2**17)).compiled
+    return batch_plan(Engine(spec).request(sdp_task(spec), pattern, 2**17)).compiled
 
 
 def test_codes(timed, job):

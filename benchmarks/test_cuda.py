@@ -11,8 +11,8 @@ from tensorsdp.backends.numba.backend import NumbaBackend
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.cells import Cells
 from tensorsdp.contraction.evidence import Evidence
-from tensorsdp.methods.protocols import Demand
-from tensorsdp.methods.scheduler import Scheduler
+from tensorsdp.methods.choose import batch_plan
+from tensorsdp.methods.engine import Engine
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.query import spec_of
 from tensorsdp.tasks.evaluate import sdp_task
@@ -66,7 +66,7 @@ def test_opt_einsum_on_cupy(timed, xp, job):
         spec_of(workload.compile(method="dense")),
         EvidencePattern.general(tuple(workload.observed)),
     )
-    dense = Scheduler(spec).batch_plan(sdp_task(spec), pattern, Demand())
+    dense = batch_plan(Engine(spec).request(sdp_task(spec), pattern, 1))
     first, *factors = dense.graph.factors
     rows, cutoff = Evidence(codes[:EINSUM_ROWS].T.astype(np.int32)), spec.rule.cutoff
     operands = [xp.asarray(each.tables[0] if each.constant else each.gather(rows)) for each in factors]

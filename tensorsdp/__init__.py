@@ -1,6 +1,7 @@
 """The same-decision probability of Bayesian networks, by tensor contraction.
 
-The names in `__all__` are the public interface. Every other module is private, and may change.
+The public interface is the names in `__all__`: here, and in `examples`, `files`, `plot`, `text`, `integrations.dask`
+and `integrations.sklearn`. Every other module is private, and may change.
 """
 
 from typing import TYPE_CHECKING
@@ -25,33 +26,69 @@ if TYPE_CHECKING:
     from tensorsdp.integrations.naive_bayes import from_sklearn
     from tensorsdp.io.networks import from_pgmpy, from_pyagrum, read_model, read_network, write_network
     from tensorsdp.io.readings.whole import read_readings
-    from tensorsdp.model.actions import bands, best_action
-    from tensorsdp.model.faults import stuck
+    from tensorsdp.model.diagram import Model
+    from tensorsdp.model.faults import Stuck, stuck
     from tensorsdp.model.network import Network
-    from tensorsdp.model.rules import most_probable
+    from tensorsdp.model.rules.bands import bands
+    from tensorsdp.model.rules.base import Decision
+    from tensorsdp.model.rules.likeliest import most_probable
+    from tensorsdp.model.rules.utilities import best_action
+    from tensorsdp.model.sample import Sample
     from tensorsdp.model.time import previous
     from tensorsdp.query import Query, compile
+    from tensorsdp.tasks.explain import Explanation
+    from tensorsdp.tasks.influence import Influence
+    from tensorsdp.tasks.joint import Joint
+    from tensorsdp.tasks.mechanisms import Mechanisms
+    from tensorsdp.tasks.observing.ranking import Ranking
+    from tensorsdp.tasks.observing.replay import Replay
+    from tensorsdp.tasks.observing.selection import Selection
+    from tensorsdp.tasks.observing.totals import Totals
+    from tensorsdp.tasks.on_device import DeviceResult
     from tensorsdp.tasks.result import Result
+    from tensorsdp.tasks.sensitivity import Sensitivity
+    from tensorsdp.tasks.sensor_health import SensorHealth
+    from tensorsdp.tasks.tracking.results import TrackedResult
+    from tensorsdp.tasks.tracking.tracker import Tracker
+    from tensorsdp.tasks.why_text import Why
 
 __version__ = "0.2.0"
 
 make_forks_wait()  # Now, since the first use of any name below is an import.
 
 __all__ = [
+    "Decision",
     "DeviceError",
+    "DeviceResult",
+    "Explanation",
+    "Influence",
     "IntervalWarning",
+    "Joint",
+    "Mechanisms",
+    "Model",
     "Network",
     "NetworkError",
     "NetworkWarning",
     "Query",
     "QueryError",
+    "Ranking",
     "ReadingError",
     "ReadingWarning",
+    "Replay",
     "Result",
     "RowWarning",
+    "Sample",
+    "Selection",
+    "Sensitivity",
+    "SensorHealth",
+    "Stuck",
     "TensorSDPError",
     "TensorSDPWarning",
     "TooLargeError",
+    "Totals",
+    "TrackedResult",
+    "Tracker",
+    "Why",
     "bands",
     "best_action",
     "compile",
@@ -71,17 +108,35 @@ __all__ = [
 # These names are imported from their modules on first use. The command can then answer Ctrl-C before NumPy
 # starts to load, and a program that only reads networks never loads the engine.
 _LATER = {
+    "Decision": "model.rules.base",
+    "DeviceResult": "tasks.on_device",
+    "Explanation": "tasks.explain",
+    "Influence": "tasks.influence",
+    "Joint": "tasks.joint",
+    "Mechanisms": "tasks.mechanisms",
+    "Model": "model.diagram",
     "Network": "model.network",
     "Query": "query",
+    "Ranking": "tasks.observing.ranking",
+    "Replay": "tasks.observing.replay",
     "Result": "tasks.result",
-    "bands": "model.actions",
-    "best_action": "model.actions",
+    "Sample": "model.sample",
+    "Selection": "tasks.observing.selection",
+    "Sensitivity": "tasks.sensitivity",
+    "SensorHealth": "tasks.sensor_health",
+    "Stuck": "model.faults",
+    "Totals": "tasks.observing.totals",
+    "TrackedResult": "tasks.tracking.results",
+    "Tracker": "tasks.tracking.tracker",
+    "Why": "tasks.why_text",
+    "bands": "model.rules.bands",
+    "best_action": "model.rules.utilities",
     "compile": "query",
     "examples": "examples",
     "from_pgmpy": "io.networks",
     "from_pyagrum": "io.networks",
     "from_sklearn": "integrations.naive_bayes",
-    "most_probable": "model.rules",
+    "most_probable": "model.rules.likeliest",
     "previous": "model.time",
     "read_model": "io.networks",
     "read_network": "io.networks",

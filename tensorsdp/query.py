@@ -9,20 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tensorsdp import tuning
-from tensorsdp.backends.workers import Progress
+from tensorsdp.backends.workers import Progress, working
 from tensorsdp.contraction.arrays import Floats, Ints, spans
-from tensorsdp.errors import DeviceError, listing
+from tensorsdp.errors import USE_CPU, DeviceError, Remedy
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.io.readings import Schema, open_codes, open_readings
 from tensorsdp.io.readings.guards import check_single_cases
-from tensorsdp.methods.batches import answer
-from tensorsdp.methods.same_decision import Inference
-from tensorsdp.methods.scheduler import Scheduler
+from tensorsdp.methods.batches import warn_of_rows
+from tensorsdp.methods.engine import Engine
 from tensorsdp.model.arguments import check_whole
 from tensorsdp.model.faults import Stuck
 from tensorsdp.model.network import Network
 from tensorsdp.model.options import check_options
-from tensorsdp.model.rules import Decision
+from tensorsdp.model.rules.base import Decision
 from tensorsdp.model.spec import QuerySpec, check_spec
 from tensorsdp.model.time import check_timing
 from tensorsdp.tasks.evaluate import ONLY_ON_CPU, evaluate, to_result
@@ -30,9 +29,8 @@ from tensorsdp.tasks.explain import Explanation, explain
 from tensorsdp.tasks.influence import Influence, influence
 from tensorsdp.tasks.joint import Joint, joint
 from tensorsdp.tasks.mechanisms import Mechanisms, mechanisms
-from tensorsdp.tasks.observing.choices import Choices
+from tensorsdp.tasks.observing.candidates import check_budget, check_candidates, check_costs
 from tensorsdp.tasks.observing.expected_sdp import expected_sdp
-from tensorsdp.tasks.observing.offer import check_budget, check_costs, check_offer
 from tensorsdp.tasks.observing.ranking import Ranking, rank_observations
 from tensorsdp.tasks.observing.replay import Replay, replay, require_levels
 from tensorsdp.tasks.observing.selection import Selection, select
@@ -40,8 +38,10 @@ from tensorsdp.tasks.posteriors import posteriors
 from tensorsdp.tasks.result import Result
 from tensorsdp.tasks.sensitivity import Sensitivity, sensitivity
 from tensorsdp.tasks.sensor_health import SensorHealth, sensor_health
-from tensorsdp.tasks.table import warn_of_rows
 from tensorsdp.tasks.thresholds import sdp_curve, stable_thresholds
+from tensorsdp.tasks.why import why
+from tensorsdp.tasks.why_text import Why
+from tensorsdp.text import listing
 
 if TYPE_CHECKING:
     from tensorsdp.tasks.on_device import DeviceResult
@@ -134,7 +134,9 @@ def compile(
         missing=missing,
     )
     if device == "cuda" and method in ONLY_ON_CPU:
-        raise DeviceError(f"method={method!r} runs only on the CPU; use device='cpu', or method='auto'")
+        raise DeviceError(
+            f"the method {method!r} runs only on the CPU", USE_CPU, Remedy("use {}", "method", "auto")
+        )
     return Query(spec)
 
 
@@ -147,27 +149,55 @@ class Query:
 
     `likelihoods` or `log_likelihoods` is soft evidence: `{variable: array (rows, states)}`, with a row of
     NaN for unobserved.
+
+    Every call on many rows takes `errors` and `progress`. Under `errors="mark"`, a bad cell makes its row invalid,
+    and is not an error. `progress` is True for a bar, or a function that is told of each advance, in rows.
     """
 
-    __slots__ = ("_scheduler", "_schema", "_spec")
+    __slots__ = ("_engine", "_schema", "_spec")
 
     def __init__(self, spec: QuerySpec) -> None:
         if spec.options.device == "cuda":
             from tensorsdp.backends.cuda.device import cupy
 
             cupy()  # Without a GPU, this raises.
-        self._spec, self._scheduler = spec, Scheduler(spec)
+        self._spec, self._engine = spec, Engine(spec)
         self._schema = Schema(
             spec.readable,
             spec.rule.variables,
             spec.observed,
             spec.ignore,
             spec.titles,
-            diagram=spec.rule.diagram,
+            unknowable=tuple(spec.rule.unknowable.items()),
             aliases=tuple(spec.inspections.items()),
             missing=spec.missing,
             sensors=tuple(sensor.name for sensor in spec.sensors),
         )
+
+    @property
+    def network(self) -> Network:
+        """The network that it was compiled from."""
+        return self._spec.given
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        """All of H: the hidden variables, and then the health of each sensor."""
+        return self._spec.all_hidden
+
+    @property
+    def may_read(self) -> tuple[str, ...]:
+        """The variables of the network that the decision allows to be read."""
+        rule = self._spec.rule
+        return tuple(
+            name
+            for name in self._spec.given.variables
+            if name not in rule.variables and name not in rule.unknowable
+        )
+
+    @property
+    def may_hide(self) -> tuple[str, ...]:
+        """Those that it allows to be hidden."""
+        return tuple(name for name in self.may_read if name not in self._spec.rule.required)
 
     def evaluate(
         self,
@@ -178,15 +208,14 @@ class Query:
         likelihoods: Likelihoods = None,
         log_likelihoods: Likelihoods = None,
     ) -> Result:
-        """The SDP of each reading. Under `errors="mark"`, a bad cell makes its row invalid, not an error."""
-        return evaluate(
-            self._scheduler, self._reader(readings, likelihoods, log_likelihoods, errors), progress
-        )
+        """The SDP of each reading."""
+        return evaluate(self._engine, self._reader(readings, likelihoods, log_likelihoods, errors), progress)
 
     def evaluate_codes(
         self,
         codes: Any,
         *,
+        errors: Errors = "raise",
         progress: Progress = False,
         likelihoods: Likelihoods = None,
         log_likelihoods: Likelihoods = None,
@@ -195,14 +224,20 @@ class Query:
 
         Under `device="cuda"` it may be a CuPy, PyTorch or JAX array on the GPU.
         """
-        found = self._from_codes(codes, progress, likelihoods, log_likelihoods)
+        found = self._from_codes(codes, errors, progress, likelihoods, log_likelihoods)
         if isinstance(found, Result):
             return found
         on_host = {name: column.get() for name, column in found.items()}
-        return to_result(self._spec, self._schema.code_columns(), on_host)
+        return to_result(self._spec, self._schema.code_columns(), warn_of_rows(on_host))
 
     def evaluate_on_device(
-        self, codes: Any, *, likelihoods: Likelihoods = None, log_likelihoods: Likelihoods = None
+        self,
+        codes: Any,
+        *,
+        errors: Errors = "raise",
+        progress: Progress = False,
+        likelihoods: Likelihoods = None,
+        log_likelihoods: Likelihoods = None,
     ) -> DeviceResult:
         """As `evaluate_codes` under `device="cuda"`, but the numeric fields stay on the GPU, as CuPy arrays."""
         from tensorsdp.backends.cuda.device import on_gpu
@@ -210,7 +245,7 @@ class Query:
 
         if self._spec.options.device != "cuda":
             raise DeviceError("evaluate_on_device needs a query that was compiled with device='cuda'")
-        found = self._from_codes(codes, False, likelihoods, log_likelihoods)
+        found = self._from_codes(codes, errors, progress, likelihoods, log_likelihoods)
         with on_gpu(own_stream=False):
             if isinstance(found, Result):
                 return device_result(self._spec, uploaded(found))
@@ -219,14 +254,16 @@ class Query:
                 warn_of_rows({"log_evidence": result.log_evidence.get()})
             return result
 
-    def encode(self, readings: Any) -> Ints:
-        """The array that `evaluate_codes` takes."""
+    def encode(self, readings: Any, *, errors: Errors = "raise", progress: Progress = False) -> Ints:
+        """The array that `evaluate_codes` takes. Under `errors="mark"` a bad cell is -2, which that marks in turn."""
         observed = self._schema.code_columns()
-        table = open_readings(readings, self._schema)
+        table = open_readings(readings, self._schema, errors)
         most = max((len(self._spec.network.states(name)) for name in observed), default=1)
         codes = np.empty((len(observed), table.rows), np.min_scalar_type(-most))
-        for some in spans(table.rows, tuning.CHUNK_ROWS):
-            codes[:, some] = table.codes(some.start, some.stop)
+        with working(self._spec, table.rows, progress) as workers:
+            for some in spans(table.rows, tuning.CHUNK_ROWS):
+                codes[:, some] = table.codes(some.start, some.stop)
+                workers.advance(some.stop - some.start)
         return codes.T
 
     def explain(self, *, observed: Iterable[str] | None = None) -> Explanation:
@@ -236,11 +273,29 @@ class Query:
             columns = spec.check_observed(observed)
         return explain(spec, tuple(each.name for each in spec.sensors) if columns is None else columns)
 
+    def why(
+        self,
+        reading: Any,
+        *,
+        top: int = 5,
+        table_entries: bool = True,
+        likelihoods: Likelihoods = None,
+        log_likelihoods: Likelihoods = None,
+    ) -> Why:
+        """What the decision on one reading rests on, with `top` lines in each table. Print it.
+
+        `table_entries=False` leaves out the part that `sensitivity` gives.
+        """
+        top = check_whole("top", top, 1)
+        return why(
+            self._engine, self._reader(reading, likelihoods, log_likelihoods), top, bool(table_entries)
+        )
+
     def joint(
         self, reading: Any, *, likelihoods: Likelihoods = None, log_likelihoods: Likelihoods = None
     ) -> Joint:
         """The tables Pr(H, d, s) and Pr(H, s) of one reading."""
-        return joint(self._scheduler, self._reader(reading, likelihoods, log_likelihoods))
+        return joint(self._engine, self._reader(reading, likelihoods, log_likelihoods))
 
     def mechanisms(
         self,
@@ -254,53 +309,76 @@ class Query:
         """The `top` likeliest scenarios h of one reading; with `flipping`, of those that change the decision."""
         top = check_whole("top", top, 1)
         return mechanisms(
-            self._scheduler, self._reader(reading, likelihoods, log_likelihoods), top, bool(flipping)
+            self._engine, self._reader(reading, likelihoods, log_likelihoods), top, bool(flipping)
         )
 
     def sensor_health(
-        self, readings: Any, *, likelihoods: Likelihoods = None, log_likelihoods: Likelihoods = None
+        self,
+        readings: Any,
+        *,
+        errors: Errors = "raise",
+        progress: Progress = False,
+        likelihoods: Likelihoods = None,
+        log_likelihoods: Likelihoods = None,
     ) -> SensorHealth:
         """The posterior of each sensor's mechanisms."""
-        return sensor_health(self._scheduler, self._reader(readings, likelihoods, log_likelihoods))
+        reader = self._reader(readings, likelihoods, log_likelihoods, errors)
+        return sensor_health(self._engine, reader, progress)
 
     def posteriors(
         self,
         readings: Any,
         variables: Iterable[str] | None = None,
         *,
+        errors: Errors = "raise",
+        progress: Progress = False,
         likelihoods: Likelihoods = None,
         log_likelihoods: Likelihoods = None,
     ) -> dict[str, Floats]:
         """`{variable: array (rows, states)}`: Pr(variable | reading), for these variables or for all."""
-        return posteriors(self._scheduler, self._reader(readings, likelihoods, log_likelihoods), variables)
+        reader = self._reader(readings, likelihoods, log_likelihoods, errors)
+        return posteriors(self._engine, reader, variables, progress)
 
     def sdp_curve(
         self,
         readings: Any,
         thresholds: ArrayLike,
         *,
+        errors: Errors = "raise",
+        progress: Progress = False,
         likelihoods: Likelihoods = None,
         log_likelihoods: Likelihoods = None,
     ) -> Floats:
         """The SDP at each threshold, `(rows, thresholds)`. The decision is made anew at each."""
-        return sdp_curve(self._scheduler, self._reader(readings, likelihoods, log_likelihoods), thresholds)
+        reader = self._reader(readings, likelihoods, log_likelihoods, errors)
+        return sdp_curve(self._engine, reader, thresholds, progress)
 
     def stable_thresholds(
-        self, readings: Any, *, likelihoods: Likelihoods = None, log_likelihoods: Likelihoods = None
+        self,
+        readings: Any,
+        *,
+        errors: Errors = "raise",
+        progress: Progress = False,
+        likelihoods: Likelihoods = None,
+        log_likelihoods: Likelihoods = None,
     ) -> Floats:
         """`(rows, 2)`: the range (low, high] of thresholds over which the decision and the SDP stay as they are."""
-        return stable_thresholds(self._scheduler, self._reader(readings, likelihoods, log_likelihoods))
+        reader = self._reader(readings, likelihoods, log_likelihoods, errors)
+        return stable_thresholds(self._engine, reader, progress)
 
     def expected_sdp(
         self,
         readings: Any,
         candidates: Iterable[str | Sequence[str]],
         *,
+        errors: Errors = "raise",
+        progress: Progress = False,
         likelihoods: Likelihoods = None,
         log_likelihoods: Likelihoods = None,
     ) -> Floats:
         """`(rows, candidates)`: the SDP to expect once a variable of H, or a tuple of them, is observed."""
-        return expected_sdp(self._scheduler, self._reader(readings, likelihoods, log_likelihoods), candidates)
+        reader = self._reader(readings, likelihoods, log_likelihoods, errors)
+        return expected_sdp(self._engine, reader, candidates, progress)
 
     def select_observations(
         self,
@@ -318,7 +396,7 @@ class Query:
         """
         limits = check_costs(self._spec, costs), check_budget(budget)
         reader = self._reader(reading, likelihoods, log_likelihoods)
-        return select(self._scheduler, reader, *limits, bool(rethreshold))
+        return select(self._engine, reader, *limits, bool(rethreshold))
 
     def rank_observations(
         self,
@@ -336,15 +414,15 @@ class Query:
         """What observing each candidate would bring in each row, and which brings the most for its cost.
 
         Args:
-            candidates: variables of H. By default the keys of `costs`, or else `hidden`.
+            candidates: variables of H. By default the keys of `costs`, or else all of H.
             costs: 1 where none is given.
             by: the gain that counts: "information" (the default), "flip_probability", "expected_sdp", or
                 "value" (the default with utilities).
             expected_sdp: False leaves it out. All else is exact, and takes a few inferences a row.
         """
-        offer = check_offer(self._spec, candidates, costs, by)
+        checked = check_candidates(self._spec, candidates, costs, by)
         reader = self._reader(readings, likelihoods, log_likelihoods, errors)
-        return rank_observations(self._scheduler, reader, offer, bool(expected_sdp), progress)
+        return rank_observations(self._engine, reader, checked, bool(expected_sdp), progress)
 
     def replay(
         self,
@@ -353,6 +431,7 @@ class Query:
         *,
         by: str | None = None,
         budget: float | None = None,
+        partial: bool = False,
         errors: Errors = "raise",
         progress: Progress = False,
         likelihoods: Likelihoods = None,
@@ -362,21 +441,32 @@ class Query:
 
         The tests are the keys of `costs`, or else `hidden`. Each case starts with them covered. While it is not
         stable, the best test that it holds and that the budget allows is uncovered.
+
+        A single level that no case needs a test for is refused. If the cases are only a part of yours, pass
+        `partial=True`, add up the parts' `totals`, and `check()` the sum.
         """
         require_levels(self._spec)
-        offer, most = (
-            check_offer(self._spec, None, costs, by),
-            check_budget(np.inf if budget is None else budget),
-        )
+        tests = check_candidates(self._spec, self._spec.hidden if costs is None else None, costs, by)
+        most = check_budget(np.inf if budget is None else budget)
         reader = self._reader(cases, likelihoods, log_likelihoods, errors)
         check_single_cases(reader.readings.counts, reader.readings.offset)
-        return replay(self._scheduler, reader, offer, most, progress)
+        found = replay(self._engine, reader, tests, most, progress)
+        if not partial:
+            found.totals.check()
+        return found
 
     def influence(
-        self, readings: Any, *, likelihoods: Likelihoods = None, log_likelihoods: Likelihoods = None
+        self,
+        readings: Any,
+        *,
+        errors: Errors = "raise",
+        progress: Progress = False,
+        likelihoods: Likelihoods = None,
+        log_likelihoods: Likelihoods = None,
     ) -> Influence:
         """The probability and the decision of each row, with each one of its readings left out."""
-        return influence(self._scheduler, self._reader(readings, likelihoods, log_likelihoods))
+        reader = self._reader(readings, likelihoods, log_likelihoods, errors)
+        return influence(self._engine, reader, progress)
 
     def sensitivity(
         self,
@@ -388,7 +478,7 @@ class Query:
     ) -> Sensitivity:
         """The `top` table entries whose change would overturn a threshold decision soonest; None for all."""
         top = None if top is None else check_whole("top", top, 1)
-        return sensitivity(self._scheduler, self._reader(reading, likelihoods, log_likelihoods), top)
+        return sensitivity(self._engine, self._reader(reading, likelihoods, log_likelihoods), top)
 
     def over_time(
         self,
@@ -421,7 +511,12 @@ class Query:
         return EvidenceReader(self._spec, table, errors == "raise", likelihoods, log_likelihoods)
 
     def _from_codes(
-        self, codes: Any, progress: Progress, likelihoods: Likelihoods, log_likelihoods: Likelihoods
+        self,
+        codes: Any,
+        errors: Errors,
+        progress: Progress,
+        likelihoods: Likelihoods,
+        log_likelihoods: Likelihoods,
     ) -> Result | dict[str, Any]:
         """A result; or, where the codes are on the GPU and can stay there, its columns as CuPy arrays."""
         if _is_on_gpu(codes):
@@ -434,14 +529,18 @@ class Query:
                 )
             with on_gpu(own_stream=False):  # The caller's stream may still be writing them.
                 codes = as_cupy(codes)
-                hard = likelihoods is None and log_likelihoods is None
-                if hard and (columns := evaluate_in_place(self._scheduler, self._schema, codes, progress)):
+                plain = likelihoods is None and log_likelihoods is None and errors == "raise"
+                if plain and (columns := evaluate_in_place(self._engine, self._schema, codes, progress)):
                     return columns
                 codes = codes.get()
         reader = EvidenceReader(
-            self._spec, open_codes(codes, self._schema), True, likelihoods, log_likelihoods
+            self._spec,
+            open_codes(codes, self._schema, errors),
+            errors == "raise",
+            likelihoods,
+            log_likelihoods,
         )
-        return evaluate(self._scheduler, reader, progress)
+        return evaluate(self._engine, reader, progress)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Query, (self._spec,)
@@ -454,49 +553,22 @@ class Query:
         )
 
 
-# The command, the plots and the integrations need a little more than users do. They get it from these functions,
-# which are not public, and never from a query's fields.
+# The other packages of tensorsdp get at a query through these functions, which are not public.
 
 
-def spec_of(query: Query) -> QuerySpec:
+def spec_of(query: Query | Tracker) -> QuerySpec:
     return query._spec
 
 
-def schema_of(query: Query) -> Schema:
+def schema_of(query: Query | Tracker) -> Schema:
     return query._schema
 
 
-def decide(
-    query: Query,
-    call: str,
-    reading: Any,
-    likelihoods: Likelihoods = None,
-    log_likelihoods: Likelihoods = None,
-) -> Result:
-    """The decision for one reading, with H summed out. It is known even where the SDP is out of reach."""
-    reader = query._reader(reading, likelihoods, log_likelihoods)
-    reader.one_row(call)
-    return Result(
-        query._spec.rule,
-        query._spec.as_given(reader.pattern.observed),
-        answer(query._scheduler, Inference(), reader),
-    )
-
-
-def choices(query: Query, reading: Any, likelihoods: Likelihoods, log_likelihoods: Likelihoods) -> Floats:
-    """For one reading, the probability that each action would be chosen if H were known."""
-    return answer(query._scheduler, Choices(), query._reader(reading, likelihoods, log_likelihoods))[
-        "shares"
-    ][0]
-
-
-def outcomes(query: Query, reading: Mapping[str, Any], variable: str) -> Ints:
-    """The action if a reading also had each state of a variable, which need not be `observed`; -1 if it cannot."""
-    network = query._spec.network
-    rows = open_readings(
-        [{**reading, variable: state} for state in network.states(variable)], Schema(network)
-    )
-    return answer(query._scheduler, Inference(), EvidenceReader(query._spec, rows))["action"]
+def prepare(
+    query: Query, reading: Any, likelihoods: Likelihoods, log_likelihoods: Likelihoods
+) -> tuple[Engine, EvidenceReader]:
+    """What the functions of `tasks` take."""
+    return query._engine, query._reader(reading, likelihoods, log_likelihoods)
 
 
 def _is_on_gpu(codes: Any) -> bool:

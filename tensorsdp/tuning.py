@@ -134,8 +134,7 @@ WORTH_A_BOUND = 1e6  # With fewer cells than this, the exact methods are simply 
 
 TYPICAL_DRAWS = 2048  # A verdict takes about this many.
 ALWAYS_EXACT = 2e6  # A row whose exact SDP takes fewer operations than this is always exact.
-LISTED_CELLS = 512  # With no more cells, an inference for each costs about what the draws would,
-LISTED_ANYWAY = 4  # and with no more than this, about what Markov's inequality does.
+LISTED_CELLS = 512  # With no more cells, an inference for each costs about what the draws would.
 EXACT_CELL = 10  # Operations for one class of one cell, on a network that cuts fairly well.
 ROW_PLANNING = 0.2 / SECONDS  # Planning one row by itself.
 
@@ -157,8 +156,7 @@ MOST_TABLE_ENTRIES = 2**26  # A larger table over all candidates is slower than 
 SCAN_ENTRY = 2  # Operations for one entry of a belief in one pass of the scan.
 SCAN_BYTES = 2**26  # The tables and beliefs of the rows that are scanned at a time.
 THREAD_ENTRIES = 2**20  # Rows with fewer entries in all are not worth a thread.
-SAVE_SECONDS = 1  # A live feed's state is saved at most this often,
-SAVE_SHARE = 0.05  # and for at most this share of the time.
+
 
 # The GPU. These are estimates from the card's specifications.
 

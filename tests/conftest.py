@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-import tensorsdp as ts
-from tensorsdp.methods.sampling import fallback
+from tensorsdp.methods import choose
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -24,11 +23,11 @@ def data():
 @pytest.fixture
 def only_draws(monkeypatch):
     """As if no exact method fitted."""
+    on_trial = choose._on_trial
 
-    def refuse(*_):
-        raise ts.TooLargeError("forced")
+    def with_no_work(request):
+        if request.task.method not in choose._MAY_BE_SAMPLED:
+            return on_trial(request)
+        return request._replace(spec=request.spec.with_options(max_work=1e-9))
 
-    monkeypatch.setattr(fallback, "_on_trial", lambda _: refuse)
-    fallback.or_sampled.cache_clear()
-    yield
-    fallback.or_sampled.cache_clear()
+    monkeypatch.setattr(choose, "_on_trial", with_no_work)

@@ -148,7 +148,7 @@ class Case:
         }
         if self.chosen is None:
             state = self.tables[self.variable][0][choice]
-            return fields | {"probability": masses[choice] / total, "decision": True, "state": state}
+            return fields | {"probability": masses[choice] / total, "state": state}
         p = masses[0] / total
         variance = sum(sum(each) * (each[0] / sum(each) - p) ** 2 for each in cells) / total
         spread = variance + (p - self.threshold * SLACK) ** 2
@@ -234,7 +234,7 @@ def assert_agrees(result, row, expected, skip=()):
     """A row of a Result against `Case.answer`."""
     if expected["status"] != "ok":
         assert result.status[row] == expected["status"]
-        assert not result.ok[row] and not result.decision[row] and result.guarantee[row] == "none"
+        assert not result.ok[row] and not result.outcome[row] and result.guarantee[row] == "none"
         for name in (
             "probability",
             "sdp",

@@ -5,21 +5,26 @@ import contextlib
 import numpy as np
 import pytest
 
-from tensorsdp import tuning
-from tensorsdp.backends import choice
-from tensorsdp.contraction.planning import cost, cuts, search, tree
-from tensorsdp.methods import scheduler
-from tensorsdp.methods.exact_row import plan, slices
-from tensorsdp.methods.protocols import Request
-from tensorsdp.model.rules import SLACK, Rule
+from tensorsdp import TooLargeError, tuning
+from tensorsdp.contraction.planning import search
+from tensorsdp.contraction.planning.cost import Goal
+from tensorsdp.methods import effort
+from tensorsdp.methods.exact_row import slices
+from tensorsdp.model.rules.base import SLACK
+from tensorsdp.model.rules.threshold import ThresholdRule
+from tensorsdp.model.rules.utilities import UtilityRule
+
+
+def with_effort(patch, **changes):
+    patch.setattr(effort, "USUAL", effort.USUAL._replace(**changes))
 
 
 def _compiled(patch, wanted=True):
-    patch.setattr(choice, "worth_compiling", lambda *_: wanted)
+    with_effort(patch, compiled=wanted)
 
 
-def _tuned(patch, effort=search.TUNED):
-    patch.setattr(search, "effort_for", lambda *_: effort)
+def _tuned(patch, level=search.TUNED):
+    with_effort(patch, search=level)
     patch.setattr(tuning, "TABULATING", 1e-3)  # As if rows were many.
 
 
@@ -29,26 +34,20 @@ def _sweep(patch, kind):
         used = "tiled" if kind == "sorted" and not (goal.sortable and k == 2) else kind
         return 1000 * (i + j + g) * (1 if used == kind else 5), used
 
-    for module in (cost, cuts, search, tree, slices, plan):
-        patch.setattr(module, "sweep_cost", forced)
+    patch.setattr(Goal, "sweep_cost", forced)
     _compiled(patch)
     _tuned(patch)
 
 
 def _singly(patch, in_slices=False):
-    batch_plan, slice_to_fit = scheduler.Scheduler.batch_plan, slices.Slices._slice
-
-    def refused(self, task, pattern, *rest):
-        if not task.methods(self.spec).row:
-            return batch_plan(self, task, pattern, *rest)
-        return scheduler.Refusal(Request(self, self.spec, task, pattern), "forced")
+    slice_to_fit = slices.Slices._slice
 
     def sliced(self, entry_bytes):
         """As if only half of the peak fitted."""
         slice_to_fit(self, self._options.working_memory / (0.5 * self.program.peak))
         self.memory = entry_bytes * self._sliced.peak
 
-    patch.setattr(scheduler.Scheduler, "batch_plan", refused)
+    with_effort(patch, singly=True)
     if in_slices:
         patch.setattr(slices.Slices, "_slice", sliced)
 
@@ -105,4 +104,14 @@ def any_rule(classes, cutoff=None, seed=0):
     reported = weights if cutoff is None else np.array([[1.0, 0], [1, 0]])
     actions = tuple(map(str, range(len(weights))))
     ties = {"slack": SLACK} if cutoff is None and not seed else {"margin": 1e-12 * bool(seed)}
-    return Rule(("D",), np.arange(classes), actions, weights, reported, "", "", cutoff=cutoff, **ties)
+    kind = UtilityRule if cutoff is None else ThresholdRule  # They differ in their spread.
+    return kind(("D",), np.arange(classes), actions, weights, reported, "", "", cutoff=cutoff, **ties)
+
+
+def refuse_sweeps(patch):
+    """Send expected SDPs outcome by outcome."""
+
+    def refuse(*_):
+        raise TooLargeError("forced")
+
+    patch.setattr("tensorsdp.methods.choose.SweepsPlan", refuse)

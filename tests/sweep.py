@@ -6,6 +6,7 @@
 import contextlib
 import functools
 import random
+import re
 import time
 import warnings
 from collections import Counter
@@ -43,6 +44,8 @@ class Trial:
     likelihoods: dict
     draw: random.Random
     endings: Counter = field(default_factory=Counter)
+    errors: Counter = field(default_factory=Counter)
+    """The most by which each call's answers may be off."""
     seconds: dict = field(default_factory=dict)
 
     def compile(self, **changes):
@@ -55,7 +58,13 @@ class Trial:
         start, answer = time.perf_counter(), None
         try:
             call = getattr(self.compile(**options or {}), name)
-            answer = call(self.readings[rows], *arguments, likelihoods=soft, **keywords)
+            with warnings.catch_warnings(record=True, action="always", category=ts.IntervalWarning) as caught:
+                answer = call(self.readings[rows], *arguments, likelihoods=soft, **keywords)
+            # An estimate and the true value both lie in an interval whose half-width the warning gives, rounded.
+            widths = [
+                float(found) for each in caught for found in re.findall(r"±([\d.e-]*\d)", str(each.message))
+            ]
+            self.errors[name] = max(self.errors[name], 2.2 * max(widths, default=0), 1e-9)
         except ts.TooLargeError:
             pass
         except ts.QueryError as error:
@@ -167,7 +176,7 @@ def run(trial):
 def _check_results(one, other):
     rows = slice(min(len(one), len(other)))
     assert one.status[rows].tolist() == other.status[rows].tolist()
-    assert one.decision[rows].tolist() == other.decision[rows].tolist()
+    assert one.outcome[rows].tolist() == other.outcome[rows].tolist()
     assert_allclose(one.probability[rows], other.probability[rows], **CLOSE)
     assert_allclose(one.log_evidence[rows], other.log_evidence[rows], **CLOSE)
     ok = one.ok[rows]
@@ -203,7 +212,7 @@ def _check_thresholds(trial, exact):
     entries = trial.call("sensitivity", rows=slice(1), top=3)
     assert entries is None or not (np.abs(entries.flips_at - 0.5) > 0.5).any()
     if exact is not None and curve is not None:
-        assert_allclose(curve[: len(exact), 0], exact.sdp, **CLOSE)
+        assert_allclose(curve[: len(exact), 0], exact.sdp, atol=trial.errors["sdp_curve"])
     if ends is not None:
         assert not (ends[:, 0] >= threshold).any() and not (ends[:, 1] < threshold * (1 - 2e-12)).any()
 
@@ -214,18 +223,22 @@ def _check_observations(trial, exact):
     expected = trial.call("expected_sdp", [(), *names, tuple(names[:2])])
     best = trial.call("select_observations", dict.fromkeys(names, 1), 1, rows=slice(1))
     if expected is not None and exact is not None:
-        assert_allclose(expected[: len(exact), 0], exact.sdp, **CLOSE)
+        assert_allclose(expected[: len(exact), 0], exact.sdp, atol=trial.errors["expected_sdp"])
     ranking = trial.call("rank_observations", names, options={"min_sdp": 0.9})
     if ranking is not None and expected is not None:
-        assert not (ranking.expected_sdp_lower > expected[:, 1:-1] + 1e-9).any()
-        assert not (ranking.expected_sdp_upper < expected[:, 1:-1] - 1e-9).any()
+        assert not (ranking.expected_sdp_lower > expected[:, 1:-1] + trial.errors["expected_sdp"]).any()
+        assert not (ranking.expected_sdp_upper < expected[:, 1:-1] - trial.errors["expected_sdp"]).any()
     trial.call("influence")
     trial.call("select_observations", dict.fromkeys(names, 1), 1, rows=slice(1), rethreshold=True)
     levels = dict.fromkeys(spec_of(trial.compile()).rule.actions, 0.9)
     if (replay := trial.call("replay", dict.fromkeys(names, 1), options={"min_sdp": levels})) is not None:
         assert not (replay.cost > len(names)).any()
     if expected is not None and best is not None:
-        assert_allclose(best.expected_sdp, expected[0, :-1].max(), **CLOSE)
+        assert_allclose(
+            best.expected_sdp,
+            expected[0, :-1].max(),
+            atol=trial.errors["expected_sdp"] + trial.errors["select_observations"],
+        )
 
 
 def _check_scenarios(trial, exact):

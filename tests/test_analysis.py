@@ -10,23 +10,18 @@ import pytest
 
 import tensorsdp as ts
 from tensorsdp import tuning
-from tensorsdp.tasks.observing import expected_sdp
 from tests.oracle import SLACK, add, random_case
-from tests.routes import forced
+from tests.routes import forced, refuse_sweeps
 from tests.test_methods import SEEDS, solved
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning")
-
-
-def refuse(*_):
-    raise ts.TooLargeError("forced")
 
 
 @pytest.fixture(params=["numpy", "lanes", "tiled", "tiled, merging", "extended", "sliced"])
 def route(request):
     with forced(request.param) as patch:
         if request.param == "sliced":  # Row by row, and then outcome by outcome.
-            patch.setattr(expected_sdp, "_SweepsPlan", refuse)
+            refuse_sweeps(patch)
             patch.setattr(tuning, "MOST_TABLE_ENTRIES", 0)
         yield request.param
 

@@ -42,7 +42,7 @@ def test_large_cases(data, name):
 
 @pytest.mark.parametrize("name", case_names("interval-*"))
 def test_interval_cases(data, name):
-    with pytest.warns(ts.IntervalWarning, match="past memory_limit or max_work"):
+    with pytest.warns(ts.IntervalWarning, match="past the limit on work or memory"):
         result = evaluate(data, name)
     assert result.guarantee[0] == ("certified" if "naive" in name else "sampled")
     assert result.sdp_upper[0] - result.sdp_lower[0] <= 2e-3

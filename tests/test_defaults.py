@@ -9,7 +9,6 @@ import pytest
 
 import tensorsdp as ts
 from tensorsdp.integrations.sklearn import SDPTransformer
-from tensorsdp.io.readings import sources
 from tests.cli.conftest import call
 from tests.memory import peak_bytes
 
@@ -42,7 +41,7 @@ def test_a_single_level_that_takes_no_test_is_refused(tmp_path, monkeypatch):
     ts.write_network(network, path := tmp_path / "net.bif")
     flags = ["replay", str(path), str(tmp_path / "in.csv"), "--decision", "D=pos", "--threshold", "0.5"]
     flags += ["--hidden", "F*", "--costs", "F[123]=1", "--min-sdp", "0.95"]
-    monkeypatch.setattr(sources, "BATCH_ROWS", 1)  # The whole file counts, and not each batch.
+    monkeypatch.setattr("tensorsdp.files.batches.BATCH_ROWS", 1)  # The whole file counts, and not each batch.
     (tmp_path / "in.csv").write_text("F0,F1,F2,F3\nneg,pos,pos,pos\n")
     assert "its own level" in call(*flags, status=1).stderr
     (tmp_path / "in.csv").write_text("F0,F1,F2,F3\nneg,pos,pos,pos\npos,pos,pos,pos\n")

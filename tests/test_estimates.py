@@ -71,13 +71,14 @@ CALLS = {
 }
 
 
+@pytest.mark.parametrize("method", ["auto", "sampled"])
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-def test_past_the_limits_only_sampled_estimates_and_the_refusal_names_it(call):
-    with pytest.raises(ts.TooLargeError, match="method='sampled'"):
-        call(naive(120))
-    with pytest.warns(ts.IntervalWarning, match="estimated from draws, to within ±0.0[12]"):
-        assert 0.5 < call(naive(120, method="sampled", tolerance=0.02)) < 0.7
-    assert call(naive(8, method="sampled")) == pytest.approx(call(naive(8)), abs=1e-12)
+def test_past_the_limits_every_call_estimates_as_evaluate_does(call, method):
+    with pytest.raises(ts.TooLargeError, match="method='auto'"):
+        call(naive(120, method="exact"))
+    with pytest.warns(ts.IntervalWarning, match="estimated by a sampled interval, to within ±0.0[12]"):
+        assert 0.5 < call(naive(120, method=method, tolerance=0.02)) < 0.7
+    assert call(naive(8, method=method)) == pytest.approx(call(naive(8, method="exact")), abs=1e-12)
 
 
 def test_sensor_health_warns_without_sensors():

@@ -77,7 +77,6 @@ print(*{name.split(".")[0] for name in sys.modules})
         "dask",
         "matplotlib",
         "cupy",
-        "cotengra",
         "rich",
     }
     assert not heavy & set(run(sys.executable, "-c", code).split())

@@ -17,7 +17,7 @@ from tensorsdp.backends.numba.backend import NumbaBackend
 from tensorsdp.backends.numpy.backend import Backend
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.cells import Cells
-from tensorsdp.model.rules import SLACK
+from tensorsdp.model.rules.base import SLACK
 from tests.routes import any_rule
 from tests.test_query import assert_same
 
@@ -111,21 +111,21 @@ def test_a_row_with_few_cells_gets_its_variance_beside_one_with_many():
 @pytest.mark.parametrize(
     ("tests", "options", "limit"),
     [
-        (40, {"method": "dense"}, "memory_limit of 4 GiB"),
-        (20, {"method": "dense", "memory_limit": "1MiB"}, "memory_limit of 1 MiB"),
-        (40, {"method": "enumerate", "memory_limit": "1000TiB"}, "max_work of 1.0e13"),
-        (48, {"method": "exact", "variance": True}, "max_work of 1.0e13"),
-        (48, {"method": "bound"}, "max_work"),
-        (500, {"method": "exact"}, "max_work"),
-        (12, {"method": "exact", "max_work": 1000}, "max_work of 1,000"),
-        (12, {"memory_limit": 10}, "memory_limit of 10 bytes"),
+        (40, {"method": "dense"}, "limit of 4 GiB.* Raise memory_limit"),
+        (20, {"method": "dense", "memory_limit": "1MiB"}, "limit of 1 MiB.* Raise memory_limit"),
+        (40, {"method": "enumerate", "memory_limit": "1000TiB"}, "limit of 1.0e13.* Raise max_work"),
+        (48, {"method": "exact", "variance": True}, "limit of 1.0e13.* Raise max_work"),
+        (48, {"method": "bound"}, "limit.* Raise max_work"),
+        (500, {"method": "exact"}, "limit.* Raise max_work"),
+        (12, {"method": "exact", "max_work": 1000}, "limit of 1,000.* Raise max_work"),
+        (12, {"memory_limit": 10}, "limit of 10 bytes.* Raise memory_limit"),
     ],
 )
 def test_a_job_past_a_limit_is_refused_before_anything_large_is_allocated(tests, options, limit):
     naive(3, method="dense").evaluate({})  # So that imports do not count.
     tracemalloc.start()
     try:
-        with pytest.raises(ts.TooLargeError, match=f"needs .* past the {limit}.* Raise"):
+        with pytest.raises(ts.TooLargeError, match=f"needs .* past the {limit}"):
             naive(tests, **options).evaluate({})
         assert tracemalloc.get_traced_memory()[1] < 20e6
     finally:

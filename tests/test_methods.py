@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 
-from tensorsdp.tasks.evaluate import METHODS
+from tensorsdp.model.options import METHODS
 from tests.oracle import assert_agrees, random_case
 from tests.routes import ROUTES, forced
 

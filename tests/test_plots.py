@@ -174,7 +174,11 @@ def test_names_stay_text(ax, draw):
         (lambda ax: plot.sdp_curve(READING, READING, ax=ax), ts.QueryError, "takes a Query"),
         (lambda ax: plot.fragile_rows(figure1(), ax=ax), ts.QueryError, "takes a Result"),
         (lambda ax: plot.fragile_rows(figure1().evaluate({}), below=90, ax=ax), ts.QueryError, "below is 90"),
-        (lambda ax: plot.distribution(bayes(60), {}, ax=ax), ts.TooLargeError, "max_work|memory_limit"),
+        (
+            lambda ax: plot.distribution(bayes(60, method="exact"), {}, ax=ax),
+            ts.TooLargeError,
+            "max_work|memory_limit",
+        ),
     ],
 )
 def test_refusals_draw_nothing(ax, call, error, message):

@@ -188,7 +188,7 @@ def test_explain_shows_an_expression_that_gives_the_table():
     for part in (explanation.expression, "exact", "cut through", "operations", "memory"):
         assert part in str(explanation)
     refused = figure(method="dense", max_work=3).explain()
-    assert refused.method is None and "max_work of 3" in refused.reason
+    assert refused.method is None and "limit of 3" in refused.reason
 
 
 @pytest.mark.parametrize("method", ["exact", "dense", "enumerate", "certified"])

@@ -5,8 +5,7 @@ import pytest
 
 import tensorsdp as ts
 from tensorsdp import tuning
-from tensorsdp.methods import pooling
-from tensorsdp.methods.sampling import plan as sampled_plan
+from tensorsdp.methods import choose, pooling
 from tests.oracle import assert_agrees, random_case
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning", "ignore::tensorsdp.IntervalWarning")
@@ -22,8 +21,8 @@ def classifier(features, states, seed=0):
 def test_pooled_tests_agree_with_fractions(monkeypatch):
     for name, value in {"WORTH_POOLING": 0, "SMALLEST_POOL": 2, "CHEAP_ROW": 0, "QUICK_CALL": 0}.items():
         monkeypatch.setattr(tuning, name, value)
-    run, runs = pooling._PooledPlan.run, []
-    monkeypatch.setattr(pooling._PooledPlan, "run", lambda *given: runs.append(1) or run(*given))
+    run, runs = pooling.PooledPlan.run, []
+    monkeypatch.setattr(pooling.PooledPlan, "run", lambda *given: runs.append(1) or run(*given))
     for seed in range(150):
         case = random_case(
             seed, rows=6, shape="star", hiding=0.9, soft=seed % 4 == 0, most_probable=seed % 5 == 0
@@ -51,10 +50,10 @@ def test_a_row_that_is_not_tried_exactly_would_have_been_refused(monkeypatch):
     codes = np.where(
         np.random.default_rng(0).random((24, len(leaves))) < np.linspace(0, 0.7, 24)[:, None], 0, -1
     )
-    screen, skipped = sampled_plan.out_of_reach, []
+    screen, skipped = choose.out_of_reach, []
 
     def guarantees(replacement):
-        monkeypatch.setattr(sampled_plan, "out_of_reach", replacement)
+        monkeypatch.setattr(choose, "out_of_reach", replacement)
         return ts.compile(network, **keywords, max_work=1e7, tolerance=0.1).evaluate_codes(codes).guarantee
 
     screened = guarantees(lambda *given: skipped.append(screen(*given)) or skipped[-1])

@@ -6,7 +6,7 @@ import pytest
 import tensorsdp as ts
 from tensorsdp import tuning
 from tensorsdp.backends import forecast
-from tensorsdp.methods import verdict
+from tensorsdp.methods import choose
 from tensorsdp.methods.sampling.stopping import looks_for, to_verdict
 from tests.cases import assert_holds, case_names, load_case
 from tests.oracle import assert_agrees, random_case
@@ -42,9 +42,10 @@ def test_the_interval_holds_whenever_drawing_stops(level, share):
 
 @pytest.mark.parametrize("listed", [0, 512])
 def test_each_way_to_a_verdict_agrees_with_fractions(monkeypatch, listed):
-    monkeypatch.setattr(verdict, "_exact_is_cheap", lambda _: False)
+    monkeypatch.setattr(
+        choose, "_method", lambda request: request.task.method
+    )  # Exact is never "cheap anyway".
     monkeypatch.setattr(tuning, "LISTED_CELLS", listed or 0.5)
-    monkeypatch.setattr(tuning, "LISTED_ANYWAY", listed)
     kinds = set()
     for seed in range(120):
         case = random_case(seed, soft=seed % 3 == 0, most_probable=seed % 4 == 0)
@@ -148,6 +149,6 @@ def test_a_long_job_says_so_early(monkeypatch):
     monkeypatch.setattr(forecast, "time", type("Clock", (), {"monotonic": lambda: 100.0 * next(ticks)}))
     tests = [f"F{n + 1}" for n in range(50)]
     codes = np.random.default_rng(0).integers(-6, 2, (100, 50)).clip(-1)
-    with pytest.warns(ts.TensorSDPWarning, match="will take about .* set min_sdp.*raise tolerance") as caught:
+    with pytest.warns(ts.TensorSDPWarning, match="will take about .* Set min_sdp.*raise tolerance") as caught:
         naive(50, method="sampled", tolerance=0.01, observed=tests, threads=1).evaluate_codes(codes)
     assert len(caught) == 1

@@ -10,18 +10,15 @@ _loaded: list[Backend] = []
 """The Numba back end, once this process has paid for loading it."""
 
 
-def numba_is_loaded() -> bool:
-    return bool(_loaded)
+def choose_backend(
+    options: Options, numpy_work: float, steps: int = 0, compiles: bool | None = None
+) -> Backend:
+    """The back end for work that would take NumPy so many operations, in a program of so many steps.
 
-
-def worth_compiling(numpy_work: float, steps: int = 0) -> bool:
-    """Whether NumPy would take longer over this work than it takes to get a kernel going."""
-    return numpy_work > tuning.PLANNING_A_FACTOR * steps + (0 if _loaded else tuning.LOADING)
-
-
-def choose_backend(options: Options, numpy_work: float, steps: int = 0) -> Backend:
-    """The back end for work that would take NumPy so many operations, in a program of so many steps."""
-    compiles = worth_compiling(numpy_work, steps)
+    Unless `compiles` says otherwise, kernels are used where NumPy would take longer than it takes to get one going.
+    """
+    if compiles is None:
+        compiles = numpy_work > tuning.PLANNING_A_FACTOR * steps + (0 if _loaded else tuning.LOADING)
     if options.device == "cuda":
         from tensorsdp.backends.cuda.backend import CudaBackend
 

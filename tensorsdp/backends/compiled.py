@@ -6,11 +6,11 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from tensorsdp import tuning
-from tensorsdp.backends.numpy.steps import run_steps
 from tensorsdp.contraction.arrays import spans
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.graph import Factor, all_codes
 from tensorsdp.contraction.program import Program
+from tensorsdp.contraction.steps import run_steps
 from tensorsdp.forking import cached_property
 
 AnyProgram = TypeVar("AnyProgram", bound=Program, covariant=True)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from tensorsdp import tuning
-from tensorsdp.errors import TensorSDPWarning, warn
+from tensorsdp.errors import HIDE_FEWER, Remedy, TensorSDPWarning, warn
 from tensorsdp.model.spec import QuerySpec
 
 
@@ -32,21 +32,22 @@ class Forecast:
             self._warned = True
             warn(
                 TensorSDPWarning,
-                f"this job will take about {_duration(min(left, self._earlier))}. {self._advice()}",
+                f"this job will take about {_duration(min(left, self._earlier))}",
+                *self._remedies(),
             )
         self._since, self._done_before, self._earlier = now, self._done, left
 
-    def _advice(self) -> str:
-        spec = self._spec
-        ways = {
-            "set min_sdp, if you only need to know whether the SDP is high enough": spec.levels is None,
-            "use method='auto'": spec.options.method in ("exact", "dense", "enumerate"),
-            f"raise tolerance from {spec.tolerance:g}": spec.options.method
-            in ("auto", "certified", "sampled"),
-            "leave variance out": spec.options.variance is True,
-            "use more threads": spec.options.threads is not None,
+    def _remedies(self) -> list[Remedy]:
+        spec, options = self._spec, self._spec.options
+        helps = {
+            Remedy("set {} if you only need to know whether the SDP is high enough", "min_sdp"): spec.levels
+            is None,
+            Remedy("use {}", "method", "auto"): not options.allows_intervals,
+            Remedy(f"raise {{}} from {spec.tolerance:g}", "tolerance"): options.allows_intervals,
+            Remedy("pass {}", "variance", False): options.variance is True,
+            Remedy("use more {}", "threads"): options.threads is not None,
         }
-        return f"To shorten it, {'; '.join(way for way, helps in ways.items() if helps)}; or hide fewer variables"
+        return [*filter(helps.__getitem__, helps), HIDE_FEWER]
 
 
 def _duration(seconds: float) -> str:

@@ -1,19 +1,14 @@
 """The flags that say what may be observed, at what cost, and by which measure to choose."""
 
 import os
-import re
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
+from tensorsdp import Query, files
 from tensorsdp.cli import parsing
-from tensorsdp.errors import QueryError, quote
-from tensorsdp.io.small_tables import read_columns
-from tensorsdp.model.names import loosely
-from tensorsdp.model.notation import Notation
-from tensorsdp.model.spec import QuerySpec
-from tensorsdp.tasks.observing.offer import check_costs
+from tensorsdp.files import Notation
 
 
 class Measure(StrEnum):
@@ -23,6 +18,12 @@ class Measure(StrEnum):
     expected_sdp = "expected_sdp"
 
 
+By = Annotated[
+    Measure | None,
+    typer.Option(
+        help="The gain to choose by, for its cost. Default: value with utilities, or else information."
+    ),
+]
 Costs = Annotated[
     list[str] | None,
     typer.Option(
@@ -37,40 +38,18 @@ def cost_files(values: list[str] | None) -> list[str]:
     return [value for value in values or () if "=" not in value or os.path.isfile(value)]
 
 
-def read_costs(spec: QuerySpec, values: list[str], notation: Notation) -> dict[str, float]:
+def read_costs(query: Query, values: list[str] | None, notation: Notation) -> dict[str, float] | None:
     """The candidates, in the order given. A later cost replaces an earlier one, as in `F*=2,F1=1`."""
+    if values is None:
+        return None
     costs: dict[str, float] = {}
     for value in filter(None, values):
-        is_file = cost_files([value]) and (os.path.exists(value) or value.lower().endswith((".csv", ".tsv")))
-        costs |= _from_file(spec, value, notation) if is_file else _from_pairs(spec, value)
-    return check_costs(spec, costs)
-
-
-def _from_pairs(spec: QuerySpec, value: str) -> dict[str, float]:
-    costs: dict[str, float] = {}
-    for names, text, rest in re.findall(r"(.+?)=([^,=]*)(?:,|\Z)|(.+)", value, re.DOTALL):
-        try:
-            cost = float(text)
-        except ValueError:
-            raise typer.BadParameter(
-                f"{quote(rest or f'{names}={text}')} is not of the form VARIABLE=NUMBER, and is no file",
-                param_hint="--costs",
-            ) from None
-        costs |= dict.fromkeys(parsing.name_list([names], spec.all_hidden, "--costs"), cost)
-    return costs
-
-
-def _from_file(spec: QuerySpec, path: str, notation: Notation) -> dict[str, float]:
-    costs: dict[str, float] = {}
-    for line in read_columns(path, ("variable", "cost"), notation):
-        name, cost = (
-            loosely(line.cells[0], spec.all_hidden),
-            line.number(1, f"the cost of {quote(line.cells[0])}"),
-        )
-        try:
-            check_costs(spec, {name: cost})
-        except QueryError as error:
-            raise QueryError(f"{line.place}: {error}") from None
-        if costs.setdefault(name, cost) != cost:
-            raise QueryError(f"{line.place}: {quote(name)} has another cost above; keep one")
+        if cost_files([value]) and (os.path.exists(value) or value.lower().endswith((".csv", ".tsv"))):
+            costs |= files.read_costs(value, query, notation)
+            continue
+        form = "VARIABLE=NUMBER, or a file"
+        for names, text in parsing.pairs([value], "--costs", form):
+            costs |= dict.fromkeys(
+                parsing.name_list([names], query.hidden, "--costs"), parsing.number(text, "--costs", form)
+            )
     return costs

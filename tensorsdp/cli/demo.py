@@ -4,7 +4,6 @@ import numpy as np
 
 import tensorsdp
 from tensorsdp.cli.terminal import show, show_table
-from tensorsdp.model.rules import SLACK
 
 _DECISION = ("D", "pos")
 _SECOND_PAIR = {"S2a": "pos", "S2b": "pos"}
@@ -40,7 +39,7 @@ def _mechanisms(title: str, reading: dict[str, str], threshold: float) -> None:
     for number, backwards in enumerate(np.ndindex(share.shape[::-1]), 1):
         h = backwards[::-1]
         mechanisms = [states[at] for states, at in zip(joint.states, h, strict=True)]
-        same = (belief[h] >= threshold * SLACK) == result.decision[0]
+        same = (belief[h] >= threshold - 1e-12) == result.decision[0]
         rows.append(
             (number, *mechanisms, f"{share[h]:.6f}", f"{belief[h]:.2f}", "same" if same else "changes")
         )

@@ -1,12 +1,12 @@
 """`tensorsdp explain`."""
 
 from tensorsdp.cli.batches import map_batches
-from tensorsdp.cli.flags import QueryFlags, ReadingPairs
+from tensorsdp.cli.flags import QueryFlags, ReadingPairs, without_flags
 from tensorsdp.cli.inputs import Input, ReadingsPath
 from tensorsdp.cli.terminal import show
-from tensorsdp.query import spec_of
 
 
+@without_flags("threads")
 def explain(
     flags: QueryFlags,
     readings: ReadingsPath = None,
@@ -19,6 +19,6 @@ def explain(
     source = None if readings is None and reading is None else Input(flags, readings, reading)
     query, observed = flags.compile(), None
     if source is not None:
-        with map_batches(query, source, lambda batch, _: batch.readings.observed, bar=False) as columns:
-            observed = spec_of(query).as_given(next(columns))
+        with map_batches(query, source, lambda batch, _: batch.observed, bar=False) as columns:
+            observed = next(columns)
     show(str(query.explain(observed=observed)))

@@ -6,21 +6,16 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import tensorsdp
+from tensorsdp import Model, Network, Query, QueryError, files
 from tensorsdp.cli import parsing
-from tensorsdp.errors import QueryError, listing, quote
-from tensorsdp.model.notation import Notation, check_notation
-from tensorsdp.model.options import check_options
-
-if TYPE_CHECKING:
-    from tensorsdp.model.diagram import Model
-    from tensorsdp.model.network import Network
-    from tensorsdp.query import Query
+from tensorsdp.files import Notation
+from tensorsdp.text import listing, quote
 
 NetworkPath = Annotated[
     str, Argument(metavar="NETWORK", help="A BIF, XMLBIF, Hugin, GeNIe, Netica, UAI or .dsc file.")
@@ -30,6 +25,9 @@ ReadingPairs = Annotated[
     list[str] | None, Option("--reading", metavar="A=x,B=y", help="One reading, given on the command line.")
 ]
 
+Command = Callable[..., None]
+
+_UNUSED: dict[Command, tuple[str, ...]] = {}
 _NOT_KEYWORDS = (
     "network",
     "most_probable",
@@ -83,15 +81,14 @@ ThousandsMark = Annotated[
 
 
 def notation_of(decimal: Decimal | None, thousands: str | None) -> Notation:
-    return check_notation(decimal and decimal.value, thousands)
+    return files.notation(decimal and decimal.value, thousands)
 
 
-def load_model(path: str, bins: str | None, notation: Notation) -> "Model":
-    from tensorsdp.io.bins_file import with_bins_from
+def load_model(path: str, bins: str | None, notation: Notation) -> Model:
 
     model = tensorsdp.read_model(path)
     if bins is not None:
-        model.network = with_bins_from(bins, model.network, notation)
+        model.network = files.read_bins(bins, model.network, notation)
     return model
 
 
@@ -217,10 +214,10 @@ class QueryFlags:
     def notation(self) -> Notation:
         return notation_of(self.decimal, self.thousands)
 
-    def model(self) -> "Model":
+    def model(self) -> Model:
         return load_model(self.network, self.bins, self.notation)
 
-    def compile(self) -> "Query":
+    def compile(self) -> Query:
         """Read the network and compile the query."""
         model = self.model()
         if model.transitions:
@@ -229,8 +226,7 @@ class QueryFlags:
             )
         return self.compile_for(model)
 
-    def compile_for(self, model: "Model") -> "Query":
-        from tensorsdp.model.rules import check_rule
+    def compile_for(self, model: Model) -> Query:
 
         network = model.network
         keywords: dict[str, Any] = {
@@ -239,20 +235,20 @@ class QueryFlags:
             if field.name not in _NOT_KEYWORDS and (value := getattr(self, field.name)) is not None
         }
         keywords["decision"] = self._decision(model)
-        rule = check_rule(
-            network,
-            keywords["decision"],
-            self.threshold,
-            check_options(memory_limit=self.memory_limit or "4GiB"),
-        )
         # A glob skips what the list may not hold, so that `--hidden '*'` means every other variable.
-        for name, earlier in (("sensors", ""), ("hidden", "sensors"), ("ignore", ""), ("observed", "ignore")):
+        decision = {
+            name: keywords[name] for name in ("decision", "threshold", "memory_limit") if name in keywords
+        }
+        bare = tensorsdp.compile(network, hidden=[], **decision)
+        must_read = set(bare.may_read).difference(bare.may_hide)
+        for name, allowed, earlier in (
+            ("sensors", bare.may_hide, ""),
+            ("hidden", bare.may_hide, "sensors"),
+            ("ignore", set(network.variables) - must_read, ""),
+            ("observed", bare.may_read, "ignore"),
+        ):
             if name in keywords:
-                skipped = {*rule.variables, *keywords.get(earlier, ())}
-                if rule.diagram:
-                    skipped.update(
-                        rule.diagram.changed * (name != "ignore"), rule.diagram.others * (name != "observed")
-                    )
+                skipped = set(network.variables).difference(allowed).union(keywords.get(earlier, ()))
                 keywords[name] = parsing.name_list(keywords[name], network.variables, f"--{name}", skipped)
         if self.missing is not None:
             keywords["missing"] = parsing.gap_codes(self.missing, self.notation)
@@ -264,15 +260,13 @@ class QueryFlags:
             network = self._doubted(model, keywords)
         return tensorsdp.compile(network, **keywords)
 
-    def _doubted(self, model: "Model", keywords: dict[str, Any]) -> "Network":
+    def _doubted(self, model: Model, keywords: dict[str, Any]) -> Network:
         """A mixture of redrawn networks. Its root is added to the keywords, as hidden and never read."""
-        from tensorsdp.model.time import unused_name
 
         network, fixed = model.network, {*model.decisions, *keywords.get("sensors", ())}
-        doubted, name = (
-            [each for each in network.variables if each not in fixed],
-            unused_name("model", network),
-        )
+        doubted, name = [each for each in network.variables if each not in fixed], "model"
+        while name in network:
+            name += "'"
         drawn = network.resample(
             self.models or 100, self.doubt_tables or 0, variables=doubted, seed=self.seed or 0
         )
@@ -280,8 +274,7 @@ class QueryFlags:
             keywords[keyword] = [*dict.fromkeys([*keywords.get(keyword, ()), name])]
         return tensorsdp.Network.mixture(drawn, name=name)
 
-    def _decision(self, model: "Model") -> Any:
-        from tensorsdp.io.utilities_file import read_utilities
+    def _decision(self, model: Model) -> Any:
 
         if self.best_action is not None:
             return model.best_action(self.best_action)
@@ -290,7 +283,7 @@ class QueryFlags:
                 f"{self.network} has the decision nodes {listing(model.decisions)}; choose one with --best-action"
             )
         if self.utilities is not None:
-            return read_utilities(self.utilities, model.network, self.notation)
+            return files.read_utilities(self.utilities, model.network, self.notation)
         if self.most_probable is not None:
             return tensorsdp.most_probable(self.most_probable)
         event = parsing.decision(self.decision or "", model.network)
@@ -301,12 +294,23 @@ class QueryFlags:
         )
 
 
-def with_query_flags(command: Callable[..., None]) -> Callable[..., None]:
+def without_flags(*names: str) -> Callable[[Command], Command]:
+    """Mark the fields of `QueryFlags` that a command has no use for. It does not take them."""
+
+    def mark(command: Command) -> Command:
+        _UNUSED[command] = names
+        return command
+
+    return mark
+
+
+def with_query_flags(command: Command) -> Command:
     """Spread a command's `flags: QueryFlags` parameter, if it has one, into one parameter a flag."""
     own = dict(inspect.signature(command).parameters)
     if own.pop("flags", None) is None:
         return command
-    shared = inspect.signature(QueryFlags).parameters
+    every = inspect.signature(QueryFlags).parameters
+    shared = {name: each for name, each in every.items() if name not in _UNUSED.get(command, ())}
 
     @functools.wraps(command)
     def spread(**arguments: Any) -> None:

@@ -8,16 +8,14 @@ from tensorsdp.cli.flags import (
     load_model,
     notation_of,
 )
-from tensorsdp.cli.terminal import counted, show, show_table
-from tensorsdp.errors import printable
+from tensorsdp.cli.terminal import show, show_table
+from tensorsdp.text import counted, printable
 
 
 def info(
     network: NetworkPath, bins: BinsPath = None, decimal: DecimalMark = None, thousands: ThousandsMark = None
 ) -> None:
     """List a network's variables, with their states, parents, bins and titles; and any decisions and utilities."""
-    from tensorsdp.model.diagram import utilities_of
-    from tensorsdp.model.network import labels_of
 
     whole = load_model(network, bins, notation_of(decimal, thousands))
     model = whole.network
@@ -29,17 +27,17 @@ def info(
         "states": [_listed(model.states(name)) for name in names],
         "parents": [_listed(model.parents(name)) for name in names],
         "bins": [" ".join(map(str, (model.bins(name) or {}).values())) for name in names],
-        "title": [title * (title != name) for name in names for title in [labels_of(model, name).title]],
+        "title": [model.title(name) if model.title(name) != name else "" for name in names],
     }
     shown = {title: cells for title, cells in columns.items() if any(cells) or title == "parents"}
     show_table(list(shown), zip(*shown.values(), strict=True))
     if whole.decisions:
         show("\n" + printable(f"decisions: {_listed(whole.decisions)}"))
-    if utilities := utilities_of(whole):
+    if whole.utilities:
         show()
         rows = [
             (n, _listed(tuple(u.parents)), f"{u.table.min():g}", f"{u.table.max():g}")
-            for n, u in utilities.items()
+            for n, u in whole.utilities.items()
         ]
         show_table(["utility", "parents", "least", "most"], rows, right=(2, 3))
     if whole.transitions:

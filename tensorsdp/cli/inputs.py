@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
+from tensorsdp import ReadingError
 from tensorsdp.cli.flags import QueryFlags
-from tensorsdp.errors import ReadingError
-from tensorsdp.io.readings import Schema
-from tensorsdp.query import Query, schema_of
 
 ReadingsPath = Annotated[
     str | None,
@@ -47,8 +45,6 @@ class Input:
     row: int | None = None
     live: bool = False
     """Whether the rows of a pipe are wanted as soon as they come."""
-    stamps: tuple[str, ...] = ()
-    """The columns of `--time` and `--unit`."""
     fixed_columns: bool = True
     """False for JSON Lines output, which can take a key that comes late."""
 
@@ -59,9 +55,6 @@ class Input:
             raise typer.BadParameter("give a file of READINGS, - for standard input, or --reading A=x,B=y")
         if self.row is not None and self.path is None:
             raise typer.BadParameter("--row chooses a row of READINGS, not of --reading")
-
-    def schema(self, query: Query) -> Schema:
-        return replace(schema_of(query), notation=self.flags.notation, stamps=self.stamps)
 
     @contextmanager
     def located(self) -> Iterator[None]:

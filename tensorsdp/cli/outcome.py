@@ -13,23 +13,13 @@ from typing import Any
 
 import typer
 
+from tensorsdp import IntervalWarning, RowWarning, TensorSDPError, TensorSDPWarning
 from tensorsdp.cli.terminal import say
-from tensorsdp.errors import (
-    DeviceError,
-    IntervalWarning,
-    RowWarning,
-    TensorSDPError,
-    TensorSDPWarning,
-    TooLargeError,
-    quote,
-)
+from tensorsdp.text import quote
 
 # As in a shell, a command that a signal ended has this status plus the signal's number.
 _SIGNALLED = 128
 _SIGPIPE = 13
-_KEYWORDS = re.compile(
-    r"(?<![\w'])(memory_limit|max_work|min_sdp|(?:method|device|variance)(?==))(?:='?(\w+)'?)?"
-)
 
 
 # Signals belong to the process, and so does this record of them.
@@ -93,14 +83,7 @@ def _describe(error: Exception) -> str:
         return "out of memory; try a lower --memory-limit, or fewer --threads"
     if isinstance(error, OSError) and error.strerror:
         return error.strerror if error.filename is None else f"{error.filename}: {error.strerror}"
-    if isinstance(error, TooLargeError | DeviceError):
-        return _KEYWORDS.sub(_as_flag, str(error)).replace("pass --variance False", "pass --no-variance")
-    return str(error) or quote(error)
-
-
-def _as_flag(found: re.Match[str]) -> str:
-    """The ways out that the library gives as keywords are flags here."""
-    return f"--{found[1].replace('_', '-')}" + (f" {found[2]}" if found[2] else "")
+    return error.text(as_flags=True) if isinstance(error, TensorSDPError) else str(error) or quote(error)
 
 
 def _discard_output() -> None:
@@ -117,9 +100,9 @@ def _warnings_once() -> Iterator[None]:
         gist = re.sub(r"±\S+", "", str(message)) if isinstance(message, IntervalWarning) else str(message)
         if gist not in shown:
             shown.add(gist)
-            # These hold no text of the user's, so any keyword in them is ours.
-            ours = type(message) in (TensorSDPWarning, IntervalWarning)
-            say(f"warning: {_KEYWORDS.sub(_as_flag, str(message)) if ours else message}")
+            say(
+                f"warning: {message.text(as_flags=True) if isinstance(message, TensorSDPWarning) else message}"
+            )
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", TensorSDPWarning)

@@ -5,14 +5,13 @@ import stat
 import sys
 from collections.abc import Callable, Iterable
 from enum import StrEnum
-from pathlib import Path, PurePath
-from typing import IO, Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
+from tensorsdp import QueryError, files
 from tensorsdp.cli.shown_rows import show_results
-from tensorsdp.errors import QueryError, printable
-from tensorsdp.io.files import is_written_in_place, naming, replacing
 
 _BINARY = {"parquet": "Parquet", "xlsx": "a workbook"}
 
@@ -57,7 +56,7 @@ def is_terminal(output: str | None) -> bool:
 
 def is_stream(output: str | None, format: str | None) -> bool:
     """Whether somebody can read each row as soon as it is written."""
-    return format not in _BINARY and (output in (None, "-") or is_written_in_place(Path(output)))
+    return format not in _BINARY and (output in (None, "-") or files.is_written_in_place(Path(output)))
 
 
 def allows_bar(output: str | None, format: str | None) -> bool:
@@ -66,13 +65,12 @@ def allows_bar(output: str | None, format: str | None) -> bool:
 
 
 def _named_format(output: str | None, format: Format | None) -> str | None:
-    from tensorsdp.io.readings.sources import ENDINGS
 
     if output in (None, "-"):
         return str(format) if format else None if sys.stdout.isatty() else "csv"
     if os.path.isdir(output):
         raise QueryError(f"{output} is a folder; -o takes the name of a file")
-    ending = ENDINGS.get(PurePath(output).suffix.lower())
+    ending = files.format_of(output)
     if format and ending and format != ending:
         raise typer.BadParameter(f"--format {format} contradicts the ending of the output, which is {ending}")
     if format or ending:
@@ -105,29 +103,9 @@ def write(
     tables: Iterable[Any], output: str | None, format: str | None, live: Callable[[], bool] = lambda: False
 ) -> None:
     """Write one or more Arrow tables of the same columns. `live` says whether the input paused after the last."""
-    from tensorsdp.io.results.sinks import write_tables
 
     if format is None:
         show_results(iter(tables), live)
-    elif output in (None, "-"):
-        write_tables(tables, _guarded(sys.stdout.buffer), format)
     else:
-        with naming(output), replacing(output) as path, open(path, "wb") as file:
-            write_tables(tables, _guarded(file), format)
+        files.write_results(tables, sys.stdout.buffer if output in (None, "-") else output, format)
     sys.stdout.flush()  # The summary on standard error must come after the rows.
-
-
-def _guarded(file: IO[bytes]) -> Any:
-    return _Terminal(file) if file.isatty() else file
-
-
-class _Terminal:
-    """A terminal that takes whole lines of UTF-8 text, and spells out the control characters in them."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self.flush = file, file.flush
-
-    def write(self, data: Any) -> None:
-        for line in bytes(data).decode().split("\n")[:-1]:
-            text = "\t".join(map(printable, line.split("\t"))) + "\n"
-            self._file.write(text.encode(sys.stdout.encoding, "backslashreplace"))

@@ -6,17 +6,20 @@ of `, = * ? [ \` an ordinary character.
 
 import glob
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 import typer
 
 import tensorsdp
-from tensorsdp.errors import QueryError, ReadingError, listing, quote, unknown
-from tensorsdp.io.readings import Schema
-from tensorsdp.model.network import Network
-from tensorsdp.model.notation import Notation
+from tensorsdp import (
+    Network,
+    QueryError,
+    ReadingError,
+)
+from tensorsdp.files import Notation
+from tensorsdp.text import listing, quote
 
 _ESCAPED = re.compile(r"\\([,=*?\[\\])")
 
@@ -64,7 +67,7 @@ def gap_codes(values: Iterable[str], notation: Notation) -> list[str | float]:
     [-999.0, 'none', -99.9]
     """
     words = [_unescape(word.strip()) for value in values for word in _split(value, ",") if word.strip()]
-    return [word if (number := notation.number(word)) is None else number for word in words]
+    return [word if (code := notation.number(word)) is None else code for word in words]
 
 
 def levels(value: str) -> float | dict[str, float]:
@@ -74,9 +77,7 @@ def levels(value: str) -> float | dict[str, float]:
     (0.9, {'yes': 0.9, 'no': 0.995})
     """
     return (
-        numbers(value, "--min-sdp", "DECISION=LEVEL")
-        if "=" in value
-        else _number(value, "--min-sdp", "LEVEL")
+        numbers(value, "--min-sdp", "DECISION=LEVEL") if "=" in value else number(value, "--min-sdp", "LEVEL")
     )
 
 
@@ -84,7 +85,7 @@ def health(value: str) -> Any:
     """The value of `--health`."""
     name, equals, rate = map(str.strip, value.partition("="))
     if name == "stuck" and equals:
-        return tensorsdp.stuck(_number(rate, "--health", "stuck=RATE"))
+        return tensorsdp.stuck(number(rate, "--health", "stuck=RATE"))
     if value not in ("independent", "no-lying"):
         raise typer.BadParameter(
             f"{quote(value)} is not independent, no-lying or stuck=RATE", param_hint="--health"
@@ -100,60 +101,69 @@ def durations(values: Iterable[str], valid: Sequence[str]) -> dict[str, str]:
     """
     globbed: dict[str, str] = {}
     spelt: dict[str, str] = {}
-    for word in filter(str.strip, (word for value in values for word in _split(value, ","))):
-        names, equals, duration = word.rpartition("=")
-        if not equals or not names.strip():
-            raise typer.BadParameter(
-                f"{quote(word)} is not of the form VARIABLE=DURATION", param_hint="--lasts"
-            )
-        for name in name_list([names.strip()], valid, "--lasts"):
-            into = spelt if name == _unescape(names.strip()) else globbed
+    for names, duration in pairs(values, "--lasts", "VARIABLE=DURATION"):
+        for name in name_list([names], valid, "--lasts"):
+            into = spelt if name in (_unescape(word.strip()) for word in _split(names, ",")) else globbed
             if into.setdefault(name, duration) != duration:
                 raise typer.BadParameter(f"it gives {quote(name)} two durations", param_hint="--lasts")
     return globbed | spelt
 
 
+def pairs(values: Iterable[str], flag: str, form: str) -> Iterator[tuple[str, str]]:
+    """Lists of `NAMES=VALUE`. The names may be several and may hold `=`, and keep their backslashes.
+
+    >>> list(pairs(["A,B=1, x=y=2"], "--costs", "VARIABLE=NUMBER"))
+    [('A,B', '1'), ('x=y', '2')]
+    """
+    for value in values:
+        pending = []
+        for word in filter(str.strip, _split(value, ",")):
+            pending.append(word)
+            names, equals, text = ",".join(pending).rpartition("=")
+            if equals and names.strip():
+                pending.clear()
+                yield names.strip(), text
+        if pending:
+            raise typer.BadParameter(f"{quote(','.join(pending))} is not of the form {form}", param_hint=flag)
+
+
 def numbers(value: str, flag: str, form: str) -> dict[str, float]:
-    """A list of `NAME=NUMBER`. A name may hold `=`."""
+    """A list of `NAME=NUMBER`, with one name to each number."""
     found: dict[str, float] = {}
-    for word in filter(str.strip, _split(value, ",")):
-        name, equals, number = word.rpartition("=")
-        if not equals:
-            raise typer.BadParameter(f"{quote(word)} is not of the form {form}", param_hint=flag)
-        if (name := _unescape(name.strip())) in found:
+    for names, text in pairs([value], flag, form):
+        first, *others = _split(names, ",")
+        if others:
+            raise typer.BadParameter(f"{quote(first)} is not of the form {form}", param_hint=flag)
+        if (name := _unescape(first)) in found:
             raise typer.BadParameter(f"it gives {quote(name)} twice", param_hint=flag)
-        found[name] = _number(number, flag, form)
+        found[name] = number(text, flag, form)
     return found
 
 
-def _number(text: str, flag: str, form: str) -> float:
+def number(text: str, flag: str, form: str) -> float:
     try:
         return float(text)
     except ValueError:
         raise typer.BadParameter(f"{quote(text)} is not a number; give {form}", param_hint=flag) from None
 
 
-def reading(values: Iterable[str], schema: Schema) -> dict[str, str]:
+def reading(values: Iterable[str], network: Network) -> dict[str, str]:
     """One reading, from lists of `VARIABLE=STATE`."""
-    network = schema.network
     cells: dict[str, str] = {}
     for value in filter(str.strip, values):
         name, text = _pair(value, network, "--reading")
         if name in network and text in network.states(name):
-            pairs = [(name, text)]
+            given = [(name, text)]
         else:
             # A comma between digits, with no "=" to follow, lies inside a number.
             words = filter(str.strip, _split(re.sub(r"(?<=\d),(?=\d+\s*(?:,|$))", r"\\,", value), ","))
-            pairs = [
+            given = [
                 (name, _unescape(text)) for name, text in (_pair(w, network, "--reading") for w in words)
             ]
-        for name, text in pairs:
-            variable = name if name in schema.stamps else schema.variable(name)
-            if variable is None:
-                raise ReadingError(f"--reading: {unknown(name, 'a variable', network.variables)}")
-            if variable in cells:
-                raise ReadingError(f"--reading gives {quote(variable)} twice")
-            cells[variable] = text
+        for name, text in given:
+            if name in cells:
+                raise ReadingError(f"--reading: it gives {quote(name)} twice")
+            cells[name] = text
     return cells
 
 
@@ -162,9 +172,9 @@ def _pair(word: str, network: Network, flag: str) -> tuple[str, str]:
     parts = _split(word, "=")
     if len(parts) == 1:
         raise typer.BadParameter(f"{quote(word)} is not of the form VARIABLE=STATE", param_hint=flag)
-    pairs = [(_unescape("=".join(parts[:at]).strip()), "=".join(parts[at:])) for at in range(1, len(parts))]
-    known = [(name, text) for name, text in pairs if name in network]
-    return next((pair for pair in known if pair[1] in network.states(pair[0])), (known or pairs)[0])
+    splits = [(_unescape("=".join(parts[:at]).strip()), "=".join(parts[at:])) for at in range(1, len(parts))]
+    known = [(name, text) for name, text in splits if name in network]
+    return next((pair for pair in known if pair[1] in network.states(pair[0])), (known or splits)[0])
 
 
 def _split(value: str, mark: str) -> list[str]:

@@ -1,15 +1,15 @@
 """`tensorsdp replay`."""
 
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
+import pyarrow as pa
 import typer
 
+from tensorsdp import files
 from tensorsdp.cli.batches import Advance, map_batches
-from tensorsdp.cli.costs import Costs, Measure, cost_files, read_costs
-from tensorsdp.cli.flags import QueryFlags
+from tensorsdp.cli.costs import By, Costs, cost_files, read_costs
+from tensorsdp.cli.flags import QueryFlags, without_flags
 from tensorsdp.cli.inputs import Errors, Input, OnErrors
 from tensorsdp.cli.outputs import (
     OutputFormat,
@@ -19,26 +19,19 @@ from tensorsdp.cli.outputs import (
     refuse_overwriting,
     write,
 )
-from tensorsdp.cli.shown_rows import TERMINAL_ROWS, first_rows, show_rows
+from tensorsdp.cli.shown_rows import TERMINAL_ROWS, show_rows
 from tensorsdp.cli.terminal import say
-from tensorsdp.query import Query, spec_of
-from tensorsdp.tasks.observing.replay import totals_of
-from tensorsdp.tasks.observing.totals import Totals
-
-if TYPE_CHECKING:
-    from tensorsdp.io.readings.sources import Batch
+from tensorsdp.files import Batch
 
 
+@without_flags("variance", "device")
 def replay(
     flags: QueryFlags,
     cases: Annotated[
         str, typer.Argument(metavar="CASES", help="A file of past cases; - for standard input.")
     ],
     costs: Costs = None,
-    by: Annotated[
-        Measure | None,
-        typer.Option(help="The gain to choose by. Default: value with utilities, or else information."),
-    ] = None,
+    by: By = None,
     budget: Annotated[
         float | None, typer.Option(metavar="COST", help="The most to spend on one case.")
     ] = None,
@@ -50,30 +43,29 @@ def replay(
 
     Each case starts with its tests covered. The best one for its cost is uncovered until the case is stable.
     """
-    import pyarrow as pa
-
-    from tensorsdp.io.results.output import output_table
 
     if flags.min_sdp is None:
         raise typer.BadParameter("replay needs --min-sdp, the SDP at which testing stops, such as 0.95")
     source, chosen_format = Input(flags, cases, None, errors), choose_format(output, format)
     refuse_overwriting(output, *flags.files, cases, *cost_files(costs))
     query = flags.compile()
-    spec = spec_of(query)
-    query = Query(replace(spec, one_level=False))  # That is judged by the whole file, and not by each batch.
-    prices, totals = (
-        None if costs is None else read_costs(spec, costs, flags.notation),
-        Totals(spec.rule, Counter(), Counter()),
-    )
+    prices = read_costs(query, costs, flags.notation)
+    totals = query.replay([], prices, partial=True).totals
 
-    def tabulate(batch: "Batch", advance: Advance) -> Any:
+    def tabulate(batch: Batch, advance: Advance) -> Any:
         nonlocal totals
         found = query.replay(
-            batch.readings, prices, by=by and by.value, budget=budget, errors=errors.value, progress=advance
+            batch.readings,
+            prices,
+            by=by and by.value,
+            budget=budget,
+            partial=True,
+            errors=errors.value,
+            progress=advance,
         )
-        totals += totals_of(found)
+        totals += found.totals
         table = found.to_arrow().set_column(0, "taken", pa.array(map(",".join, found.taken), pa.string()))
-        return output_table(batch.kept, table, batch.offset)
+        return batch.output(table)
 
     def checked(tables: Iterator[Any]) -> Iterator[Any]:
         """Each table is held back until the next is made, so that a refusal comes before the last."""
@@ -81,15 +73,14 @@ def replay(
         for table in tables:
             yield last
             last = table
-        if spec.one_level:
-            totals.check_some_test()
+        totals.check()
         yield last
 
     bar = allows_bar(output, chosen_format)
-    with map_batches(query, source, tabulate, bar=bar, candidates=len(spec.hidden)) as batches:
+    with map_batches(query, source, tabulate, bar=bar, added_columns=len(query.hidden)) as batches:
         tables = checked(batches)
         if chosen_format is None:
-            shown, rows = first_rows(tables, TERMINAL_ROWS)
+            shown, rows = files.first_rows(tables, TERMINAL_ROWS)
             show_rows(shown, rows + sum(map(len, tables)))
         else:
             write(tables, output, chosen_format)

@@ -6,8 +6,10 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Annotated, Any
 
+import pyarrow as pa
 import typer
 
+from tensorsdp import QueryError
 from tensorsdp.cli.batches import evaluate_batches
 from tensorsdp.cli.cluster import Scheduler, Workers, run_on_cluster
 from tensorsdp.cli.flags import QueryFlags, ReadingPairs
@@ -21,9 +23,9 @@ from tensorsdp.cli.outputs import (
     refuse_overwriting,
     write,
 )
-from tensorsdp.cli.summary import Summary
+from tensorsdp.cli.terminal import say
 from tensorsdp.cli.tracking import Lasts, StateKeeper, StatePath, TimeColumn, Tracking, UnitColumn
-from tensorsdp.errors import QueryError
+from tensorsdp.files import Summary
 
 
 def run(
@@ -47,8 +49,6 @@ def run(
 
     The output has a row for each: its number, the columns that were not evidence, then the results.
     """
-    import pyarrow as pa
-
     source = Input(flags, readings, reading, errors, keep_readings)
     tracking = Tracking(lasts, time, unit, state)
     if workers is not None or scheduler is not None:
@@ -65,9 +65,8 @@ def run(
         refuse_overwriting(state, *flags.files, readings)
         if output is not None and os.path.realpath(output) == os.path.realpath(state):
             raise QueryError(f"{state} is both the output and the state; give each a file of its own")
-    query, tracker, source = tracking.compile(
-        replace(source, live=is_stream(output, chosen_format), fixed_columns=chosen_format != "jsonl")
-    )
+    source = replace(source, live=is_stream(output, chosen_format), fixed_columns=chosen_format != "jsonl")
+    query, tracker = tracking.compile(flags)
     if flags.threads is not None:
         pa.set_cpu_count(min(flags.threads, pa.cpu_count()))
     summary, bar = Summary(), allows_bar(output, chosen_format)
@@ -77,4 +76,4 @@ def run(
             stack.enter_context((keeper := StateKeeper(tracker, state, summary)).saving())
             tables = stack.enter_context(closing(keeper.passing(tables)))
         write(tables, output, chosen_format, lambda: summary.live)
-    summary.report()
+    say(str(summary))

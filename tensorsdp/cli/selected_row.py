@@ -1,21 +1,23 @@
 """Selecting the one reading that `why`, `next` or `plot` reports on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
+from tensorsdp import (
+    Query,
+    ReadingError,
+    TooLargeError,
+    files,
+)
 from tensorsdp.cli.batches import Advance, map_batches
 from tensorsdp.cli.inputs import Errors, Input
-from tensorsdp.cli.terminal import counted, say, show
-from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import ReadingError, TooLargeError, printable, quote
-from tensorsdp.query import Query, spec_of
-
-if TYPE_CHECKING:
-    from tensorsdp.io.readings.sources import Batch
+from tensorsdp.cli.terminal import say, show
+from tensorsdp.files import Batch
+from tensorsdp.text import counted, printable
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,14 @@ class SelectedRow:
     def impossible(self) -> ReadingError:
         return ReadingError(f"{self}: this is impossible under the network (Pr(s) = 0)")
 
+    @contextmanager
+    def if_possible(self) -> Iterator[None]:
+        """Wrap the calls on this reading. Its cells are valid, so it can be refused only for being impossible."""
+        try:
+            yield
+        except ReadingError:
+            raise self.impossible() from None
+
 
 def select_row(query: Query, source: Input) -> SelectedRow:
     """The reading of `--reading` or `--row`. With neither, it is the first row that has the lowest SDP."""
@@ -41,42 +51,16 @@ def select_row(query: Query, source: Input) -> SelectedRow:
     wanted, source = source.row or 1, replace(source, errors=Errors.raise_)
     with map_batches(query, source, lambda batch, _: batch, bar=False) as batches:
         for batch in batches:
-            if wanted <= (rows := batch.offset + batch.readings.rows):
+            if wanted <= (rows := batch.offset + len(batch)):
                 break
     with source.located():
         if wanted > rows:
             raise ReadingError(f"it has {counted(rows, 'row')}, so there is no --row {wanted}")
-        selected = _row_of(query, source, batch, wanted - 1 - batch.offset)
-        diagram = spec_of(query).rule.diagram
-        for name in diagram.others if diagram else ():
-            if selected.cells.get(name) is None:
-                raise ReadingError(
-                    f"row {wanted} does not give the decision {quote(name)}, which must be a reading"
-                )
-        return selected
-
-
-def cells_of(query: Query, observed: tuple[str, ...], codes: Sequence[int]) -> dict[str, str | None]:
-    """A row of codes, as a reading."""
-    spec = spec_of(query)
-    states = [
-        spec.network.states(name)[code] if code >= 0 else None
-        for name, code in zip(observed, codes, strict=True)
-    ]
-    return dict(zip(spec.as_given(observed), states, strict=True))
-
-
-@contextmanager
-def unless_too_large(what: str) -> Iterator[None]:
-    """Wrap a part of a report. If that part is past the limits, say so and go on with the next."""
-    try:
-        yield
-    except TooLargeError as error:
-        show(f"\n{what}: not shown, since {error}")
+        return _row_of(source, batch, wanted - 1 - batch.offset)
 
 
 def _most_fragile(query: Query, source: Input) -> SelectedRow:
-    def scored(batch: "Batch", advance: Advance) -> tuple["Batch", Floats]:
+    def scored(batch: Batch, advance: Advance) -> tuple[Batch, Any]:
         result = query.evaluate(batch.readings, errors=source.errors.value, progress=advance)
         # An impossible row is the last resort, and an invalid one is never taken.
         return batch, np.select([result.ok, result.status == "impossible"], [result.sdp_lower, 2], np.inf)
@@ -87,10 +71,10 @@ def _most_fragile(query: Query, source: Input) -> SelectedRow:
             for batch, sdp in results:
                 rows, invalid = rows + len(sdp), invalid + int(np.isinf(sdp).sum())
                 if sdp.min(initial=np.inf) < lowest:
-                    selected, lowest = _row_of(query, source, batch, int(sdp.argmin())), sdp.min()
+                    selected, lowest = _row_of(source, batch, int(sdp.argmin())), sdp.min()
     except TooLargeError as error:
         raise TooLargeError(
-            f"give --row N: the row with the lowest SDP cannot be found, since {error}"
+            f"give --row N: the row with the lowest SDP cannot be found, since {error.text(as_flags=True)}"
         ) from None
     if selected is None:
         with source.located():
@@ -102,13 +86,10 @@ def _most_fragile(query: Query, source: Input) -> SelectedRow:
     return selected
 
 
-def _row_of(query: Query, source: Input, batch: "Batch", at: int) -> SelectedRow:
-    from tensorsdp.io.results.texts import as_text, plain
-
-    cells = cells_of(query, batch.readings.observed, batch.readings.codes(at, at + 1)[:, 0].tolist())
+def _row_of(source: Input, batch: Batch, at: int) -> SelectedRow:
+    (cells,) = batch.states(at, at + 1)
     if source.path is None:
         return SelectedRow(cells, "")
-    kept = batch.kept.slice(at, 1)
-    texts = {field.name: as_text(plain(field, kept[field.name]))[0].as_py() for field in kept.schema}
-    others = ", ".join(f"{name}={text}" for name, text in texts.items() if text)
+    texts = zip(batch.kept.column_names, files.as_texts(batch.kept.slice(at, 1)), strict=True)
+    others = ", ".join(f"{name}={text}" for name, (text,) in texts if text)
     return SelectedRow(cells, f"Row {batch.offset + at + 1}" + (f" ({others})" if others else ""))

@@ -6,27 +6,16 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tensorsdp.cli.terminal import counted, show, show_table
+import pyarrow as pa
+
+from tensorsdp import files
+from tensorsdp.cli.terminal import show, show_table
+from tensorsdp.text import counted
 
 TERMINAL_ROWS = 1000
 _DISPENSABLE = ("log_evidence", "chebyshev_bound", "variance", "n_observed", "n_hidden")
 _OF_INTERVALS = ("sdp_lower", "sdp_upper", "guarantee")
 _NUMBER_WIDTH = 8  # Of most numbers, to six digits.
-
-
-def first_rows(tables: Iterator[Any], most: int) -> tuple[Any, int]:
-    """The rows for a terminal, which are fewer than `most` if they are very long; and how many were read."""
-    import pyarrow as pa
-
-    from tensorsdp.io.readings.sizes import text_slices
-
-    shown, rows = None, 0
-    for table in tables:
-        rows += len(table)
-        shown = next(text_slices((table if shown is None else pa.concat_tables([shown, table]))[:most]))
-        if len(shown) < rows:
-            break
-    return shown, rows
 
 
 def show_rows(shown: Any, rows: int) -> None:
@@ -43,7 +32,7 @@ def show_results(tables: Iterator[Any], live: Callable[[], bool]) -> None:
     if live():
         _show_as_they_come(first, tables)
         return
-    shown, rows = first_rows(itertools.chain([first], tables), TERMINAL_ROWS)
+    shown, rows = files.first_rows(itertools.chain([first], tables), TERMINAL_ROWS)
     rows += sum(map(len, tables))
     shown = _narrowed(shown, fit=rows > 1)
     columns, numeric = for_terminal(shown)
@@ -90,16 +79,13 @@ def _narrowed(shown: Any, fit: bool, least: int = 0) -> Any:
 
 def for_terminal(table: Any) -> tuple[list[list[str]], list[int]]:
     """A table's columns as text, with numbers to six digits; and which of them are numbers."""
-    import pyarrow as pa
-
-    from tensorsdp.io.results.texts import as_text, plain
 
     columns, numeric = [], []
     for at, (field, column) in enumerate(zip(table.schema, table.columns, strict=True)):
         if pa.types.is_floating(field.type):
             columns.append(["" if value is None else f"{value:.6g}" for value in column.to_pylist()])
         else:
-            columns.append(as_text(plain(field, column)).fill_null("").to_pylist())
+            columns += files.as_texts(table.select([at]))
         if pa.types.is_floating(field.type) or pa.types.is_integer(field.type):
             numeric.append(at)
     return columns, numeric

@@ -3,9 +3,7 @@
 import sys
 from collections.abc import Iterable, Sequence
 
-from rich.cells import cell_len
-
-from tensorsdp.errors import printable
+from tensorsdp.text import aligned, printable
 
 
 def show(text: str = "") -> None:
@@ -30,29 +28,6 @@ def show_table(
 
     It gives the columns' widths. To continue the table, pass those as `least`, with no `header`.
     """
-    lines = [[printable(str(cell)) for cell in row] for row in (names, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    widths = list(map(max, widths, least)) or widths
-    lines[:1] = [lines[0], ["-" * width for width in widths]] * header
-    right = set(right)
-    for line in lines:
-        padded = []
-        for at, (cell, width) in enumerate(zip(line, widths, strict=True)):
-            gap = " " * (width - cell_len(cell))
-            padded.append(gap + cell if at in right else cell + gap)
-        print("  ".join(padded).rstrip())
-    return widths
-
-
-def counted(count: int, noun: str) -> str:
-    """A count with its noun: `1 row`, `1,000 rows`."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def share(probability: float) -> str:
-    """A probability as text. A tiny one is not rounded to 0.
-
-    >>> share(0.25), share(3e-9), share(0.0)
-    ('0.250000', '3.00e-09', '0.000000')
-    """
-    return f"{probability:.2e}" if 0 < probability < 1e-4 else f"{probability:.6f}"
+    lines = aligned([names, *rows], right, least)
+    print("\n".join(lines if header else lines[2:]), end="\n" if header or lines[2:] else "")
+    return [len(rule) for rule in lines[1].split()]

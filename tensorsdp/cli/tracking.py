@@ -4,21 +4,22 @@ import os
 import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tensorsdp import tuning
+from tensorsdp import Query, QueryError
 from tensorsdp.cli import parsing
-from tensorsdp.cli.inputs import Input
+from tensorsdp.cli.flags import QueryFlags
 from tensorsdp.cli.outcome import holding_signals, stop_if_signalled
-from tensorsdp.cli.summary import Summary
-from tensorsdp.errors import QueryError
-from tensorsdp.query import Query, spec_of
+from tensorsdp.files import Summary
 
 if TYPE_CHECKING:
-    from tensorsdp.tasks.tracking.tracker import Tracker
+    from tensorsdp import Tracker  # Importing it loads Numba.
+
+_SAVE_SECONDS = 1  # A live feed's state is saved at most this often,
+_SAVE_SHARE = 0.05  # and for at most this share of the time.
 
 Lasts = Annotated[
     list[str] | None,
@@ -50,34 +51,35 @@ class Tracking:
     def asked(self) -> bool:
         return any(each is not None for each in (self.lasts, self.time, self.unit, self.state))
 
-    def compile(self, source: Input) -> tuple[Query, "Tracker | None", Input]:
-        """The query; its tracker, if the flags or the network call for one; and the input as that reads it."""
-        model = source.flags.model()
+    def compile(self, flags: QueryFlags) -> tuple[Query, "Tracker | None"]:
+        """The query; and its tracker, if the flags or the network call for one."""
+        model = flags.model()
         if self.asked and not self.lasts and not model.transitions:
             raise typer.BadParameter("--time, --unit and --state need --lasts, or a dynamic network")
-        if source.flags.device == "cuda" and (self.asked or model.transitions):
+        if flags.device == "cuda" and (self.asked or model.transitions):
             raise QueryError(
                 "--device cuda cannot go with --lasts or a dynamic network: each row waits for the one before"
             )
-        if source.flags.doubt_tables is not None and (self.asked or model.transitions):
+        if flags.doubt_tables is not None and (self.asked or model.transitions):
             raise QueryError("--doubt-tables cannot go with --lasts or a dynamic network; leave one out")
-        query = source.flags.compile_for(model)
+        query = flags.compile_for(model)
         if not self.asked and not model.transitions:
-            return query, None, source
-        from tensorsdp.tasks.tracking.tracker import set_notation
+            return query, None
 
-        network, sensors = model.network, {each.name: each.health for each in spec_of(query).sensors}
-        roots = [name for name in network.variables if not network.parents(name) and name not in sensors]
-        lasts = parsing.durations(self.lasts or (), [*roots, *sensors.values()])
+        network = model.network
+        health = [name for name in query.hidden if name not in network]
+        roots = [
+            name for name in network.variables if not network.parents(name) and f"{name}_health" not in health
+        ]
+        lasts = parsing.durations(self.lasts or (), [*roots, *health])
         tracker = query.over_time(lasts, transitions=model.transitions, time=self.time, unit=self.unit)
-        set_notation(tracker, source.flags.notation)
         if self.state is not None and os.path.exists(self.state):
             tracker.load(self.state)
         if self.state is not None and not os.access(os.path.dirname(os.path.realpath(self.state)), os.W_OK):
             raise QueryError(
                 f"{self.state}: its folder does not exist or cannot be written, so no state can be saved"
             )
-        return query, tracker, replace(source, stamps=tuple(filter(None, (self.time, self.unit))))
+        return query, tracker
 
 
 class StateKeeper:
@@ -85,12 +87,11 @@ class StateKeeper:
 
     def __init__(self, tracker: "Tracker", path: str, summary: Summary) -> None:
         self._tracker, self._path, self._summary = tracker, path, summary
-        self._unsaved: Any = None
+        self._unsaved: Tracker | None = None
         self._is_live, self._due = False, 0.0
 
     def passing(self, tables: Iterator[Any]) -> Generator[Any, None, None]:
         """The same tables, for a writer that flushes each one before it asks for the next."""
-        from tensorsdp.tasks.tracking.tracker import held_by
 
         for table in tables:
             self._is_live |= self._summary.live
@@ -99,7 +100,7 @@ class StateKeeper:
                 continue
             with holding_signals():  # Or rows that were written could be missing from the state.
                 yield table
-                self._unsaved = held_by(self._tracker)
+                self._unsaved = self._tracker.copy()
             if time.monotonic() >= self._due:
                 self._save()
             stop_if_signalled()
@@ -116,10 +117,9 @@ class StateKeeper:
             self._save()
 
     def _save(self) -> None:
-        from tensorsdp.tasks.tracking.tracker import save_held
 
         if self._unsaved is not None:
             with holding_signals():
-                start, held, self._unsaved = time.monotonic(), self._unsaved, None
-                save_held(self._tracker, held, self._path)
-            self._due = start + max(tuning.SAVE_SECONDS, (time.monotonic() - start) / tuning.SAVE_SHARE)
+                start, written, self._unsaved = time.monotonic(), self._unsaved, None
+                written.save(self._path)
+            self._due = start + max(_SAVE_SECONDS, (time.monotonic() - start) / _SAVE_SHARE)

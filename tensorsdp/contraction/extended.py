@@ -116,3 +116,14 @@ def einsum(equation: str, *operands: ExtendedFloat) -> ExtendedFloat:
         product = aligned if product is None else product * aligned
     assert product is not None
     return product.sum(axis=tuple(range(len(output), len(labels))))
+
+
+def normalised(tables: list[Any], total: Any) -> tuple[list[Floats], Floats]:
+    """Tables `(rows, ...)` over each row's total, as plain floats; and the logarithm of that total."""
+    if isinstance(total, ExtendedFloat):
+        return [
+            (each / total.reshape((-1, *[1] * (len(each.shape) - 1)))).scaled() for each in tables
+        ], total.log()
+    divisor = np.where(total == 0, 1, total)
+    with np.errstate(divide="ignore"):
+        return [each / divisor.reshape(-1, *[1] * (each.ndim - 1)) for each in tables], np.log(total)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import NetworkError, quote
+from tensorsdp.errors import NetworkError
 from tensorsdp.model.bins import Interval, check_bins
 from tensorsdp.model.cells import Labels
 from tensorsdp.model.network import Network
 from tensorsdp.model.nodes import Node, checked_names
+from tensorsdp.text import quote
 
 _ROUND_OFF = 1e-12  # Sums of sample weights can leave a certain feature's logarithm just above 0.
 

@@ -9,15 +9,16 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorsdp.errors import QueryError, ReadingError, listing, unknown
+from tensorsdp.errors import QueryError, ReadingError
 from tensorsdp.io.extras import require
 from tensorsdp.io.readings import open_readings
 from tensorsdp.io.readings.columns import made_by
 from tensorsdp.model.arguments import check_names
 from tensorsdp.model.faults import Stuck
 from tensorsdp.model.network import Network
-from tensorsdp.model.rules import Decision
+from tensorsdp.model.rules.base import Decision
 from tensorsdp.query import Errors, compile, schema_of, spec_of
+from tensorsdp.text import listing, unknown
 
 require("sklearn", "sklearn")
 
@@ -28,6 +29,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 
 __all__ = ["SDPTransformer"]
 
+_USUAL_FIELDS = ("probability", "decision", "sdp")
+
 
 class SDPTransformer(TransformerMixin, BaseEstimator):
     """Turns a table of readings into columns of their results.
@@ -35,8 +38,9 @@ class SDPTransformer(TransformerMixin, BaseEstimator):
     `fit` compiles the query and notes the columns. It learns nothing from the rows.
 
     Args:
-        fields: the result fields to give, in order; None for all. The output is float64. With a text field
-            it is an array of objects, or after `set_output` a frame in which each field keeps its type.
+        fields: the result fields to give, in order; None for all. By default "probability", "decision" if there is
+            a threshold, and "sdp". The output is float64. With a text field it
+            is an array of objects, or after `set_output` a frame in which each field keeps its type.
         errors: as for `Query.evaluate`. The other arguments are those of `tensorsdp.compile`.
 
     Attributes:
@@ -70,7 +74,7 @@ class SDPTransformer(TransformerMixin, BaseEstimator):
         threads: int | None = None,
         device: str = "cpu",
         errors: Errors = "raise",
-        fields: Iterable[str] | None = ("probability", "decision", "sdp"),
+        fields: Iterable[str] | None = _USUAL_FIELDS,
         min_sdp: float | Mapping[Any, float] | None = None,
         titles: bool = True,
         missing: float | str | Iterable[float | str] | None = None,
@@ -107,6 +111,8 @@ class SDPTransformer(TransformerMixin, BaseEstimator):
         query = compile(**keywords)
         valid = tuple(query.evaluate([]).to_dict())
         fields = valid if self.fields is None else check_names("fields", self.fields)
+        if fields == _USUAL_FIELDS:
+            fields = tuple(name for name in fields if name in valid)
         for name in fields or [self.fields]:
             if name not in valid:
                 raise QueryError(f"fields: {unknown(name, 'a field of the result', valid)}")

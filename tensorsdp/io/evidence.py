@@ -1,6 +1,6 @@
 """One call's readings and likelihoods, handed to the engine a chunk at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +8,13 @@ import numpy as np
 from tensorsdp.contraction.arrays import Bools, Codes, Floats
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.extended import SAFE
-from tensorsdp.errors import ReadingError, quote, unknown
+from tensorsdp.errors import ReadingError
 from tensorsdp.io.readings.in_memory import Readings
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.network import check_tables
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.states import BLANK, INVALID
+from tensorsdp.text import quote, unknown
 
 
 class Chunk(NamedTuple):
@@ -44,6 +45,7 @@ class EvidenceReader:
         likelihoods: Any = None,
         log_likelihoods: Any = None,
     ) -> None:
+        self._spec = spec
         self.readings, self.rows, self._strict = readings, readings.rows, strict
         self._soft: dict[str, _Soft] = {}
         if likelihoods is not None or log_likelihoods is not None:
@@ -53,7 +55,7 @@ class EvidenceReader:
         self.pattern = EvidencePattern.general(readings.observed, tuple(self._soft))
         if spec.lacks_tables:
             check_tables(spec.given, [*readings.observed, *self._soft], ReadingError)
-        self._required = spec.rule.diagram.others if spec.rule.diagram else ()
+        self._required = spec.rule.required
 
     @property
     def row_bytes(self) -> int:
@@ -91,6 +93,16 @@ class EvidenceReader:
         self._only = self.chunk(slice(0, 1))
         return self._only.evidence
 
+    def states(self, rows: slice) -> Iterator[dict[str, str | None]]:
+        """Some rows, each as `{variable: state or None}`, by the user's names."""
+        spec, observed = self._spec, self.pattern.observed
+        names, states = spec.as_given(observed), list(map(spec.network.states, observed))
+        for codes in self.chunk(rows).evidence.codes.T:
+            cells = (
+                each[code] if code >= 0 else None for each, code in zip(states, codes.tolist(), strict=False)
+            )
+            yield dict(zip(names, cells, strict=True))
+
     def _lacking(self, decision: str, codes: Codes, start: int) -> Bools:
         observed = self.pattern.observed
         lacking = (
@@ -105,7 +117,7 @@ class EvidenceReader:
         return lacking
 
     def _add_soft(self, spec: QuerySpec, keyword: str, given: Any) -> None:
-        network, diagram = spec.given, spec.rule.diagram
+        network, rule = spec.given, spec.rule
         if not isinstance(given, Mapping):
             raise ReadingError(f"{keyword} must be {{variable: array (rows, states)}}, not {quote(given)}")
         for name, values in given.items():
@@ -116,9 +128,9 @@ class EvidenceReader:
             where = f"{keyword}[{quote(name)}]"
             if any(sensor.name == name for sensor in spec.sensors):
                 raise ReadingError(f"{where}: a sensor's mechanisms need a definite reading; give its state")
-            if diagram and name in diagram.changed:
-                raise ReadingError(f"{where}: {diagram.why_not(name)}")
-            if diagram and name in (diagram.decision, *diagram.others):
+            if name in rule.unknowable:
+                raise ReadingError(f"{where}: {rule.unknowable[name]}")
+            if name in rule.required:
                 raise ReadingError(f"{where}: a decision takes no likelihoods")
             if name in self._soft:
                 raise ReadingError(f"{where}: it has likelihoods too; give one or the other")

@@ -3,15 +3,17 @@
 import csv
 import io
 import math
+import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from tensorsdp.errors import QueryError, fold, listing, quote
+from tensorsdp.errors import QueryError
 from tensorsdp.io.files import naming
 from tensorsdp.model.notation import EITHER_WAY, PLAIN, Notation
+from tensorsdp.text import fold, listing, quote
 
 MAX_BYTES = 2**24
 _MAX_CELLS = 2**22
@@ -45,7 +47,7 @@ class SmallTable:
     lines: list[Line]
 
 
-def read_columns(path: str, names: Sequence[str], notation: Notation) -> list[Line]:
+def read_columns(path: str | os.PathLike[str], names: Sequence[str], notation: Notation) -> list[Line]:
     """These columns, in this order. The file may have others too, or just these with no header."""
     table = read_small_table(path, names, notation, headless=names)
     found = list(map(fold, table.names))
@@ -56,7 +58,7 @@ def read_columns(path: str, names: Sequence[str], notation: Notation) -> list[Li
 
 
 def read_small_table(
-    path: str, expected: Collection[str], notation: Notation, headless: Sequence[str] = ()
+    path: str | os.PathLike[str], expected: Collection[str], notation: Notation, headless: Sequence[str] = ()
 ) -> SmallTable:
     """The header is the row near the top with the most `expected` names. With none, the columns are `headless`."""
     with naming(path), open(path, "rb") as file:
@@ -128,7 +130,7 @@ def _notation_of(lines: list[Line], delimiter: str, given: Notation) -> Notation
     return given
 
 
-def _lines(path: str, text: str, delimiter: str, strict: bool) -> Iterator[Line]:
+def _lines(path: str | os.PathLike[str], text: str, delimiter: str, strict: bool) -> Iterator[Line]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:

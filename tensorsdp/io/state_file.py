@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats, Ints
-from tensorsdp.errors import QueryError, ReadingError, TooLargeError, quote, show_bytes
+from tensorsdp.errors import QueryError, ReadingError, Remedy, TooLargeError
 from tensorsdp.io.files import naming, replacing
+from tensorsdp.text import quote, show_bytes
 
 FORMAT, VERSION = "tensorsdp tracker state", 1
 
@@ -52,7 +53,9 @@ def load_state(path: Any, identity: Identity, most_bytes: float) -> State:
     try:
         with zipfile.ZipFile(name) as archive:
             if (size := sum(each.file_size for each in archive.infolist())) > most_bytes:
-                raise TooLargeError(f"{name} holds {show_bytes(size)}, too much for memory_limit; raise it")
+                raise TooLargeError(
+                    f"{name} holds {show_bytes(size)}, which is too much", Remedy("raise {}", "memory_limit")
+                )
             header = json.loads(_member(archive, "header").tobytes())
             _check_header(name, header, identity)
             clock = None if header["clock"] is None else _CLOCK_NAMES.index(header["clock"])

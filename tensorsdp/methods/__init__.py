@@ -1,1 +1,1 @@
-"""The methods that supply weighted scenarios, and the scheduler that pairs them with tasks."""
+"""The engine: the plans that can do a task, and the one function that chooses among them."""

@@ -1,8 +1,9 @@
-"""One call's rows, from their reader to the task's columns: in chunks, and on several threads."""
+"""One call's rows, from their reader to its columns: in chunks, and on several threads."""
 
 import math
 import threading
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -11,45 +12,63 @@ from tensorsdp.backends.workers import Progress, Workers, working
 from tensorsdp.contraction.arrays import Ints, spans
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.graph import Key, joint_codes
-from tensorsdp.errors import DeviceError
+from tensorsdp.errors import USE_CPU, DeviceError, RowWarning, warn
 from tensorsdp.io.evidence import EvidenceReader
+from tensorsdp.methods.choose import shared_plan
 from tensorsdp.methods.columns import Collector, Columns
-from tensorsdp.methods.protocols import Task, blank_rows
-from tensorsdp.methods.scheduler import Scheduler
+from tensorsdp.methods.engine import Engine, Procedure, once_each, run
+from tensorsdp.methods.protocols import Job, Plan, Task
 from tensorsdp.model.spec import QuerySpec
 
 Annotate = Callable[[Evidence], Columns]
 
 
 def answer(
-    scheduler: Scheduler,
-    task: Task,
+    engine: Engine,
+    job: Job,
     reader: EvidenceReader,
     progress: Progress = False,
     annotate: Annotate | None = None,
 ) -> Columns:
-    """The task's columns for all the reader's rows, and a column "invalid" if any row has a bad cell.
+    """The job's columns for all the reader's rows, with one warning for those that are not ok.
 
     `annotate` gives further columns that follow from the readings alone. Rows that are not ok keep those.
     """
-    options, rows = scheduler.spec.options, reader.rows
+    options, rows = engine.spec.options, reader.rows
     if options.device != "cpu":
-        check_device(scheduler.spec, task)
+        check_device(engine.spec, job)
     if rows == 0:
         nothing = Evidence(np.zeros((len(reader.pattern.read), 0), np.int32))
-        return blank_rows(task, scheduler.spec, 0) | (annotate(nothing) if annotate else {})
-    call = _Call(scheduler, task, reader, annotate)
+        return job.blank_rows(engine.spec, 0) | (annotate(nothing) if annotate else {})
+    call = _Call(engine, job, reader, annotate)
     if progress is False and call.is_instant():
-        return call.chunk(slice(0, rows), Workers(1, options.working_memory))
-    with working(scheduler.spec, rows, progress) as workers:
-        return call.all_chunks(workers)
+        return warn_of_rows(call.chunk(slice(0, rows), Workers(1, options.working_memory)))
+    with working(engine.spec, rows, progress) as workers:
+        return warn_of_rows(call.all_chunks(workers))
 
 
-def check_device(spec: QuerySpec, task: Task) -> None:
-    if spec.options.device != "cpu" and not task.on_gpu:
+def check_device(spec: QuerySpec, job: Job) -> None:
+    if spec.options.device != "cpu" and not job.on_gpu:
         raise DeviceError(
-            f"{task.name} needs device='cpu': of the calls that sum over H, only the evaluate calls run on a GPU"
+            f"{job.name} runs only on the CPU: of the calls that sum over H, only the evaluate calls run on a GPU",
+            USE_CPU,
         )
+
+
+def warn_of_rows(columns: Columns) -> Columns:
+    """Give the one warning that a call has for its impossible and invalid rows, and pass the columns on."""
+    logs = columns["log_evidence"]
+    if len(logs) == 0 or not math.isnan(logs[0] if len(logs) == 1 else logs.min()):
+        return columns
+    invalid = columns.get("invalid", np.zeros(len(logs), bool))
+    kinds = {"impossible (Pr(s) = 0)": np.isnan(logs) & ~invalid, "invalid": invalid}
+    parts = [
+        f"{np.count_nonzero(rows):,} {kind}, first row {rows.argmax() + 1}"
+        for kind, rows in kinds.items()
+        if rows.any()
+    ]
+    warn(RowWarning, f"of {len(logs):,} rows, some are not ok and have NaN results: {'; '.join(parts)}")
+    return columns
 
 
 class _Call:
@@ -58,13 +77,14 @@ class _Call:
     With far more rows than possible readings, each reading is answered once, and rows look their answers up.
     """
 
-    def __init__(
-        self, scheduler: Scheduler, task: Task, reader: EvidenceReader, annotate: Annotate | None
-    ) -> None:
-        self._scheduler, self._task, self._reader, self._annotate = scheduler, task, reader, annotate
+    def __init__(self, engine: Engine, job: Job, reader: EvidenceReader, annotate: Annotate | None) -> None:
+        self._engine, self._job, self._reader, self._annotate = engine, job, reader, annotate
         self._keys = self._few_readings() if reader.rows > tuning.ROWS_A_READING else ()
-        rows = math.prod(key.codes for key in self._keys) if self._keys else reader.rows
-        self.plan = scheduler.shared_plan(task, reader.pattern, rows)
+        self.plan: Plan | None = None
+        if isinstance(job, Task):
+            rows = math.prod(key.codes for key in self._keys) if self._keys else reader.rows
+            self._request = engine.request(job, reader.pattern, rows)
+            self.plan = shared_plan(self._request)
 
     def is_instant(self) -> bool:
         """Whether it is over before threads could start."""
@@ -73,12 +93,12 @@ class _Call:
         return self._reader.rows * (self.plan.operations + tuning.ROW) < tuning.INSTANT
 
     def chunk(self, rows: slice, workers: Workers) -> Columns:
-        """Encode some rows, and have the scheduler answer them."""
+        """Encode some rows, and answer them."""
         evidence, invalid, log_scale = self._reader.chunk(rows)
         if invalid is None:
             columns = self._run(evidence, workers)
         else:
-            columns = blank_rows(self._task, self._scheduler.spec, evidence.rows) | {"invalid": invalid}
+            columns = self._job.blank_rows(self._engine.spec, evidence.rows) | {"invalid": invalid}
             if not invalid.all():
                 Collector(evidence.rows, columns).put(~invalid, self._run(evidence.take(~invalid), workers))
             workers.advance(int(np.count_nonzero(invalid)))
@@ -95,7 +115,7 @@ class _Call:
         # Cheap rows share out among the threads by chunks. Other chunks get all the threads and memory in turn.
         in_parallel = plan is not None and (bool(self._keys) or plan.operations <= tuning.CHEAP_ROW)
         size = tuning.CHUNK_ROWS * (1 if in_parallel else 4)
-        size = tuning.GPU_CHUNK_ROWS if self._scheduler.spec.options.device == "cuda" else size
+        size = tuning.GPU_CHUNK_ROWS if self._engine.spec.options.device == "cuda" else size
         size = int(min(size, workers.memory / (4 * workers.threads * self._row_bytes()))) or 1
         if in_parallel:  # Each thread gets as many chunks, so that none waits at the end.
             count = workers.threads * math.ceil(rows / (size * workers.threads))
@@ -111,7 +131,9 @@ class _Call:
         return collector.columns
 
     def _run(self, evidence: Evidence, workers: Workers) -> Columns:
-        return self._scheduler.run(self._task, self._reader.pattern, evidence, workers, self.plan)
+        if isinstance(self._job, Procedure):
+            return once_each(partial(self._job.run, self._engine, self._reader.pattern), evidence, workers)
+        return run(self._request, self.plan, evidence, workers)
 
     def _annotated(self, evidence: Evidence, workers: Workers) -> Columns:
         return self._run(evidence, workers) | (self._annotate(evidence) if self._annotate else {})
@@ -129,17 +151,18 @@ class _Call:
 
     def _row_bytes(self) -> int:
         """About what a row of a chunk takes, with the copies that are made of it."""
-        answers = self._task.zeros(self._scheduler.spec, 1).values()
+        answers = self._job.zeros(self._engine.spec, 1).values()
         return self._reader.row_bytes + 3 * sum(column.nbytes for column in answers)
 
     def _few_readings(self) -> tuple[Key, ...]:
         """A key for each column, if there are far fewer possible readings than rows."""
-        (observed, soft, *_), spec, readings = self._reader.pattern, self._scheduler.spec, 1
-        keys = []
-        for at, name in enumerate(observed):
+        pattern, spec, readings, keys = self._reader.pattern, self._engine.spec, 1, []
+        for at, name in enumerate(pattern.observed):
             keys.append(Key(at, -1, len(spec.network.states(name)) + 1))
             readings *= keys[-1].codes
-            if soft or readings > min(tuning.MOST_READINGS, self._reader.rows / tuning.ROWS_A_READING):
+            if pattern.soft or readings > min(
+                tuning.MOST_READINGS, self._reader.rows / tuning.ROWS_A_READING
+            ):
                 return ()
         return tuple(keys) if readings * self._row_bytes() <= spec.options.working_memory / 2 else ()
 
@@ -147,9 +170,9 @@ class _Call:
 class _KnownReadings:
     """The answer for each possible reading, worked out when that reading first appears."""
 
-    def __init__(self, keys: tuple[Key, ...], run: Callable[[Evidence, Workers], Columns]) -> None:
+    def __init__(self, keys: tuple[Key, ...], work: Callable[[Evidence, Workers], Columns]) -> None:
         readings = math.prod(key.codes for key in keys)
-        self._keys, self._run, self.answers = keys, run, Collector(readings)
+        self._keys, self._run, self.answers = keys, work, Collector(readings)
         self._new, self._lock = np.ones(readings, bool), threading.Lock()
 
     def places(self, evidence: Evidence, workers: Workers) -> Ints:

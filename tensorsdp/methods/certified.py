@@ -14,27 +14,28 @@ from tensorsdp.contraction.elimination import elimination_order
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.extended import ExtendedFloat
 from tensorsdp.contraction.scenario_lists import MERGING_BYTES, PROPORTIONAL, agree
-from tensorsdp.errors import TooLargeError, listing, show_count
+from tensorsdp.errors import Remedy, TooLargeError
+from tensorsdp.methods.columns import Columns, with_interval
+from tensorsdp.methods.combined import InferredPlan
 from tensorsdp.methods.exact_row.condensing import Condensed
-from tensorsdp.methods.intervals import IntervalPlan
 from tensorsdp.methods.lattice import POINT_BYTES, Budget, OverBudget, Term, tail_bounds
-from tensorsdp.methods.protocols import Request
+from tensorsdp.methods.protocols import Inferred, Plan, Request
 from tensorsdp.methods.sampling.stopping import settled
-from tensorsdp.model.rules import SLACK, Decided, chebyshev_bound
+from tensorsdp.model.rules.base import SLACK, Decided
+from tensorsdp.text import listing, show_count
 
 _FINEST = 1e-13  # A step of the lattice that is smaller than this is lost in round-off.
 
 
-class CertifiedPlan(IntervalPlan):
+class CertifiedPlan(InferredPlan):
     """For a rule with a cutoff. Its two classes are called d and not-d here."""
 
     method = "certified"
 
-    def __init__(self, request: Request, row: Evidence) -> None:
+    def __init__(self, request: Request, inference: Plan, row: Evidence) -> None:
+        super().__init__(request, inference)
         rule, options = request.spec.rule, request.spec.options
-        if rule.cutoff is None:
-            raise TooLargeError("a certified interval needs a decision between just two actions")
-        super().__init__(request, row)
+        assert rule.cutoff is not None
         self._cutoff, self._classes, self._decided = (
             rule.cutoff,
             rule.classes.ravel(),
@@ -61,27 +62,33 @@ class CertifiedPlan(IntervalPlan):
             "Their log-odds are convolved on a lattice, which is refined until it meets the tolerance."
         )
 
-    def interval(self, decided: Decided, variance: float, workers: Workers) -> tuple[float, float, float]:
-        p, options = float(decided.probability[0]), self.request.spec.options
-        lower = float(
-            np.nan_to_num(chebyshev_bound(decided.probability, np.array([variance]), self._cutoff)[0])
-        )
-        upper, spec = 1.0, self.request.spec
+    def answer(self, rows: Inferred, workers: Workers) -> Columns:
+        lower, upper = np.array(self._interval(rows.decided, workers))[:, None]
+        workers.advance(1)
+        columns = {
+            "reported": rows.decided.reported,
+            "action": rows.decided.action,
+            "sdp": (lower + upper) / 2,
+        }
+        return with_interval(columns, lower, upper, self.method)
+
+    def _interval(self, decided: Decided, workers: Workers) -> tuple[float, float]:
+        spec, options = self.request.spec, self.request.spec.options
+        p, lower, upper = float(decided.reported[0]), 0.0, 1.0
         tolerance = float(spec.tolerances[decided.action[0]])
         needed = math.nan if spec.levels is None else spec.levels[decided.action[0]] * SLACK
         if decided.rule.reported[decided.action[0], 1]:  # The probability reported is that of not-d.
             p = 1 - p
         prior, likelihoods = self._log_odds()
         if self._cutoff == 0 or not math.isfinite(prior) or not likelihoods:
-            workers.advance(1)
-            return 1.0, 1.0, 1.0
+            return 1.0, 1.0
         terms = [[_term(block, c) for block in likelihoods] for c in (0, 1)]
         level = math.log(self._cutoff) - math.log1p(-self._cutoff) - prior
         # Round-off in the logarithms and in T′, and what merging let pass as proportional.
         extent = sum(float(np.abs(block[np.isfinite(block)]).max()) for block in likelihoods)
         round_off = 1e-15 * (extent + abs(prior)) + 4 * PROPORTIONAL * len(self._graph.factors)
         blur = round_off + 1e-15 * (abs(level) + 1 / (1 - self._cutoff))
-        spread = math.sqrt(sum(np.ptp(term.values) ** 2 / 4 for term in terms[0][1:] if len(term.values)))
+        deviation = math.sqrt(sum(np.ptp(term.values) ** 2 / 4 for term in terms[0][1:] if len(term.values)))
         # The rounding errors add up to about √n steps, which tells the step that the tolerance will need.
         root = math.sqrt(len(likelihoods))
         points = min(
@@ -89,7 +96,7 @@ class CertifiedPlan(IntervalPlan):
             tuning.FIRST_POINTS[1],
             options.max_work / (tuning.LATTICE_POINT * root),
         )
-        step, stalls, answered = max(spread / max(points, tuning.FIRST_POINTS[0]), _FINEST), 0, False
+        step, stalls, answered = max(deviation / max(points, tuning.FIRST_POINTS[0]), _FINEST), 0, False
         spare = options.max_work / 16  # For a coarse pass, should the first one overrun.
         budget = Budget(
             options.max_work - spare, min(workers.memory / POINT_BYTES, tuning.LONGEST_CONVOLUTION)
@@ -101,7 +108,7 @@ class CertifiedPlan(IntervalPlan):
             except OverBudget:
                 if budget.operations < 0:
                     budget.operations, spare = spare, 0
-                if answered or not budget.operations or step > spread:
+                if answered or not budget.operations or step > deviation:
                     break
                 step *= 32
                 continue
@@ -112,15 +119,13 @@ class CertifiedPlan(IntervalPlan):
             lower, upper, answered = max(lower, low - round_off), min(upper, high + round_off), True
             stalls = stalls + 1 if upper - lower > 0.9 * width else 0
             spent = before - budget.operations
-            if settled(lower, upper, needed, tolerance) or step <= _FINEST or not spread:
+            if settled(lower, upper, needed, tolerance) or step <= _FINEST or not deviation:
                 break
             if stalls >= 2 and spent > tuning.SHORT_PASS:  # What is left lies on a tie.
                 break
             wanted = min(16, max(2, 0.75 * (upper - lower) / tolerance))
             step /= min(wanted, max(1.5, 0.6 * budget.operations / max(spent, 1)))
-        workers.advance(1)
-        upper = max(lower, upper)
-        return (lower + upper) / 2, lower, upper
+        return lower, max(lower, upper)
 
     def _reach(
         self, terms: list[Term], level: float, blur: float, step: float, budget: Budget, workers: Workers
@@ -159,9 +164,10 @@ class CertifiedPlan(IntervalPlan):
     def _refuse(self, variables: set[int], why: str, cells: int) -> None:
         names = [self._graph.names[v] for v in sorted(variables - self._decision)]
         raise TooLargeError(
-            "method='certified' needs H to fall into small blocks that are independent given d and given not-d, "
+            "a certified interval needs H to fall into small blocks that are independent given d and given not-d, "
             f"but some hidden variables {why}{f' (by {listing(names)})' if names else ''}, and form a block of "
-            f"{show_count(cells)} cells, past what memory_limit and max_work allow. Use method='sampled'"
+            f"{show_count(cells)} cells, past the limits",
+            Remedy("use {}", "method", "sampled"),
         )
 
     def _multiplied(self, group: list[int]) -> int:

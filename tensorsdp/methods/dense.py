@@ -1,28 +1,27 @@
 """The literal method: two einsum contractions give Pr(H, d, s) and Pr(H, s) whole.
 
-It shares no planner, back end or sweep with the exact method, and so can check them.
+It takes only the order of its products from the planner. It shares no back end or sweep with the exact method, and so
+can check them.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
 from tensorsdp import tuning
-from tensorsdp.backends.numpy.steps import Arithmetic
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Floats, spans
-from tensorsdp.contraction.elimination import elimination_order
 from tensorsdp.contraction.evidence import Evidence
-from tensorsdp.contraction.extended import EXTENDED_BYTES, ExtendedFloat
+from tensorsdp.contraction.extended import EXTENDED_BYTES, ExtendedFloat, normalised
 from tensorsdp.contraction.graph import FactorGraph
-from tensorsdp.errors import show_count
+from tensorsdp.contraction.planning.cost import Goal
+from tensorsdp.contraction.planning.search import QUICK, search_graph
+from tensorsdp.contraction.steps import Arithmetic
+from tensorsdp.errors import HIDE_FEWER, Remedy
 from tensorsdp.methods.columns import Columns, concatenate
-from tensorsdp.methods.protocols import Plan, Request
-from tensorsdp.methods.same_decision import SameDecision
+from tensorsdp.methods.protocols import Plan, Request, Task
 from tensorsdp.methods.underflow import screen
-
-_WAYS_OUT = "hide fewer variables, or use method='exact', which needs no whole table"
+from tensorsdp.text import show_count
 
 
 def einsum_expression(graph: FactorGraph, rows: bool = False) -> str:
@@ -43,22 +42,22 @@ def einsum_expression(graph: FactorGraph, rows: bool = False) -> str:
 class DensePlan(Plan):
     method = "dense"
 
-    def __init__(self, request: Request) -> None:
-        self.request, self.graph, (options, rule) = (
-            request,
-            request.graph(),
-            (request.spec.options, request.spec.rule),
-        )
-        self._extended = request.arithmetic is Arithmetic.EXTENDED
+    def __init__(self, request: Request, task: Task) -> None:
+        self._request, self._task, self.graph = request, task, request.graph()
+        options, classes = request.spec.options, request.spec.rule.class_count
+        self._extended = request.effort.arithmetic is Arithmetic.EXTENDED
         cells, entry_bytes = self.graph.cells, EXTENDED_BYTES if self._extended else 8
-        what = f"the dense table of {show_count(cells)} cells" + ", where Pr(s) underflows," * self._extended
-        tables = rule.class_count + 3  # The others are temporaries of the division.
-        options.check_limits(what, _WAYS_OUT, memory=entry_bytes * tables * cells)
+        what = f"the dense table of {show_count(cells)} cells{', where Pr(s) underflows,' if self._extended else ''}"
+        remedies = [HIDE_FEWER]
+        if options.method == "dense" and task.merges:
+            remedies.append(Remedy("use {}, which needs no whole table", "method", "exact"))
+        tables = classes + 3  # The others are temporaries of the division.
+        options.check_limits(what, *remedies, memory=entry_bytes * tables * cells)
         key = "einsum", self.graph, self._extended
-        self._expression, operations, largest = request.scheduler.cache.get(key, self._find_path)
-        self.operations = rule.class_count * operations + tables * cells
+        self._expression, operations, largest = request.cache.get(key, self._find_path)
+        self.operations = classes * operations + tables * cells
         self.memory, self.nbytes = entry_bytes * max(tables * cells, 3 * largest + cells), self.graph.nbytes
-        options.check_limits(what, _WAYS_OUT, operations=self.operations, memory=self.memory)
+        options.check_limits(what, *remedies, operations=self.operations, memory=self.memory)
 
     def describe(self) -> str:
         return "Two contractions through opt_einsum give the tables Pr(H, d, s) and Pr(H, s) whole."
@@ -70,24 +69,10 @@ class DensePlan(Plan):
         def run(some: slice, workers: Workers) -> Columns:
             masses, log_evidence = self._masses(evidence.take(some))
             workers.advance(len(log_evidence))
-            return self.reduce(masses) | {"log_evidence": log_evidence}
+            return self._task.from_masses(self._request, masses) | {"log_evidence": log_evidence}
 
         columns = concatenate(workers.map(run, spans(evidence.rows, rows), rows * self.memory))
-        return screen(columns, self.request, self.graph)
-
-    def reduce(self, masses: Floats) -> Columns:
-        """The task's columns from Pr(class, h | s), shaped `(classes, rows, cells)`."""
-        task, spec = self.request.task, self.request.spec
-        assert isinstance(task, SameDecision)
-        decided, total = spec.rule.decide(masses.sum(axis=2)), masses.sum(axis=0)
-        same, squares = spec.rule.choose(masses) == decided.action[:, None], np.full(len(total), np.nan)
-        if spec.rule.utility_range is not None:
-            squares = spec.rule.regret(masses.swapaxes(1, 2), decided.action).sum(axis=0)
-        elif task.goal(spec, 0).spread:
-            centred = masses[0] - decided.probability[:, None] * total
-            squares = np.divide(centred**2, total, out=np.zeros_like(total), where=total > 0).sum(axis=1)
-        sums = np.array([(same * total).sum(axis=1), (~same * total).sum(axis=1), squares])
-        return task.finish([{"probability": decided.probability, "action": decided.action, "sums": sums}])
+        return screen(columns, self._request, self.graph)
 
     def _masses(self, evidence: Evidence) -> tuple[Floats, Floats]:
         """Pr(class, h | s), from one contraction for each class; and ln Pr(s)."""
@@ -108,54 +93,27 @@ class DensePlan(Plan):
                 masses.mantissa[at], masses.exponent[at] = table.mantissa, table.exponent
             else:
                 masses[at] = self._expression(indicator, *operands, backend="numpy").reshape(-1, shape[2])
-        total = masses.sum(axis=(0, 2), keepdims=True)
-        if self._extended:
-            return (masses / total).scaled(), total.log().ravel()
-        masses /= np.where(total == 0, 1, total)
-        with np.errstate(divide="ignore"):
-            return masses, np.log(total.ravel())
+        (by_row,), log_evidence = normalised([masses.transpose((1, 0, 2))], masses.sum(axis=(0, 2)))
+        return by_row.transpose(1, 0, 2), log_evidence
 
     def _find_path(self) -> tuple[Any, float, float]:
         """The expression, and one row's operations and largest table."""
-        import cotengra
         import opt_einsum
 
         graph = self.graph
-        terms, output = einsum_expression(graph).split("->")
+        program = search_graph(graph, Goal(1), QUICK, 1).program
+        # A step of the planner names its two slots. opt_einsum counts among the tables that are still left.
+        live, path = list(range(len(graph.factors))), []
+        for slot, step in enumerate([*program.steps, program.outputs], program.inputs):
+            if places := sorted(live.index(each) for each in step if each in live):
+                path.append(tuple(places))
+                live = [each for each in live if each not in step] + [slot]
         scopes = [graph.factors[0].scope[1:], *(factor.scope for factor in graph.factors[1:])]
-        symbols = {
-            v: s
-            for scope, term in zip(scopes, terms.split(","), strict=True)
-            for v, s in zip(scope, term, strict=True)
-        }
-        order = elimination_order(scopes, graph.sizes, graph.hidden).variables
-        sizes = {symbol: graph.sizes[v] for v, symbol in symbols.items()}
-        tree = cotengra.ContractionTree.from_path(
-            terms.split(","), output, sizes, path=_path_of(scopes, order, graph)
-        )
-        if not all(each.constant for each in graph.factors) or tree.contraction_cost() > tuning.NUMPY_STEP:
-            tree.subtree_reconfigure_(subtree_size=6, optimize=cotengra.OptimalOptimizer(accel=False))
         shapes = [
             (tuning.DENSE_ROWS,) * (not factor.constant) + tuple(graph.sizes[v] for v in scope)
             for scope, factor in zip(scopes, graph.factors, strict=True)
         ]
         expression = opt_einsum.contract_expression(
-            einsum_expression(graph, rows=True),
-            *shapes,
-            optimize=tree.get_path(),
-            use_blas=not self._extended,
+            einsum_expression(graph, rows=True), *shapes, optimize=path, use_blas=not self._extended
         )
-        return expression, tree.contraction_cost(), tree.max_size()
-
-
-def _path_of(scopes: list[tuple[int, ...]], order: list[int], graph: FactorGraph) -> list[tuple[int, int]]:
-    """The pairs that variable elimination multiplies, the smallest tables first, as opt_einsum lists them."""
-    live, path = [set(scope) for scope in scopes], []
-    for v in [*order, None]:
-        while len(bucket := [at for at, scope in enumerate(live) if v is None or v in scope]) > 1:
-            a, b = sorted(sorted(bucket, key=lambda at: math.prod(graph.sizes[u] for u in live[at]))[:2])
-            path.append((a, b))
-            live.append(live.pop(b) | live.pop(a))
-        if bucket and v is not None:
-            live[bucket[0]].remove(v)
-    return path
+        return expression, program.multiply_adds + graph.cells * program.extent.k, max(program.entries)

@@ -8,22 +8,23 @@ import itertools
 import numpy as np
 
 from tensorsdp import tuning
-from tensorsdp.backends.numpy.steps import Arithmetic
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.elimination import eliminate, elimination_order
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.extended import EXTENDED_BYTES, ExtendedFloat
-from tensorsdp.errors import show_count
+from tensorsdp.contraction.steps import Arithmetic
+from tensorsdp.errors import HIDE_FEWER, Remedy
 from tensorsdp.methods.columns import Columns
 from tensorsdp.methods.protocols import Plan, Request
 from tensorsdp.methods.same_decision import SameDecision
 from tensorsdp.methods.underflow import screen
+from tensorsdp.text import show_count
 
 
 class EnumerationPlan(Plan):
     method = "enumerate"
 
-    def __init__(self, request: Request, row: Evidence) -> None:
+    def __init__(self, request: Request) -> None:
         self._request, self._graph = request, request.graph()
         hidden, factors = set(self._graph.hidden), self._graph.factors
         self._scopes = [tuple(v for v in factor.scope if v not in hidden) for factor in factors]
@@ -33,7 +34,8 @@ class EnumerationPlan(Plan):
         self.memory = EXTENDED_BYTES * (2 * self._order.largest + request.spec.rule.class_count * cells)
         request.spec.options.check_limits(
             f"enumerating {show_count(self._graph.cells)} cells",
-            "hide fewer variables, or use method='exact'",
+            HIDE_FEWER,
+            Remedy("use {}", "method", "exact"),
             operations=self.operations,
             memory=self.memory,
         )
@@ -42,15 +44,15 @@ class EnumerationPlan(Plan):
         return "One run of variable elimination for each h."
 
     def run(self, evidence: Evidence, workers: Workers) -> Columns:
-        task, spec = self._request.task, self._request.spec
+        task = self._request.task
         assert isinstance(task, SameDecision)
         joint = self._enumerate(evidence, workers)
-        columns = task.from_masses(spec, (joint / joint.sum()).scaled())
+        columns = task.from_masses(self._request, (joint / joint.sum()).scaled()[:, None])
         return screen(columns | {"log_evidence": joint.sum().log().reshape(1)}, self._request, self._graph)
 
     def _enumerate(self, row: Evidence, workers: Workers) -> ExtendedFloat:
         """Pr(class, h, s), shaped `(classes, cells)`."""
-        graph, extended = self._graph, self._request.arithmetic is Arithmetic.EXTENDED
+        graph, extended = self._graph, self._request.effort.arithmetic is Arithmetic.EXTENDED
         tables = [factor.gather(row, extended) for factor in graph.factors]
         joint = ExtendedFloat(*np.empty((2, graph.sizes[graph.classes], graph.cells)))
         for at, h in enumerate(itertools.product(*(range(graph.sizes[v]) for v in graph.hidden))):

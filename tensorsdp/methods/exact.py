@@ -2,30 +2,31 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
 from tensorsdp import tuning
 from tensorsdp.backends.numpy.backend import Backend, Fused
-from tensorsdp.backends.numpy.steps import Arithmetic
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import spans
 from tensorsdp.contraction.cells import Cells
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.planning.cost import Sweep
 from tensorsdp.contraction.program import Halves
-from tensorsdp.errors import TooLargeError, listing, show_count
+from tensorsdp.contraction.steps import Arithmetic
 from tensorsdp.methods.columns import Columns, concatenate
 from tensorsdp.methods.programs import BackendChoice, plan_program
 from tensorsdp.methods.protocols import Plan, Request, Scenarios, ScenarioTask
 from tensorsdp.methods.underflow import least_unchecked_log, screen, trusted_log
+from tensorsdp.text import listing, show_count
 
 Outcome = TypeVar("Outcome")
 
 _SWEEPS: dict[Sweep, str] = {
     "fused": "They are few, so each row's cells are reduced in the kernel that makes its halves",
-    "whole": "They are written out, a block at a time",
+    "whole": "They are written out, a tile at a time",
     "tiled": "The tiled sweep visits them without writing them out",
     "sorted": "At rank 2 and with no variance, the sorted sweep need not visit them",
 }
@@ -41,31 +42,29 @@ def describe_cut(program: Halves, names: tuple[str, ...], kind: Sweep) -> str:
 class ExactPlan(Plan):
     method = "exact"
 
-    def __init__(self, request: Request) -> None:
-        assert isinstance(request.task, ScenarioTask)
-        self._request, self._task, options = request, request.task, request.spec.options
-        self.graph, self.goal, what, ways_out, self.complete = request.task.needs(request)
+    def __init__(self, request: Request, task: ScenarioTask) -> None:
+        self._request, self._task = request, task
+        options, effort = request.spec.options, request.effort
+        self.graph, self.goal, what, remedies, self.skips_variance = task.needs(request)
         # However well the network is cut, a half has the square root of the cells, and only the sorted sweep
         # takes less than an operation for each. Refusing now saves a search.
-        cells = self.graph.cells
+        cells, least = self.graph.cells, tuning.HALF_ENTRY * math.isqrt(self.graph.cells)
         if cells > max(options.memory_limit, 2**40) ** 2:
-            raise TooLargeError(f"{what} has no halves that fit memory_limit; {ways_out}")
-        if 0 < request.demand.ceiling < tuning.HALF_ENTRY * math.isqrt(cells):
-            raise TooLargeError(f"{what} is too expensive for one plan to serve all rows")
+            options.check_limits(what, *remedies, memory=least)
+        if least > effort.ceiling:
+            replace(options, max_work=effort.ceiling).check_limits(what, *remedies, operations=least)
         if not self.goal.sortable:
-            options.check_limits(what, ways_out, operations=cells)
+            options.check_limits(what, *remedies, operations=cells)
         planned = plan_program(request, self.graph, self.goal)
         self.compiled, self._sweep, self.nbytes = planned.compiled, planned.sweep, planned.nbytes
         program = self.compiled.program
-        sweeps, self._extra_bytes = request.task.extra_cost(self.graph, program, request.spec.rule)
+        sweeps, self._extra_bytes = task.extra_cost(self.graph, program, request.spec.rule)
         self.operations, self.work = sweeps * planned.operations, sweeps * self.compiled.work
-        self.memory = planned.memory(request.arithmetic) + self._extra_bytes
-        options.check_limits(what, ways_out, operations=self.work, memory=self.memory)
+        self.memory = planned.memory(effort.arithmetic) + self._extra_bytes
+        options.check_limits(what, *remedies, operations=self.work, memory=self.memory)
         self._unchecked = least_unchecked_log(request)
         self.backend = BackendChoice(request, program, self.goal.classes * cells)
-        self.fuses = (
-            request.task.fuses and planned.sweep == "fused" and request.arithmetic is Arithmetic.PLAIN
-        )
+        self.fuses = task.fuses and planned.sweep == "fused" and effort.arithmetic is Arithmetic.PLAIN
 
     def describe(self) -> str:
         program = self.compiled.program
@@ -93,13 +92,14 @@ class ExactPlan(Plan):
             )
         return screen(columns, self._request, self.graph)
 
-    def probe(self, evidence: Evidence, workers: Workers) -> float:
+    def probe(self, evidence: Evidence) -> float:
         """The tiled sweep meets only the vectors that are left after merging, which may be far fewer."""
         rows = tuning.PROBED_ROWS
         tiled = self._task.fuses and self._sweep == "tiled"
         if not (tiled and evidence.rows >= 4 * rows and self.operations > tuning.WORTH_A_PROBE):
             return self.operations
         backend, program = self.backend(), self.compiled.program
+        workers = Workers(1, self._request.spec.options.working_memory)
         some = evidence.take(np.arange(rows) * (evidence.rows // rows))
         left = self._map(lambda cells, backend, _: backend.cells_after_merging(cells), backend, some, workers)
         building = program.shortened.multiply_adds + tuning.MERGED_ENTRY * program.extent.entries
@@ -111,8 +111,8 @@ class ExactPlan(Plan):
         return columns
 
     def _reduce(self, cells: Cells, backend: Backend, workers: Workers) -> Columns:
-        block = Scenarios(cells, self.graph, self.compiled, self._sweep, self.goal, self._request)
-        columns = self._task.finish([self._task.reduce(block, backend, workers)])
+        scenarios = Scenarios(cells, self.graph, self.compiled, self._sweep, self.goal, self._request)
+        columns = self._task.finish([self._task.reduce(scenarios, backend, workers)])
         return columns | {"log_evidence": cells.log_evidence}
 
     def _map(
@@ -123,7 +123,7 @@ class ExactPlan(Plan):
         workers: Workers,
     ) -> list[Outcome]:
         """Apply `reduce` to the cells of each chunk of rows."""
-        arithmetic = self._request.arithmetic
+        arithmetic = self._request.effort.arithmetic
         runner = backend.runner(self.compiled, arithmetic, evidence.rows, workers.memory)
         row_bytes = runner.row_bytes + self._extra_bytes
         rows = runner.chunk_rows(self._extra_bytes, workers)

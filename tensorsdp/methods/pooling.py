@@ -7,41 +7,52 @@ whose table it gets. Thirty such tests then need 31 plans at most, where their b
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorsdp import tuning
 from tensorsdp.backends.workers import Workers
+from tensorsdp.contraction.arrays import Ints
 from tensorsdp.contraction.evidence import Evidence, grouped
 from tensorsdp.methods.columns import Columns
-from tensorsdp.methods.protocols import Assignment, Plan, Request
+from tensorsdp.methods.combined import Wrapper
+from tensorsdp.methods.protocols import Plan, Request
 from tensorsdp.model.graphs import EvidencePattern, Pool, Read
 
 
-class _PooledPlan(Plan):
-    def __init__(self, plan: Plan, pools: list[list[int]]) -> None:
-        self._plan, self._pools = plan, pools
-        self.method, self.operations, self.memory = plan.method, plan.operations, plan.memory
+class PooledRows(NamedTuple):
+    """Rows that leave equally many members of each pool open."""
 
-    def describe(self) -> str:
-        return self._plan.describe()
+    rows: Ints
+    pattern: EvidencePattern
+    columns: list[list[int]]
+    """Of each pool."""
+    alike: bool
+    """Whether the rows have the same blanks outside the pools, and so the same number of cells."""
+
+
+class PooledPlan(Wrapper):
+    """It adds the columns that say which members are open."""
+
+    def __init__(self, plan: Plan, pools: list[list[int]]) -> None:
+        super().__init__(plan)
+        self._pools = pools
 
     def run(self, evidence: Evidence, workers: Workers) -> Columns:
         codes = evidence.codes
         members = [np.nonzero(codes[pool].T < 0)[1].reshape(evidence.rows, -1).T for pool in self._pools]
-        return self._plan.run(Evidence(np.vstack([codes, *members], dtype=np.int32), evidence.logs), workers)
+        return self.plan.run(Evidence(np.vstack([codes, *members], dtype=np.int32), evidence.logs), workers)
 
 
-def claim_pooled(request: Request, evidence: Evidence) -> Iterator[Assignment]:
-    """For a task that does not need to know which h each cell is."""
-    scheduler, _, task, pattern, _, arithmetic = request
-    pools, opening = scheduler.cache.get(("pools", pattern.observed, pattern.soft), lambda: _pools(request))
+def pooled_rows(request: Request, evidence: Evidence) -> Iterator[PooledRows]:
+    """The groups of rows that are large enough to be worth a plan."""
+    pattern = request.pattern
+    pools, opening = request.cache.get(("pools", pattern.widest()), lambda: _pools(request))
     if not pools:
         return
-    unread, cells = (
-        evidence.codes < 0,
-        request._replace(pattern=pattern.fitted(evidence)).relevant_graph().cells,
-    )
+    unread = evidence.codes < 0
+    cells = request._replace(pattern=pattern.fitted(evidence)).relevant_graph().cells
     shapes = np.vstack([[unread[pool].sum(axis=0) for pool in pools], unread[opening]], dtype=np.int32)
     for rows in grouped(np.arange(evidence.rows), Evidence(shapes).distinct()[1]):
         if len(rows) * cells < tuning.WORTH_POOLING:
@@ -57,10 +68,7 @@ def claim_pooled(request: Request, evidence: Evidence) -> Iterator[Assignment]:
         pooled = EvidencePattern(
             pattern.observed, pattern.soft, tuple(map(Read, read.tolist())), tuple(named)
         )
-        demand = scheduler.record(task, pooled, len(rows), tuning.PLANNING)
-        plan = scheduler.batch_plan(task, pooled, demand, arithmetic)
-        if plan.operations <= tuning.PLANNING and (plan.complete or alike):
-            yield Assignment(rows, _PooledPlan(plan, pools))
+        yield PooledRows(rows, pooled, pools, alike)
 
 
 def _pools(request: Request) -> tuple[list[list[int]], list[int]]:

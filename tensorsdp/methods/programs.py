@@ -1,4 +1,4 @@
-"""Finding the program for a graph, with as much effort as its demand repays, and the back end to run it."""
+"""Finding the program for a graph, with as much effort as its rows repay, and the back end to run it."""
 
 import math
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 from tensorsdp import tuning
 from tensorsdp.backends.choice import choose_backend
 from tensorsdp.backends.compiled import CompiledProgram
-from tensorsdp.backends.numpy import steps
 from tensorsdp.backends.numpy.backend import Backend, entry_bytes
+from tensorsdp.contraction import steps
 from tensorsdp.contraction.graph import FactorGraph
 from tensorsdp.contraction.planning import search
 from tensorsdp.contraction.planning.cost import Goal, Sweep
@@ -38,18 +38,18 @@ class Planned(NamedTuple):
 
 
 def plan_program(request: Request, graph: FactorGraph, goal: Goal) -> Planned:
-    """The best program that the request's demand justifies searching for. It may be past the limits."""
-    demand, options, factors = request.demand, request.spec.options, len(graph.factors)
+    """The best program that the request's effort justifies searching for. It may be past the limits."""
+    effort, options, factors = request.effort, request.spec.options, len(graph.factors)
 
-    def found(effort: int, rows: int) -> Planned:
+    def found(level: int, rows: int) -> Planned:
         def make() -> Planned:
-            program, sweep, cost = search.search_graph(graph, goal, effort, rows)
+            program, sweep, cost = search.search_graph(graph, goal, level, rows)
             return Planned(CompiledProgram(program, graph.factors, cost, rows), sweep, rows)
 
-        return request.scheduler.cache.get(("program", graph, goal, effort, rows), make)
+        return request.cache.get(("program", graph, goal, level, rows), make)
 
     def fits(planned: Planned) -> bool:
-        memory = planned.memory(request.arithmetic)
+        memory = planned.memory(effort.arithmetic)
         return memory <= options.memory_limit and planned.compiled.work <= options.max_work
 
     def better(old: Planned, new: Planned) -> Planned:
@@ -57,39 +57,43 @@ def plan_program(request: Request, graph: FactorGraph, goal: Goal) -> Planned:
         cheaper = old.rows == new.rows and old.compiled.cost < new.compiled.cost
         return old if fits(old) > fits(new) or (fits(old) == fits(new) and cheaper) else new
 
-    def saving(rows: int) -> float:
-        return rows * min(best.compiled.cost, demand.ceiling)
+    def level_for(rows: int) -> int:
+        return search.level_for(rows * min(best.compiled.cost, effort.ceiling), factors)
 
+    # Look-up tables are sized for a power of 8, so that a growing number of rows seldom plans again.
+    rows = 1 if effort.rows <= 32 else min(8 ** math.ceil(math.log(effort.rows, 8) - 0.4), tuning.MANY_ROWS)
     best = found(search.QUICK, 1)
-    if best.compiled.cost <= tuning.SEARCH_GAIN * min(demand.ceiling, options.max_work):
-        # Look-up tables are sized for a power of 8, so that a growing demand seldom plans again.
-        rows = (
-            1 if demand.rows <= 32 else min(8 ** math.ceil(math.log(demand.rows, 8) - 0.4), tuning.MANY_ROWS)
+    if effort.search is not None:
+        best = found(effort.search, 1)
+    elif best.compiled.cost <= tuning.SEARCH_GAIN * min(effort.ceiling, options.max_work):
+        level = min(search.TUNED, level_for(effort.rows))
+        is_worth_look_ups = (
+            rows > 1 and rows * min(best.compiled.cost, effort.ceiling) > tuning.PLANNING_A_FACTOR * factors
         )
-        effort = min(search.TUNED, search.effort_for(saving(demand.rows), factors))
-        if effort > search.QUICK or (rows > 1 and saving(rows) > tuning.PLANNING_A_FACTOR * factors):
-            best = better(best, found(effort, rows))
-        # Only one long call earns the longest search, which would stall a stream of short ones.
-        if fits(best) and search.effort_for(saving(demand.longest), factors) == search.THOROUGH:
+        if level > search.QUICK or is_worth_look_ups:
+            best = better(best, found(level, rows))
+        if fits(best) and level_for(effort.call_rows) == search.THOROUGH:
             best = better(best, found(search.THOROUGH, rows))
-    if not fits(best) and best.compiled.work < demand.reach * options.max_work:
-        effort = search.effort_for(min(100 * best.compiled.work, tuning.LONGEST_SEARCH), factors)
-        best = better(best, found(effort, 1))
+    if not fits(best) and best.compiled.work < effort.reach * options.max_work:
+        level = search.level_for(min(100 * best.compiled.work, tuning.LONGEST_SEARCH), factors)
+        best = better(best, found(level, 1))
     return best
 
 
 class BackendChoice:
-    """The back end for a program under a demand. It is asked for each call, since Numba may load meanwhile."""
+    """The back end for a program. It is asked for each call, since Numba may load meanwhile."""
 
     def __init__(self, request: Request, program: Program, cells: float = 0) -> None:
-        self._options, self._steps, demand = request.spec.options, len(program.steps), request.demand
-        sweeping = tuning.NUMPY_CELL * demand.rows * min(cells, 1e100)
-        self._work = demand.calls * steps.operations(program, demand.rows / demand.calls) + sweeping
-        if demand.calls >= tuning.REPEATED_CALLS:
+        self._options, self._effort, self._steps = request.spec.options, request.effort, len(program.steps)
+        rows, calls = request.effort.rows, request.effort.calls
+        self._work = calls * steps.operations(program, rows / calls) + tuning.NUMPY_CELL * rows * min(
+            cells, 1e100
+        )
+        if calls >= tuning.REPEATED_CALLS:
             self._work = math.inf
 
     def __call__(self) -> Backend:
-        return choose_backend(self._options, self._work, self._steps)
+        return choose_backend(self._options, self._work, self._steps, self._effort.compiled)
 
 
 def program_cost(program: Program) -> float:

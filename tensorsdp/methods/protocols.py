@@ -1,148 +1,128 @@
-"""The terms on which tasks and methods meet.
+"""The terms on which tasks and plans meet.
 
-A *task* says what is wanted. A *method* is a function from a `Request` to a `Plan`, or to a `TooLargeError`.
-Methods are pure: the same request always gives the same plan, and nothing is computed until the plan is run.
+A *task* says what is wanted for each row. A *plan* is one way to get it for some rows. A plan is made from a
+`Request` and from the other plans that it needs, and computes nothing until it is run. If its estimates are past
+the user's limits, making it raises a `TooLargeError`, which `choose` turns into a `Refusal`.
 """
 
 from __future__ import annotations
 
 import functools
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from tensorsdp.backends.compiled import CompiledProgram
 from tensorsdp.backends.numpy.backend import Backend
-from tensorsdp.backends.numpy.steps import Arithmetic
 from tensorsdp.backends.workers import Workers
-from tensorsdp.contraction.arrays import Floats, Ints
+from tensorsdp.contraction.arrays import Codes, Floats, Ints
 from tensorsdp.contraction.cells import Cells
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.graph import FactorGraph
 from tensorsdp.contraction.planning.cost import Goal, Sweep
 from tensorsdp.contraction.program import Halves
+from tensorsdp.errors import Remedies, Remedy
 from tensorsdp.forking import cached_property
+from tensorsdp.methods.cache import PlanCache
 from tensorsdp.methods.columns import Columns, blank
+from tensorsdp.methods.effort import Effort
 from tensorsdp.model.graphs import EvidencePattern, build_graph
-from tensorsdp.model.rules import Decided, Rule
+from tensorsdp.model.rules.base import Decided, Rule
 from tensorsdp.model.spec import QuerySpec
 
-if TYPE_CHECKING:
-    from tensorsdp.methods.scheduler import Scheduler
+Method = Literal["exact", "auto", "cheapest", "verdict", "dense", "enumerate", "certified", "sampled"]
+"""The plans that a task accepts. All but two are the user's methods of the same names.
 
-
-class Demand(NamedTuple):
-    """How much a plan will be used, which decides how much effort goes into making it."""
-
-    rows: int = 1
-    """The rows that were asked for so far, rounded up a little."""
-    longest: int = 1
-    """The rows of the longest single call, rounded in the same way."""
-    calls: int = 1
-    """The calls so far, rounded down to a power of two, and at most `REPEATED_CALLS`."""
-    ceiling: float = math.inf
-    """The operations for one row above which the plan would not be used."""
-    reach: float = 0
-    """A program that is at most this factor past `max_work` gets a longer search before it is refused."""
+cheapest  as "auto", but a row is sampled wherever that costs less than the exact plans would
+verdict   the cheapest way to tell whether the SDP reaches `min_sdp`
+"""
 
 
 class Request(NamedTuple):
-    """All that a plan depends on. A plan may use the scheduler's cache, and run other tasks through it."""
+    """All that a plan depends on. The cache only saves making the same thing twice."""
 
-    scheduler: Scheduler
     spec: QuerySpec
+    cache: PlanCache
     task: Task
     pattern: EvidencePattern
-    demand: Demand = Demand()
-    arithmetic: Arithmetic = Arithmetic.PLAIN
+    effort: Effort
 
     def graph(self, hidden: Sequence[str] | None = None) -> FactorGraph:
         """The graph with these variables open; by default, all of H."""
         key = "graph", self.pattern, None if hidden is None else tuple(hidden)
         names = self.spec.all_hidden if hidden is None else hidden
-        return self.scheduler.cache.get(key, lambda: build_graph(self.spec, self.pattern, names))
+        return self.cache.get(key, lambda: build_graph(self.spec, self.pattern, names))
 
     def relevant_graph(self, also: Iterable[int] = ()) -> FactorGraph:
         """The graph in which only the part of H that can change the decision is open, and these variables of H."""
         whole, also = self.graph(), frozenset(also)
         key = "relevant", self.pattern, also
-        return self.scheduler.cache.get(key, lambda: whole.keeping({*whole.relevant, *also}))
-
-    def run(self, task: Task, evidence: Evidence, workers: Workers) -> Columns:
-        """The columns of another task, for any rows that have these columns."""
-        general = EvidencePattern.general(self.pattern.observed, self.pattern.soft)
-        return self.scheduler.run(task, general, evidence, workers)
+        return self.cache.get(key, lambda: whole.keeping({*whole.relevant, *also}))
 
 
 class Plan(ABC):
-    """A method's way to do a task for some rows. Making one is quick, and allocates nothing large."""
+    """A way to do a task for some rows. Making one is quick, and allocates nothing large."""
 
     method: str
     operations: float
     """Estimated, for one row."""
     memory: float
     """The fewest bytes that it can work in."""
-    complete = True
-    """False if it skips the variance, which `variance="auto"` still owes to rows with few cells."""
+    skips_variance = False
+    """Under `variance="auto"`, a row with few cells must get its variance. A plan that is shared with larger rows
+    may leave it out. It then sets this, and the small rows are planned separately."""
 
     @abstractmethod
     def run(self, evidence: Evidence, workers: Workers) -> Columns:
-        """The task's columns. Progress adds up to the number of rows.
-
-        A plan in plain arithmetic passes them through `underflow.screen`.
-        """
+        """The task's columns. Progress adds up to the number of rows."""
 
     @abstractmethod
     def describe(self) -> str:
         """What it does and why, for `explain`."""
 
-    def probe(self, evidence: Evidence, workers: Workers) -> float:
+    def probe(self, evidence: Evidence) -> float:
         """The operations for one of these rows, where trying a few gives a better estimate."""
         return self.operations
 
 
-class Assignment(NamedTuple):
+class Choice(NamedTuple):
+    """The plan for some rows."""
+
     rows: Ints
     plan: Plan
     passed_over: tuple[str, ...] = ()
-    """Why each method before this plan's was refused."""
+    """Why each plan that would have been preferred was refused."""
 
 
-Claim = Callable[[Request, Evidence], Iterable[Assignment]]
-
-
-class Methods(NamedTuple):
-    """The methods that may do a task."""
-
-    batch: Callable[[Request], Plan] | None
-    """Plans for any rows of a pattern. It is tried first."""
-    row: tuple[Callable[[Request, Evidence], Plan], ...] = ()
-    """These plan for one row, and may look at its numbers. The first that is not refused is used."""
-    claims: tuple[Claim, ...] = ()
-    """Each takes the rows that it wants, before the rest are sorted by their blanks."""
-
-
-class Task(ABC):
-    """What is wanted for each row. Tasks are frozen dataclasses, since plans are cached by them."""
+class Job(ABC):
+    """What a call wants for each row: a `Task`, or a `Procedure` that runs several."""
 
     name: str
     """For messages."""
     on_gpu = False
-    own_pattern = False
-    """Whether its plans must be made for the rows' own pattern of blanks."""
-    check_underflow_below = 1e-100
-    """In a row whose Pr(s) is below this, `smallest` is checked for underflow."""
-
-    @abstractmethod
-    def methods(self, spec: QuerySpec) -> Methods: ...
 
     @abstractmethod
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
         """Columns of the right types and shapes, apart from "log_evidence"."""
+
+    def blank_rows(self, spec: QuerySpec, rows: int) -> Columns:
+        """The answer for rows that are not ok."""
+        return blank(self.zeros(spec, rows) | {"log_evidence": np.zeros(rows)}, slice(None))
+
+
+class Task(Job):
+    """A job that one plan can do. Tasks are frozen dataclasses, since plans are cached by them."""
+
+    method: Method = "exact"
+    plans_for: Literal["any rows", "whatever pays", "one pattern"] = "whatever pays"
+    """Where the shape of its answer depends on which columns a plan takes as read, it needs the first or the last."""
+    merges = False
+    """Whether it does without knowing which h each cell is. Scenarios can then be merged, and rows pooled."""
+    check_underflow_below = 1e-100
+    """In a row whose Pr(s) is below this, `smallest` is checked for underflow."""
 
     def smallest(self, columns: Columns) -> Floats | None:
         """Each row's smallest probability that should keep all its digits."""
@@ -152,10 +132,9 @@ class Task(ABC):
         """The smallest factor by which a mass is multiplied before it is compared."""
         return rule.least_weight
 
-
-def blank_rows(task: Task, spec: QuerySpec, rows: int) -> Columns:
-    """A task's answer for rows that are not ok."""
-    return blank(task.zeros(spec, rows) | {"log_evidence": np.zeros(rows)}, slice(None))
+    def from_masses(self, request: Request, masses: Floats) -> Columns:
+        """For the methods that write out every cell: the answer from Pr(class, h | s), `(classes, rows, cells)`."""
+        raise NotImplementedError
 
 
 class Needs(NamedTuple):
@@ -166,15 +145,19 @@ class Needs(NamedTuple):
     goal: Goal
     what: str
     """The subject of a refusal, such as "sdp_curve over 1e12 cells"."""
-    ways_out: str
-    """It completes the refusal's "Raise the limit, ...", as "or hide fewer variables" does."""
-    complete: bool = True
-    """As `Plan.complete`."""
+    remedies: Remedies
+    skips_variance: bool = False
+    """As in `Plan`."""
+
+
+def estimate_instead(spec: QuerySpec) -> Remedies:
+    """The remedy for a task that can be sampled, unless that is allowed already."""
+    return () if spec.options.allows_intervals else (Remedy("take an interval from {}", "method", "auto"),)
 
 
 @dataclass
 class Scenarios:
-    """A *block*: the cells of some rows. A row that is too large for memory comes in several blocks."""
+    """The cells of some rows. A row that is too large for memory comes in several slices, each one of these."""
 
     cells: Cells
     graph: FactorGraph
@@ -184,7 +167,7 @@ class Scenarios:
     goal: Goal
     request: Request
     known: Decided | None = None
-    """The rows' decisions, which must be given if this block holds only a part of their scenarios."""
+    """The rows' decisions, which must be given if these are only a part of their scenarios."""
 
     @property
     def rule(self) -> Rule:
@@ -193,6 +176,43 @@ class Scenarios:
     @cached_property
     def decided(self) -> Decided:
         return self.rule.decide(self.cells.posterior()) if self.known is None else self.known
+
+
+class Inferred(NamedTuple):
+    """Some possible rows, with what ordinary inference says of them."""
+
+    evidence: Evidence
+    decided: Decided
+    log_evidence: Floats
+
+    def take(self, rows: slice | Ints) -> Inferred:
+        rule, action, reported = self.decided
+        return Inferred(
+            self.evidence.take(rows), Decided(rule, action[rows], reported[rows]), self.log_evidence[rows]
+        )
+
+
+class Draws(NamedTuple):
+    """Some draws of h, in the order of their rows."""
+
+    rows: Ints
+    """The row of each draw."""
+    firsts: Ints
+    """The places at which a new row starts."""
+    codes: Codes
+    """(columns, draws): each draw as a reading that has all of H."""
+    action: Ints
+    reported: Floats
+    """The decision on each draw, and its Q(h)."""
+
+    def total(self, successes: Ints) -> Ints:
+        """For each row, how many of its draws succeed."""
+        return np.add.reduceat(successes, self.firsts, dtype=np.int64)
+
+    def histogram(self, bins: Ints, size: int) -> Ints:
+        """`(rows, size)`: how many of each row's draws fall into each bin."""
+        starts = np.repeat(size * np.arange(len(self.firsts)), np.diff(self.firsts, append=len(self.rows)))
+        return np.bincount(starts + bins, minlength=size * len(self.firsts)).reshape(-1, size)
 
 
 class ScenarioTask(Task):
@@ -213,32 +233,17 @@ class ScenarioTask(Task):
         return 1, 0
 
     @abstractmethod
-    def reduce(self, block: Scenarios, backend: Backend, workers: Workers) -> Columns:
-        """The sums over one block. Call `workers.advance` with fractions that add up to 1."""
+    def reduce(self, scenarios: Scenarios, backend: Backend, workers: Workers) -> Columns:
+        """The sums over some cells. Call `workers.advance` with fractions that add up to 1."""
 
     def finish(self, parts: Iterable[Columns]) -> Columns:
-        """The answer, from the sums of all blocks. By default they are added up."""
+        """The answer, from the sums of all slices. By default they are added up."""
         return functools.reduce(lambda total, part: {name: total[name] + part[name] for name in total}, parts)
 
     def from_kernel(self, numbers: Floats, actions: Ints) -> Columns:
         """The answer, from what a `Fused` kernel gives."""
         raise NotImplementedError
 
-
-class MarginalTask(Task):
-    """A task that needs only marginals of Pr(· | s), which one backward pass gives however large H is."""
-
-    on_gpu = True
-    with_classes = False
-    """Whether each marginal is wanted jointly with the classes of the rule."""
-
-    @abstractmethod
-    def scopes(self, spec: QuerySpec, pattern: EvidencePattern) -> Sequence[tuple[str, ...]]:
-        """The variables of each marginal: some of one network variable and its parents."""
-
-    @abstractmethod
-    def finish(self, request: Request, marginals: list[Floats], evidence: Evidence) -> Columns:
-        """The answer, from a table Pr(class, scope | s) for each scope, shaped `(rows, classes, *scope)`.
-
-        The class axis has length 1 unless `with_classes` is set.
-        """
+    def tally(self, decided: Decided, draws: Draws) -> Ints:
+        """For a task that can be sampled: each row's successes for each entry of its column "sdp"."""
+        raise NotImplementedError

@@ -22,6 +22,7 @@ from tensorsdp.methods.exact_row.condensing import Condensed
 from tensorsdp.methods.protocols import Request
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.network import ancestors
+from tensorsdp.model.rules.base import Rule
 
 
 class _Bounds(NamedTuple):
@@ -34,12 +35,17 @@ class _Bounds(NamedTuple):
 def out_of_reach(request: Request, evidence: Evidence, limit: float) -> Bools:
     """Which rows would surely take the exact methods more operations than this."""
     key = "reach", request.pattern.observed, request.pattern.soft
-    bounds = request.scheduler.cache.get(key, lambda: _bounds(request))
+    bounds = request.cache.get(key, lambda: _bounds(request))
     if bounds is None:
         return np.zeros(evidence.rows, bool)
     whole, *pieces = bounds.with_nothing_read[:, None] - bounds.less_for_each_column @ (evidence.codes >= 0)
     swept, cut = whole + math.log(tuning.LEAST_CELL), np.min(pieces, axis=0) + math.log(tuning.SORTED_VECTOR)
     return np.minimum(swept, cut) > math.log(limit)
+
+
+def cost_alone(cells: Floats, rule: Rule) -> Floats:
+    """About what the exact method takes to plan and sweep a row of so many cells by itself, in operations."""
+    return cells.clip(max=1e100) * tuning.EXACT_CELL * rule.class_count + tuning.ROW_PLANNING
 
 
 def _bounds(request: Request) -> _Bounds | None:

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from tensorsdp.backends.numpy.steps import Arithmetic
 from tensorsdp.contraction.extended import SAFE
 from tensorsdp.contraction.graph import FactorGraph
+from tensorsdp.contraction.steps import Arithmetic
 from tensorsdp.methods.columns import Columns, blank
 from tensorsdp.methods.protocols import Request
 
@@ -28,7 +28,7 @@ def least_unchecked_log(request: Request) -> float:
 def screen(columns: Columns, request: Request, graph: FactorGraph) -> Columns:
     """Blank the impossible rows. Mark those that may have lost digits in a column "underflowed"."""
     logs, task = columns["log_evidence"], request.task
-    if request.arithmetic is not Arithmetic.PLAIN:
+    if request.effort.arithmetic is not Arithmetic.PLAIN:
         return blank(columns, logs == -np.inf)
     trusted, deep = trusted_log(request), math.log(task.check_underflow_below)
     if (logs[0] if len(logs) == 1 else logs.min()) > max(trusted, deep):

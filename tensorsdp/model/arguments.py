@@ -3,12 +3,10 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Set
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tensorsdp.errors import QueryError, quote, unknown
-
-if TYPE_CHECKING:
-    from tensorsdp.model.network import Network
+from tensorsdp.errors import QueryError
+from tensorsdp.text import quote, unknown
 
 
 def check_names(keyword: str, names: Any) -> tuple[str, ...]:
@@ -25,13 +23,14 @@ def check_names(keyword: str, names: Any) -> tuple[str, ...]:
 
 
 def check_variables(
-    network: "Network", keyword: str, names: Any, decided: Collection[str]
+    variables: Collection[str], keyword: str, names: Any, decided: Collection[str]
 ) -> tuple[str, ...]:
     """A list of distinct variables, none of which the decision is about."""
     listed = check_names(keyword, names)
+    known = set(variables)
     for name in listed:
-        if name not in network:
-            raise QueryError(f"{keyword}: {unknown(name, 'a variable of the network', network.variables)}")
+        if name not in known:
+            raise QueryError(f"{keyword}: {unknown(name, 'a variable of the network', variables)}")
         if name in decided:
             raise QueryError(f"{keyword}: {quote(name)} is the decision variable; leave it out")
     return listed

@@ -23,13 +23,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import QueryError, quote
+from tensorsdp.errors import QueryError
 from tensorsdp.model.faults import Stuck, stuck_at_a_state, stuck_prior, stuck_somewhere, with_function
 from tensorsdp.model.network import Network
 from tensorsdp.model.nodes import Node
 from tensorsdp.model.sensors import Sensor, model_sensor
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.time import Timing, uniform_root, unused_name
+from tensorsdp.text import quote
 
 
 class Lasting(NamedTuple):

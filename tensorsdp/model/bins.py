@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorsdp.errors import NetworkError, listing, quote, unknown
+from tensorsdp.errors import NetworkError
 from tensorsdp.forking import cached_property
 from tensorsdp.model.arguments import is_number
 from tensorsdp.model.notation import number_in
 from tensorsdp.model.states import BLANK, INVALID
+from tensorsdp.text import listing, quote, unknown
 
 _NUMBER = r"[-+−]?(?:inf(?:inity)?|∞|(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?)"
 # Weka divides the ends by a hyphen, and puts quotes around the whole.

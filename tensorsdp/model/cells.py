@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorsdp.errors import QueryError, fold, listing, quote, unknown
+from tensorsdp.errors import QueryError
 from tensorsdp.forking import cached_property
 from tensorsdp.model.arguments import is_number
 from tensorsdp.model.bins import Bins, Interval, interval_in, overrule
 from tensorsdp.model.notation import PLAIN, Notation, number_in
 from tensorsdp.model.states import BLANK, INVALID, matching_states, plain_cell
+from tensorsdp.text import fold, listing, quote, unknown
 
 GapCodes = tuple[str | float, ...] | None
 """The cells that `missing` names. None says nothing, whereas an empty tuple says that there are none."""

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats, Ints
-from tensorsdp.errors import QueryError, TooLargeError, listing, quote, unknown
+from tensorsdp.errors import QueryError, TooLargeError
 from tensorsdp.model.arguments import is_number
 from tensorsdp.model.network import Network, labels_of
 from tensorsdp.model.nodes import Node
 from tensorsdp.model.sensors import HEALTH_MODELS, FunctionSensor, Sensor, model_sensor
+from tensorsdp.text import listing, quote, unknown
 
 STUCK_MECHANISMS = ("truthful", "stuck")
 

@@ -15,6 +15,7 @@ from tensorsdp.contraction.arrays import Floats
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.graph import Factor, FactorGraph, Key
 from tensorsdp.contraction.tensors import Scope
+from tensorsdp.errors import Remedy
 from tensorsdp.model.network import ancestors
 from tensorsdp.model.spec import QuerySpec
 
@@ -55,6 +56,10 @@ class EvidencePattern(NamedTuple):
     def general(observed: tuple[str, ...], soft: tuple[str, ...] = ()) -> EvidencePattern:
         """The pattern in which any cell may be blank."""
         return EvidencePattern(observed, soft, (Read.SOMETIMES,) * (len(observed) + len(soft)))
+
+    def widest(self) -> EvidencePattern:
+        """The pattern of the same columns, in which any cell may be blank."""
+        return EvidencePattern.general(self.observed, self.soft)
 
     def may_read(self) -> set[str]:
         """The observed variables that some row may have read."""
@@ -103,7 +108,7 @@ class _Builder:
         rule = self._spec.rule
         self._spec.options.check_limits(
             "tabulating the readings",
-            "or read variables with fewer states",
+            Remedy("read variables with fewer states"),
             memory=_COPIES * 8 * sum(map(self._entries, self._read.keys() & self._size.keys())),
         )
         indicator = np.equal.outer(range(rule.class_count), rule.classes).astype(float)

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import NetworkError, QueryError, listing, quote
+from tensorsdp.errors import NetworkError, QueryError
 from tensorsdp.model.arguments import check_variables, check_whole, is_number
 from tensorsdp.model.cells import Labels
-from tensorsdp.model.network import Network, labels_of
 from tensorsdp.model.nodes import MAX_ENTRIES, Node
+from tensorsdp.text import listing, quote
 
 _MOST_ENTRIES = 2 * MAX_ENTRIES  # In all the tables that are made, as in all those of a file.
 _TABLE_ENTRIES = 64  # What Python needs for a table is as much as so many entries.
 
 
-def mixture(networks: Any, weights: Any, name: Any) -> Network:
-    listed = list(networks) if isinstance(networks, Iterable) else []
-    if not listed or not all(isinstance(each, Network) for each in listed):
-        raise NetworkError(f"mixture takes a list of one or more networks, not {quote(networks)}")
+Nodes = Mapping[str, Node]
+
+
+def mixture(listed: list[Nodes], weights: Any, name: Any) -> Nodes:
     first, states = listed[0], tuple(str(at + 1) for at in range(len(listed)))
     if not isinstance(name, str) or name in first:
         raise NetworkError(
@@ -28,43 +28,41 @@ def mixture(networks: Any, weights: Any, name: Any) -> Network:
         )
     nodes = {name: Node(states, (), _check_weights(weights, len(listed))).labelled(Labels(mixes=True))}
     for number, other in enumerate(listed, 1):
-        if odd := sorted(set(first.variables) ^ set(other.variables)):
+        if odd := sorted(first.keys() ^ other.keys()):
             raise NetworkError(
                 f"mixture: only one of the networks 1 and {number} has the variables {listing(odd)}"
             )
-    for variable in first.variables:
+    for variable in first:
         tables = [_aligned(first, other, variable, number) for number, other in enumerate(listed, 1)]
-        node = Node(first.states(variable), first.parents(variable), tables[0])
+        node = Node(first[variable].states, first[variable].parents, tables[0])
         if not all(np.array_equal(each, tables[0]) for each in tables):
             node = Node(node.states, (name, *node.parents), tables)  # type: ignore[arg-type]
-        no_table = any(labels_of(other, variable).no_table for other in listed)
-        nodes[variable] = node.labelled(labels_of(first, variable)._replace(no_table=no_table))
-    return Network(nodes)
+        no_table = any(other[variable].labels.no_table for other in listed)
+        nodes[variable] = node.labelled(first[variable].labels._replace(no_table=no_table))
+    return nodes
 
 
-def resample(network: Network, n: Any, sample_size: Any, variables: Any, seed: Any) -> list[Network]:
+def resample(network: Nodes, n: Any, sample_size: Any, variables: Any, seed: Any) -> list[Nodes]:
     n, seed = check_whole("n", n, 1), check_whole("seed", seed, 0)
     if isinstance(sample_size, Mapping):
         sized = check_variables(network, "sample_size", list(sample_size), ())
     else:
-        sized, sample_size = network.variables, dict.fromkeys(network.variables, sample_size)
+        sized, sample_size = tuple(network), dict.fromkeys(network, sample_size)
     names = sized if variables is None else check_variables(network, "variables", variables, ())
     if missing := [name for name in names if name not in sample_size]:
         raise QueryError(f"sample_size has no number for {listing(missing)}")
     for size in sample_size.values():
         if not is_number(size) or not 0 < size < math.inf:
             raise QueryError(f"sample_size is {quote(size)}, but must be a positive, finite number")
-    if n * sum(network.table(name).size + _TABLE_ENTRIES for name in network.variables) > _MOST_ENTRIES:
+    if n * sum(network[name].table.size + _TABLE_ENTRIES for name in network) > _MOST_ENTRIES:
         raise QueryError(f"{n:,} such networks would take more than 2 GiB; ask for fewer")
-    nodes, place = network.to_tables(), {name: at for at, name in enumerate(network.variables)}
+    nodes, place = dict(network), {name: at for at, name in enumerate(network)}
     drawn = {
-        name: _dirichlet(sample_size[name], network.table(name), n, [seed, place[name]]) for name in names
+        name: _dirichlet(sample_size[name], network[name].table, n, [seed, place[name]]) for name in names
     }
-    labels = {name: labels_of(network, name) for name in names}
+    labels = {name: network[name].labels for name in names}
     return [
-        Network(
-            nodes | {name: Node(*nodes[name][:2], drawn[name][at]).labelled(labels[name]) for name in names}
-        )
+        nodes | {name: Node(*nodes[name][:2], drawn[name][at]).labelled(labels[name]) for name in names}
         for at in range(n)
     ]
 
@@ -79,11 +77,11 @@ def _dirichlet(size: float, table: Floats, count: int, seed: list[int]) -> Float
     return shares / shares.sum(axis=-1, keepdims=True)
 
 
-def _aligned(first: Network, other: Network, name: str, number: int) -> Floats:
+def _aligned(first: Nodes, other: Nodes, name: str, number: int) -> Floats:
     """The other network's table, with its parents in the first one's order."""
-    parents, own = first.parents(name), other.parents(name)
+    parents, own = first[name].parents, other[name].parents
     for what, ours, theirs in (
-        ("states", first.states(name), other.states(name)),
+        ("states", first[name].states, other[name].states),
         ("parents", sorted(parents), sorted(own)),
     ):
         if ours != theirs:
@@ -91,9 +89,10 @@ def _aligned(first: Network, other: Network, name: str, number: int) -> Floats:
                 f"mixture: {quote(name)} has the {what} {listing(ours)} in network 1, "
                 f"but {listing(theirs)} in network {number}"
             )
-    if other.bins(name) not in (None, first.bins(name)):
+    bins, own_bins = first[name].labels.bins, other[name].labels.bins
+    if own_bins and own_bins.intervals != (bins and bins.intervals):
         raise NetworkError(f"mixture: {quote(name)} has other bins in network {number} than in network 1")
-    return other.table(name).transpose(*map(own.index, parents), -1)
+    return other[name].table.transpose(*map(own.index, parents), -1)
 
 
 def _check_weights(weights: Any, count: int) -> Floats:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 
-from tensorsdp.errors import fold, nearest
+from tensorsdp.text import fold, nearest
 
 # Comparing this many pairs of names in full takes a fraction of a second.
 _COMPARISONS = 20_000

@@ -2,34 +2,26 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.contraction.elimination import best_order, eliminate
+from tensorsdp.contraction.elimination import eliminate
 from tensorsdp.contraction.extended import ExtendedFloat
-from tensorsdp.errors import (
-    NetworkError,
-    QueryError,
-    ReadingError,
-    TensorSDPError,
-    TooLargeError,
-    listing,
-    quote,
-    unknown,
-)
+from tensorsdp.errors import NetworkError, QueryError, ReadingError, TensorSDPError
+from tensorsdp.model.arguments import check_whole
 from tensorsdp.model.bins import Interval, bins_in_names, check_bins
 from tensorsdp.model.cells import CellMeanings, Labels
-from tensorsdp.model.nodes import MAX_ENTRIES, Node, checked_names, checked_table, rescale, validate
+from tensorsdp.model.elimination import Elimination, with_ancestors
+from tensorsdp.model.mixtures import mixture, resample
+from tensorsdp.model.nodes import Node, checked_names, checked_table, rescale, validate
+from tensorsdp.model.sample import Sample, sample
 from tensorsdp.model.states import BLANK
-
-if TYPE_CHECKING:
-    from tensorsdp.tasks.sample import Sample
+from tensorsdp.text import listing, quote, unknown
 
 
 class Network:
@@ -81,9 +73,10 @@ class Network:
 
         Only the tables that differ get it as a parent. Hide it, and the SDP allows for doubt about the tables.
         """
-        from tensorsdp.model.mixtures import mixture
-
-        return mixture(networks, weights, name)
+        listed = list(networks) if isinstance(networks, Iterable) else []
+        if not listed or not all(isinstance(each, Network) for each in listed):
+            raise NetworkError(f"mixture takes a list of one or more networks, not {quote(networks)}")
+        return Network(mixture([each._nodes for each in listed], weights, name))
 
     def resample(
         self,
@@ -98,9 +91,7 @@ class Network:
         Each row is drawn from Dirichlet(sample_size × row), so zeros stay zeros. The tables that are drawn are
         those of `variables`, or else of the keys of `sample_size`, or else all.
         """
-        from tensorsdp.model.mixtures import resample
-
-        return resample(self, n, sample_size, variables, seed)
+        return [Network(nodes) for nodes in resample(self._nodes, n, sample_size, variables, seed)]
 
     def to_tables(self) -> dict[str, tuple[tuple[str, ...], tuple[str, ...], Floats]]:
         """What `from_tables` takes. The tables are copies, free to edit. An entry that is replaced loses its bins."""
@@ -131,6 +122,10 @@ class Network:
         bins = labels_of(self, name).bins
         return None if bins is None else dict(zip(self.states(name), bins.intervals, strict=True))
 
+    def title(self, name: str) -> str:
+        """The display title that the network's file gives a variable; empty if it has none."""
+        return self._node(name).labels.title
+
     def with_bins(self, bins: Mapping[str, Any]) -> Network:
         """A new network in which these variables take numbers as readings.
 
@@ -158,23 +153,9 @@ class Network:
         states = self.states(name)
         known = self._codes({} if reading is None else reading)
         check_tables(self, [name, *known], QueryError)
-        kept = ancestors(self, [name, *known])
-        number = {each: at for at, each in enumerate(kept)}
-        factors: list[tuple[tuple[int, ...], ExtendedFloat]] = []
-        if name in known:
-            factors.append(((number[name],), ExtendedFloat.of(np.eye(len(states))[known.pop(name)])))
-        for each in kept:
-            family = (*self.parents(each), each)
-            table = self.table(each)[tuple(known.get(member, slice(None)) for member in family)]
-            factors.append((tuple(number[m] for m in family if m not in known), ExtendedFloat.of(table)))
-        scopes, sizes = [scope for scope, _ in factors], [len(self.states(each)) for each in kept]
-        order = best_order(scopes, sizes, [number[name]])
-        if order.largest > MAX_ENTRIES:
-            raise TooLargeError(
-                f"the posterior of {quote(name)} needs a table of 2^{math.log2(order.largest):.0f} entries, "
-                "past the limit of 2^27; use compile(..., hidden=[]), which takes a memory_limit"
-            )
-        joint = eliminate(factors, order.variables, (number[name],))
+        own = np.eye(len(states))[known.pop(name)] if name in known else np.ones(len(states))
+        elimination = Elimination(self._nodes, known, (name,), f"the posterior of {quote(name)}")
+        joint = eliminate(elimination.factors, elimination.order, elimination.kept) * ExtendedFloat.of(own)
         if not joint.mantissa.any():
             raise ReadingError(f"the reading {quote(reading)} is impossible in this network")
         return dict(zip(states, (joint / joint.sum()).scaled().tolist(), strict=True))
@@ -186,10 +167,13 @@ class Network:
         >>> figure1().sample(3, {"S1": "pos"})["S1"].tolist()
         ['pos', 'pos', 'pos']
         """
-        from tensorsdp.tasks.sample import sample
-
         check_tables(self, self.variables, QueryError)
-        return sample(self, n, self._codes({} if reading is None else reading), seed)
+        return sample(
+            self._nodes,
+            check_whole("n", n, 0),
+            self._codes({} if reading is None else reading),
+            check_whole("seed", seed, 0),
+        )
 
     def with_sensor(
         self,
@@ -308,14 +292,7 @@ def labels_of(network: Network, name: str) -> Labels:
 
 
 def ancestors(network: Network, names: Iterable[str]) -> list[str]:
-    """These variables and their ancestors, in the network's order. All others sum out to 1."""
-    found, todo, nodes = set(), list(names), network._nodes
-    while todo:
-        name = todo.pop()
-        if name not in found:
-            found.add(name)
-            todo += nodes[name].parents
-    return [name for name in nodes if name in found]
+    return with_ancestors(network._nodes, names)
 
 
 def check_tables(network: Network, names: Iterable[str], error: type[TensorSDPError]) -> None:

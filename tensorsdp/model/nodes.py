@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import NetworkError, NetworkWarning, listing, quote, unknown, warn
+from tensorsdp.errors import NetworkError, NetworkWarning, warn
 from tensorsdp.model.cells import Labels
+from tensorsdp.text import listing, quote, unknown
 
 MAX_ENTRIES = 2**27
 """The most entries that one table may have."""

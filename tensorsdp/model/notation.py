@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
-from tensorsdp.errors import QueryError, quote
+from tensorsdp.errors import QueryError
 from tensorsdp.forking import cached_property
 from tensorsdp.model.arguments import check_choice
+from tensorsdp.text import quote
 
 _GROUPING_MARKS = {",": ",", ".": ".", " ": " \u00a0\u202f", "'": "'’"}
 """Each mark, with the characters that spreadsheets write for it."""
@@ -57,8 +57,8 @@ class Notation:
 PLAIN = Notation()
 
 
-def check_notation(decimal: Any, thousands: Any) -> Notation:
-    """Either mark may be None. A point or a comma that groups digits leaves the other for the decimal mark."""
+def check_notation(decimal: str | None = None, thousands: str | None = None) -> Notation:
+    """How numbers are written. A point or a comma that groups digits leaves the other for the decimal mark."""
     if decimal is not None:
         check_choice("decimal", decimal, (".", ","))
     if thousands is None:

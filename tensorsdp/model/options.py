@@ -8,9 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from tensorsdp import tuning
-from tensorsdp.errors import QueryError, TooLargeError, quote, show_bytes, show_count
+from tensorsdp.errors import QueryError, Remedy, TooLargeError
 from tensorsdp.forking import cached_property
 from tensorsdp.model.arguments import check_choice, check_share, check_whole, is_number
+from tensorsdp.text import quote, show_bytes, show_count
 
 METHODS = ("auto", "exact", "dense", "enumerate", "bound", "certified", "sampled")
 
@@ -37,6 +38,10 @@ class Options:
     threads: int | None
     device: str
 
+    @property
+    def allows_intervals(self) -> bool:
+        return self.method not in ("exact", "dense", "enumerate")
+
     def cores(self) -> int:
         """The threads to use. It is asked anew each time, since a query may be unpickled on another machine."""
         if self.threads is not None:
@@ -58,18 +63,15 @@ class Options:
     def _usable_memory(self) -> float:
         return max(self.memory_limit - tuning.RESERVED, self.memory_limit / 4)
 
-    def check_limits(self, what: str, ways_out: str, *, operations: float = 0, memory: float = 0) -> None:
-        """Refuse the work for one row if it is past a limit. `ways_out` continues "Raise the limit, ..."."""
+    def check_limits(self, what: str, *remedies: Remedy, operations: float = 0, memory: float = 0) -> None:
+        """Refuse the work for one row if it is past a limit. The first remedy is always to raise that limit."""
         if memory > self.memory_limit:
-            raise TooLargeError(
-                f"{what} needs {show_bytes(memory)}, past the memory_limit of "
-                f"{show_bytes(self.memory_limit)}. Raise memory_limit, {ways_out}"
-            )
+            cause = f"{what} needs {show_bytes(memory)}, past the limit of {show_bytes(self.memory_limit)}"
+            raise TooLargeError(cause, Remedy("raise {}", "memory_limit"), *remedies)
         if operations > self.max_work:
-            raise TooLargeError(
-                f"{what} needs {show_count(operations)} operations for one row, past the max_work of "
-                f"{show_count(self.max_work)}. Raise max_work, {ways_out}"
-            )
+            needed, most = show_count(operations), show_count(self.max_work)
+            cause = f"{what} needs {needed} operations for one row, past the limit of {most}"
+            raise TooLargeError(cause, Remedy("raise {}", "max_work"), *remedies)
 
 
 def check_options(

@@ -14,11 +14,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensorsdp.contraction.arrays import Bools, Floats
-from tensorsdp.errors import QueryError, quote
+from tensorsdp.errors import QueryError
 from tensorsdp.forking import cached_property
 from tensorsdp.model.network import Network
 from tensorsdp.model.nodes import Node
-from tensorsdp.model.rules import SLACK
+from tensorsdp.model.rules.base import SLACK
+from tensorsdp.text import quote
 
 HEALTH_MODELS = ("independent", "no-lying")
 

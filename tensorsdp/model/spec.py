@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import QueryError, listing, quote, unknown
+from tensorsdp.errors import QueryError
 from tensorsdp.forking import cached_property
 from tensorsdp.model.arguments import check_names, check_share, check_variables
 from tensorsdp.model.bins import Bins
@@ -17,8 +17,10 @@ from tensorsdp.model.cells import GapCodes, check_missing
 from tensorsdp.model.faults import Stuck, check_sensors
 from tensorsdp.model.network import Network, check_tables, labels_of, nodes_of
 from tensorsdp.model.options import Options
-from tensorsdp.model.rules import Rule, check_rule
+from tensorsdp.model.rules.base import Decision, Rule
+from tensorsdp.model.rules.threshold import threshold_rule
 from tensorsdp.model.sensors import Sensor
+from tensorsdp.text import listing, quote, unknown
 
 _TOLERANCE, _VERDICT_TOLERANCE = 1e-3, 1e-2  # The defaults, without `min_sdp` and with it.
 
@@ -53,8 +55,8 @@ class QuerySpec:
     @cached_property
     def network(self) -> Network:
         """The network that the engine works on, which also has any nodes that the rule adds."""
-        diagram = self.rule.diagram
-        return self.readable if diagram is None else Network(self.readable.to_tables() | diagram.added)
+        added = self.rule.added
+        return Network({**self.readable.to_tables(), **added}) if added else self.readable
 
     @cached_property
     def inspections(self) -> dict[str, str]:
@@ -138,17 +140,15 @@ def check_spec(
 ) -> QuerySpec:
     if not isinstance(network, Network):
         raise QueryError(f"compile takes a Network, such as read_network returns, not {quote(network)}")
-    rule = check_rule(network, decision, threshold, options)
+    rule = _check_rule(network, decision, threshold, options)
     if options.method in ("bound", "certified"):
         rule.require_threshold(f"method={options.method!r}")
     if hidden is None and sensors is None:
         raise QueryError("give hidden or sensors: what might change the decision (hidden=[] for nothing)")
     hidden = _check_known(network, rule, "hidden", hidden)
     sensors = _check_known(network, rule, "sensors", sensors)
-    utility_parents = (
-        [name for _, parents, _ in rule.diagram.added.values() for name in parents] if rule.diagram else []
-    )
-    check_tables(network, [*rule.variables, *utility_parents, *hidden, *sensors], QueryError)
+    parents_of_added = [name for _, parents, _ in rule.added.values() for name in parents]
+    check_tables(network, [*rule.variables, *parents_of_added, *hidden, *sensors], QueryError)
     models = check_sensors(network, sensors, health)
     if observed is not None:
         observed = _check_observed(network, rule, models, observed)
@@ -157,7 +157,7 @@ def check_spec(
     for name in observed or ():
         if name in ignore:
             raise QueryError(f"{quote(name)} is in both observed and ignore; leave it out of one")
-    for name in rule.diagram.others if rule.diagram else ():
+    for name in rule.required:
         if name in (*hidden, *sensors, *ignore) or name not in (observed if observed is not None else [name]):
             raise QueryError(
                 f"{quote(name)} is another decision, which each row must give as a reading. It cannot be hidden, "
@@ -181,6 +181,21 @@ def check_spec(
     )
 
 
+def _check_rule(network: Network, decision: Any, threshold: Any, options: Options) -> Rule:
+    """The rule that the `decision` and `threshold` of `compile` describe."""
+    if isinstance(decision, Decision):
+        rule = decision.rule(network, options)
+        if threshold is not None:
+            raise QueryError(f"the decision is {rule.description}, which takes no threshold; leave it out")
+        return rule
+    if not (isinstance(decision, tuple | list) and len(decision) == 2):
+        raise QueryError(
+            f"decision is {quote(decision)}, but must be (variable, state), (variable, [states]), "
+            "most_probable(...), bands(...) or best_action(...)"
+        )
+    return threshold_rule(network, decision, threshold)
+
+
 def _inspections(sensors: tuple[Sensor, ...]) -> dict[str, str]:
     return {sensor.health: sensor.inspection for sensor in sensors if sensor.inspection}
 
@@ -192,22 +207,21 @@ def _check_observed(network: Network, rule: Rule, sensors: tuple[Sensor, ...], n
 
 
 def _check_known(network: Network, rule: Rule, keyword: str, names: Any) -> tuple[str, ...]:
-    listed = check_variables(network, keyword, names, rule.variables)
+    listed = check_variables(network.variables, keyword, names, rule.variables)
     for name in listed:
-        if rule.diagram and name in rule.diagram.changed:
-            raise QueryError(f"{keyword}: {rule.diagram.why_not(name)}; leave it out")
+        if name in rule.unknowable:
+            raise QueryError(f"{keyword}: {rule.unknowable[name]}; leave it out")
     return listed
 
 
 def _check_levels(rule: Rule, min_sdp: Any) -> tuple[float, ...] | None:
     if not isinstance(min_sdp, Mapping):
         return None if min_sdp is None else (check_share("min_sdp", min_sdp),) * len(rule.actions)
-    shown = rule.actions if rule.threshold is None else (True, False)
-    levels: dict[str, float] = {}
+    shown = rule.outcomes(np.arange(len(rule.actions))).tolist()
+    action_of = dict(zip(shown, rule.actions, strict=True))
+    levels: dict[Any, float] = {}
     for key, level in min_sdp.items():
-        action = (
-            rule.actions[not key] if rule.threshold is not None and isinstance(key, bool | np.bool_) else key
-        )
+        action = action_of.get(key, key) if isinstance(key, bool | np.bool_) else key
         if action not in rule.actions:
             raise QueryError(f"min_sdp: {quote(key)} is not a decision. Valid: {listing(shown)}")
         if action in levels:

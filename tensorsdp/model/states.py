@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorsdp.errors import fold
 from tensorsdp.model.notation import EITHER_WAY, PLAIN, Notation, number_in
+from tensorsdp.text import fold
 
 BLANK = -1
 """The code of a cell that was not observed. Other codes are state positions."""

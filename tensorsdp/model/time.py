@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from tensorsdp.errors import QueryError, quote, unknown
+from tensorsdp.errors import QueryError
 from tensorsdp.model.arguments import is_number
 from tensorsdp.model.network import Network, check_tables, located_network
 from tensorsdp.model.nodes import Node
 from tensorsdp.model.spec import QuerySpec
+from tensorsdp.text import quote, unknown
 
 _SECONDS = {"ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86_400}
 _DURATION = re.compile(rf"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?) *({'|'.join(_SECONDS)})?")
@@ -82,10 +83,9 @@ def check_timing(spec: QuerySpec, lasts: Any, transitions: Any, time: Any, unit:
             raise QueryError(f"{quote(name)} is in both lasts and transitions; leave it out of one")
     durations = {name: _seconds(name, each, time is not None) for name, each in lasts.items()}
     later, earlier, fixed = _later_network(spec, transitions)
-    if diagram := spec.rule.diagram:
-        parents = [parent for name in transitions for parent in later.parents(name)]
-        chosen = {diagram.decision, *diagram.changed}
-        for name in chosen.intersection([*lasts, *transitions, *earlier, *parents]):
+    parents = [parent for name in transitions for parent in later.parents(name)]
+    for name in (*lasts, *transitions, *earlier, *parents):
+        if name in spec.rule.unknowable:
             raise QueryError(
                 f"{quote(name)} depends on the action, which is not known, so it cannot be carried"
             )

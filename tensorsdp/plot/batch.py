@@ -2,78 +2,93 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tensorsdp.contraction.arrays import spans
-from tensorsdp.errors import QueryError, quote
+from tensorsdp.errors import QueryError
 from tensorsdp.model.arguments import is_number
-from tensorsdp.model.rules import SLACK
-from tensorsdp.plot.canvas import FRAGILE, STABLE, axes_or_new, check_axes, frame, label, mark_threshold
-from tensorsdp.tasks.result import Result, rule_of
+from tensorsdp.model.rules.base import SLACK, Rule
+from tensorsdp.plot.canvas import (
+    FRAGILE,
+    STABLE,
+    axes_or_new,
+    check_axes,
+    frame,
+    label,
+    mark_threshold,
+    results_in,
+)
+from tensorsdp.tasks.result import Result, levels_of, rule_of
+from tensorsdp.text import quote
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-BELOW = 0.9
-
+_BELOW = 0.9
 _SIDE = 250  # The grid has this many squares along each side, so a square is smaller than a dot.
 _CHUNK_ROWS = 2**18
 _MOST_VECTOR_DOTS = 5000
 
 
-def fragile_rows(result: Result, *, below: float = BELOW, ax: Axes | None = None) -> Axes:
-    """Each row's SDP against its probability or expected utility. Rows with `sdp_lower` under `below` stand out.
+def fragile_rows(
+    result: Result | Iterable[Result], *, below: float | None = None, ax: Axes | None = None
+) -> Axes:
+    """Each row's SDP against its probability or expected utility. The fragile rows stand out.
 
-    Rows too close to tell apart share a larger dot, so any number can be drawn. Rows that are not ok are
-    left out.
+    Those are the rows with `sdp_lower` under `below`. By default they are the rows that are not `stable`; or
+    without `min_sdp`, those under 0.9. Rows too close to tell apart share a larger dot, so any number can be drawn,
+    from any number of results. Rows that are not ok are left out.
     """
     check_axes(ax)
-    if not isinstance(result, Result):
-        raise QueryError(f"fragile_rows takes a Result, such as evaluate returns, not {quote(result)}")
-    cloud = Cloud(below)
-    cloud.add(result)
+    cloud = _Cloud(below)
+    for each in results_in("fragile_rows", result):
+        cloud.add(each)
     return cloud.draw(axes_or_new(ax))
 
 
-class Cloud:
+class _Cloud:
     """Results, tallied on a grid in constant memory. A square's dot is its row with the lowest SDP."""
 
-    def __init__(self, below: float) -> None:
-        if not is_number(below) or not 0 <= below <= 1:
+    def __init__(self, below: float | None) -> None:
+        if below is not None and not (is_number(below) and 0 <= below <= 1):
             raise QueryError(f"below is {quote(below)}, but must be an SDP: a number in [0, 1]")
-        self._below, self._exact = float(below), True
-        self._threshold: float | None = None
-        self._utilities: tuple[float, float] | None = None  # Their least and their range
+        self._below, self._exact = below, True
+        self._rule: Rule | None = None
+        self._cuts: tuple[float, ...] = ()
         # The stable rows have the first grid, and the fragile ones the second.
         self._counts = np.zeros(2 * _SIDE**2, np.int64)
         self._sdp, self._probability = np.full(len(self._counts), np.inf), np.zeros(len(self._counts))
 
     def add(self, result: Result) -> None:
-        rule = rule_of(result)
-        self._threshold, values = rule.threshold, result.probability
-        if rule.utility_range is not None:
-            self._utilities, values = (rule.reported.min(), rule.utility_range or 1), result.expected_utility
-        least, span = self._utilities or (0, 1)
+        self._rule = rule = rule_of(result)
+        levels = levels_of(result) if self._below is None else None
+        self._cuts = levels or (_BELOW if self._below is None else float(self._below),)
+        fragile = ~result.stable if levels else result.sdp_lower < self._cuts[0] * SLACK
+        values, (least, most) = getattr(result, rule.quantity), rule.scale
         for some in spans(len(result), _CHUNK_ROWS):
             ok = result.ok[some]
             probability, sdp = values[some][ok], result.sdp_lower[some][ok]
             self._exact &= np.array_equal(sdp, result.sdp[some][ok])
             across, up = (
                 (each * _SIDE).astype(np.intp).clip(0, _SIDE - 1)
-                for each in ((probability - least) / span, sdp)
+                for each in ((probability - least) / (most - least), sdp)
             )
-            squares = ((sdp < self._below * SLACK) * _SIDE + across) * _SIDE + up
+            squares = (fragile[some][ok] * _SIDE + across) * _SIDE + up
             self._counts += np.bincount(squares, minlength=len(self._counts))
             np.minimum.at(self._sdp, squares, sdp)
             lowest = sdp == self._sdp[squares]
             self._probability[squares[lowest]] = probability[lowest]
 
-    def draw(self, ax: Axes, event: str = "d") -> Axes:
+    def draw(self, ax: Axes) -> Axes:
+        if (rule := self._rule) is None:
+            raise QueryError("fragile_rows was given no result")
+        cut = f"{self._cuts[0]:g}" if len(set(self._cuts)) == 1 else "its level"
         dots = np.count_nonzero(self._counts)
         least = float(np.clip(180 / np.sqrt(dots + 1), 2, 24))  # Many dots are drawn small.
-        kinds = ((STABLE, 0.45, f"SDP ≥ {self._below:g}"), (FRAGILE, 0.85, f"fragile, SDP < {self._below:g}"))
+        kinds = ((STABLE, 0.45, f"SDP ≥ {cut}"), (FRAGILE, 0.85, f"fragile, SDP < {cut}"))
         for grid, (colour, alpha, name) in enumerate(kinds):
             squares = grid * _SIDE**2 + np.flatnonzero(self._counts.reshape(2, -1)[grid])
             counts = self._counts[squares]
@@ -88,15 +103,15 @@ class Cloud:
                     rasterized=dots > _MOST_VECTOR_DOTS,
                     label=f"{name}: {counts.sum():,} of {self._counts.sum():,}",
                 )
-        if self._threshold is not None:
-            mark_threshold(ax, self._threshold)
-        lowest = min(self._sdp.min(), self._below, 0.9)
-        if self._utilities is None:
+        for threshold in rule.thresholds:
+            mark_threshold(ax, threshold)
+        lowest = min(self._sdp.min(), *self._cuts, _BELOW)
+        if rule.scale == (0, 1):
             ax.set_xlim(-0.02, 1.02)
         ax.set(ylim=(lowest - 0.05 * (1 - lowest), 1 + 0.04 * (1 - lowest)))
         frame(
             ax,
-            "expected utility" if self._utilities else f"Pr({label(event)} | s)",
+            label(rule.label, 70),
             "SDP" if self._exact else "SDP (lower end of its interval)",
         )
         if legend := ax.get_legend():

@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import importlib
+import io
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from tensorsdp.errors import QueryError, TensorSDPError, quote
+from tensorsdp.errors import QueryError, TensorSDPError
+from tensorsdp.io.files import naming, replacing
+from tensorsdp.tasks.result import Result
+from tensorsdp.text import quote
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # Blue and vermilion differ under every common colour blindness.
 STABLE, FRAGILE, INK = "#3f7fb5", "#d5500a", "#222222"
 
 SIZE = (6.4, 4.0)
 
-_LONGEST = 60
+_LONGEST, _LONGEST_TITLE = 60, 100
+_DPI = 150
 
 
 def matplotlib(module: str) -> Any:
@@ -26,6 +36,40 @@ def matplotlib(module: str) -> Any:
         raise TensorSDPError(
             'plots need matplotlib: pip install matplotlib, or pip install ".[plot]" in a clone of tensorsdp'
         ) from None
+
+
+@contextmanager
+def picture(path: str | os.PathLike[str]) -> Iterator[Figure]:
+    """A figure to draw on, which is then saved as PNG, SVG or PDF. The file appears whole or not at all.
+
+    It is made without pyplot, so it needs no display and leaves no global state.
+    """
+    format = PurePath(path).suffix.lower().removeprefix(".")
+    if format not in ("png", "svg", "pdf"):
+        raise QueryError(f"{path}: its ending names no picture format; use .png, .svg or .pdf")
+    figure = matplotlib("figure").Figure(figsize=SIZE, layout="constrained")
+    with naming(path), replacing(path) as temporary:
+        yield figure
+        # matplotlib's PDF writer fails with errors of its own after a failed write, so it gets no real file.
+        drawn = io.BytesIO()
+        figure.savefig(drawn, format=format, dpi=_DPI)
+        temporary.write_bytes(drawn.getvalue())
+
+
+def set_title(figure: Figure, text: str) -> None:
+    """Give a figure a title that may hold any names: it is cut to one line, and never read as mathematics."""
+    figure.suptitle(label(text, _LONGEST_TITLE), parse_math=False, usetex=False)
+
+
+def results_in(call: str, given: Any, kind: str = "Result") -> Iterator[Any]:
+    """One result, or the results of several batches."""
+    for each in given if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]:
+        if not isinstance(each, Result) or (kind == "TrackedResult" and not hasattr(each, "health")):
+            source = "Tracker.update" if kind == "TrackedResult" else "evaluate"
+            raise QueryError(
+                f"{call} takes a {kind}, such as {source} returns, or several; not {quote(each)}"
+            )
+        yield each
 
 
 def check_axes(ax: object) -> None:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from tensorsdp.errors import QueryError, quote
+from tensorsdp.errors import QueryError
 from tensorsdp.plot.canvas import FRAGILE, INK, STABLE, axes_or_new, check_axes, frame, label
-from tensorsdp.tasks.observing.replay import Replay, totals_of
+from tensorsdp.tasks.observing.replay import Replay
 from tensorsdp.tasks.observing.totals import Totals
+from tensorsdp.text import quote
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,13 +28,13 @@ def cost_curve(replays: Mapping[Any, Replay], *, ax: Axes | None = None) -> Axes
         raise QueryError(
             f"cost_curve takes {{label: replay}}, with one or more replays, not {quote(replays)}"
         )
-    points = [(name, totals_of(each)) for name, each in replays.items()]
+    points = [(name, each.totals) for name, each in replays.items()]
     for name, totals in points:
         if not totals.pairs:
             raise QueryError(f"the replay {quote(name)} has no case that is ok")
     points.sort(key=lambda point: point[1].mean("cost"))
     costs, rule, ax = [totals.mean("cost") for _, totals in points], points[0][1].rule, axes_or_new(ax)
-    missed = 0 if rule.threshold is not None else _most_missed([totals for _, totals in points])
+    missed = 0 if rule.thresholds else _most_missed([totals for _, totals in points])
     misses = [count / total if total else 0 for count, total in (each.missed(missed) for _, each in points)]
     ax.plot(costs, [totals.agreement() for _, totals in points], "o-", color=STABLE, label="agreement")
     ax.plot(

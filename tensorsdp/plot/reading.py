@@ -7,14 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorsdp.contraction.arrays import Bools, Floats
-from tensorsdp.errors import QueryError, ReadingError, quote
-from tensorsdp.io.readings import open_readings
+from tensorsdp.errors import QueryError
+from tensorsdp.methods.batches import answer
 from tensorsdp.model.arguments import check_whole
-from tensorsdp.model.rules import SLACK
+from tensorsdp.model.rules.base import SLACK
 from tensorsdp.plot.canvas import FRAGILE, INK, STABLE, axes_or_new, check_axes, frame, label, mark_threshold
-from tensorsdp.query import Likelihoods, Query, choices, decide, schema_of, spec_of
-from tensorsdp.tasks.result import Result, action_of
-from tensorsdp.tasks.sensitivity import entry_names
+from tensorsdp.query import Likelihoods, Query, prepare, spec_of
+from tensorsdp.tasks.observing.choices import Choices
+from tensorsdp.tasks.sensitivity import sensitivity as sensitivity_of
+from tensorsdp.tasks.thresholds import sdp_curve as curve_of
+from tensorsdp.tasks.why import decide
+from tensorsdp.text import quote
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -108,8 +111,9 @@ def actions(
 ) -> Axes:
     """Under any rule, how likely each decision is to be made once H is known. The present one's bar is the SDP."""
     check_axes(ax)
-    reading, decided = _decided("actions", query, reading, likelihoods, log_likelihoods)
-    shares, own = choices(query, reading, likelihoods, log_likelihoods), action_of(decided)[0]
+    row = _Row("actions", query, reading, likelihoods, log_likelihoods)
+    task = Choices("cheapest" if spec_of(query).options.allows_intervals else "exact")
+    shares, own = answer(row.engine, task, row.reader)["sdp"][0], row.action
     shown = sorted(range(len(shares)), key=lambda at: (at != own, -shares[at]))[:_MOST_BARS]
     ax = axes_or_new(ax)
     ax.barh(0, shares[own], color=STABLE, label=f"same decision (SDP): {shares[own]:.4g}")
@@ -138,47 +142,37 @@ def sensitivity(
 ) -> Axes:
     """The first lines of `Query.sensitivity`: each entry's value, and the value that would overturn the decision."""
     check_axes(ax)
-    reading, _ = _decided("sensitivity", query, reading, likelihoods, log_likelihoods)
-    top = check_whole("top", top, 1)
-    table = query.sensitivity(reading, top=top, likelihoods=likelihoods, log_likelihoods=log_likelihoods)
+    row = _Row("sensitivity", query, reading, likelihoods, log_likelihoods)
+    table = sensitivity_of(row.engine, row.reader, check_whole("top", top, 1))
     ax, lines = axes_or_new(ax), np.arange(len(table))
     ax.hlines(lines, table.value, table.flips_at, color=INK, linewidth=1)
     ax.plot(table.value, lines, "o", color=STABLE, label="its value")
     ax.plot(table.flips_at, lines, "X", color=FRAGILE, label="where the decision turns")
     ax.set_yticks(
-        lines, [label(each, 48) for each in entry_names(table)], size="small", parse_math=False, usetex=False
+        lines, [label(each, 48) for each in table.entry], size="small", parse_math=False, usetex=False
     )
     ax.set(xlim=(-0.02, 1.02), ylim=(max(len(table), 1) - 0.4, -0.6))
     frame(ax, "table entry", "")
     return ax
 
 
-def _decided(
-    call: str, query: Query, reading: Any, likelihoods: Likelihoods, log_likelihoods: Likelihoods
-) -> tuple[Any, Result]:
-    """One possible reading in a form that can be read again, as an iterator cannot; and the decision on it."""
-    if not isinstance(query, Query):
-        raise QueryError(f"{call} takes a Query, such as compile returns, not {quote(query)}")
-    reading = open_readings(reading, schema_of(query), allow_no_evidence=bool(likelihoods or log_likelihoods))
-    decided = decide(query, call, reading, likelihoods, log_likelihoods)
-    if not decided.ok[0]:
-        raise ReadingError("the reading is impossible (Pr(s) = 0), so there is nothing to plot")
-    return reading, decided
-
-
 class _Row:
-    """One possible reading of a query that has a threshold."""
+    """One possible reading, and the decision on it."""
 
     def __init__(
         self, call: str, query: Query, reading: Any, likelihoods: Likelihoods, log_likelihoods: Likelihoods
     ) -> None:
-        self._reading, decided = _decided(call, query, reading, likelihoods, log_likelihoods)
-        spec_of(query).rule.require_threshold(f"plot.{call}, unlike plot.actions,")
-        self.threshold, self.probability = spec_of(query).rule.threshold or 0.0, float(decided.probability[0])
-        self._query, self._soft = query, {"likelihoods": likelihoods, "log_likelihoods": log_likelihoods}
+        if not isinstance(query, Query):
+            raise QueryError(f"{call} takes a Query, such as compile returns, not {quote(query)}")
+        self.engine, self.reader = prepare(query, reading, likelihoods, log_likelihoods)
+        self._call, (self.action, self.probability) = call, decide(self.engine, self.reader, call)
+
+    @property
+    def threshold(self) -> float:
+        return self.engine.spec.rule.require_threshold(f"plot.{self._call}, unlike plot.actions,")
 
     def curve(self, thresholds: Floats) -> Floats:
-        return self._query.sdp_curve(self._reading, thresholds, **self._soft)[0]
+        return curve_of(self.engine, self.reader, thresholds)[0]
 
     def reaches(self, thresholds: Floats | float) -> Bools:
         return self.probability >= np.asarray(thresholds) * SLACK

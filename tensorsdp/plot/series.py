@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import QueryError, quote, unknown
+from tensorsdp.errors import QueryError
 from tensorsdp.io.readings.stamps import as_unit
-from tensorsdp.plot.canvas import FRAGILE, INK, STABLE, axes_or_new, check_axes, frame, label, matplotlib
+from tensorsdp.plot.canvas import (
+    FRAGILE,
+    INK,
+    STABLE,
+    axes_or_new,
+    check_axes,
+    frame,
+    label,
+    matplotlib,
+    results_in,
+)
 from tensorsdp.tasks.result import Result, rule_of
+from tensorsdp.text import unknown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,20 +31,19 @@ _COLUMNS = 1000  # About a pixel each.
 _MOST_SENSORS = 16
 
 
-def timeline(result: Result, unit: Any = None, *, ax: Axes | None = None) -> Axes:
+def timeline(result: Result | Iterable[Result], unit: Any = None, *, ax: Axes | None = None) -> Axes:
     """A unit's probability and SDP against time, over a strip for each sensor that darkens as it is doubted.
 
-    `result` comes from `Tracker.update`. By default the unit is the first one in it.
+    `result` comes from `Tracker.update`, and may be several of them in order. By default the unit is the first.
     """
     check_axes(ax)
-    if not isinstance(result, Result) or not hasattr(result, "health"):
-        raise QueryError(f"timeline takes a result of Tracker.update, not {quote(result)}")
-    history = History(unit)
-    history.add(result)
+    history = _History(unit)
+    for each in results_in("timeline", result, "TrackedResult"):
+        history.add(each)
     return history.draw(axes_or_new(ax))
 
 
-class History:
+class _History:
     """The rows of one unit, from any number of results."""
 
     def __init__(self, unit: Any) -> None:
@@ -48,7 +59,7 @@ class History:
         self.units |= dict.fromkeys(units)
         self.unit = next(iter(self.units), None) if self.unit is None else self.unit
         if self.unit in units:
-            values = result.probability if self._rule.utility_range is None else result.expected_utility
+            values = getattr(result, self._rule.quantity)
             lines = np.vstack([times, values, result.sdp, 1 - result.health.truthful.T])
             self._parts.append(lines[:, places == units.index(self.unit)])
 
@@ -67,19 +78,14 @@ class History:
             ax.xaxis.set_major_locator(locator := dates.AutoDateLocator())
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
         name = f"Pr({label(rule.event)} | rows so far)"
-        if rule.utility_range is not None:
-            least, span = rule.reported.min(), rule.utility_range or 1
-            values, name = (
-                (values - least) / span,
-                f"expected utility, from {least:.4g} to {least + span:.4g}",
-            )
+        if rule.quantity != "probability":
+            least, most = rule.scale
+            values, name = (values - least) / (most - least), f"{rule.label}, from {least:.4g} to {most:.4g}"
         style: dict[str, Any] = {"linewidth": 1, "marker": "." if len(times) <= 100 else None}
         ax.plot(times, sdp, color=STABLE, label="SDP", **style)
         ax.plot(times, values, color=INK, label=name, **style)
-        if rule.threshold is not None:
-            ax.axhline(
-                rule.threshold, color=INK, linestyle="--", linewidth=1, label=f"T = {rule.threshold:.6g}"
-            )
+        for threshold in rule.thresholds:
+            ax.axhline(threshold, color=INK, linestyle="--", linewidth=1, label=f"T = {threshold:.6g}")
         self._draw_doubts(ax, times, np.array(doubts).reshape(-1, len(times)))
         frame(ax, ("row", "seconds", "time", "time (UTC)")[0 if self._clock is None else 1 + self._clock], "")
         return ax

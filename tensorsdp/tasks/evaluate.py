@@ -1,94 +1,64 @@
 """`evaluate`: the SDP of each reading, by the method that the user chose."""
 
-import functools
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from tensorsdp.backends.workers import Progress, Workers
-from tensorsdp.contraction.arrays import Bools, Floats, Ints
+from tensorsdp.contraction.arrays import Bools
 from tensorsdp.contraction.evidence import Evidence
-from tensorsdp.errors import IntervalWarning, warn
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.batches import answer
-from tensorsdp.methods.certified import CertifiedPlan
-from tensorsdp.methods.columns import Columns
-from tensorsdp.methods.dense import DensePlan
-from tensorsdp.methods.enumeration import EnumerationPlan
-from tensorsdp.methods.exact import ExactPlan
-from tensorsdp.methods.exact_row.plan import EXACT, exact_row
-from tensorsdp.methods.protocols import Methods, Request
-from tensorsdp.methods.same_decision import SameDecision, with_interval
-from tensorsdp.methods.sampling.sdp import SampledSdp
-from tensorsdp.methods.sampling.stopping import settled
-from tensorsdp.methods.scheduler import Scheduler
-from tensorsdp.methods.verdict import VERDICT
+from tensorsdp.methods.columns import Columns, with_interval
+from tensorsdp.methods.engine import Engine
+from tensorsdp.methods.protocols import Method
+from tensorsdp.methods.same_decision import SameDecision
 from tensorsdp.model.graphs import EvidencePattern
-from tensorsdp.model.rules import SLACK, chebyshev_bound
 from tensorsdp.model.spec import QuerySpec
+from tensorsdp.tasks.intervals import warn_of_intervals
 from tensorsdp.tasks.result import Result
-from tensorsdp.tasks.table import warn_of_rows
-
-METHODS = {
-    "auto": Methods(
-        ExactPlan,
-        (exact_row, CertifiedPlan, SampledSdp.for_row),
-        (*EXACT.claims, SampledSdp.claim_out_of_reach),
-    ),
-    "exact": EXACT,
-    "dense": Methods(DensePlan),
-    "enumerate": Methods(None, (EnumerationPlan,)),
-    "bound": EXACT,
-    "certified": Methods(None, (CertifiedPlan,)),
-    "sampled": Methods(None, (SampledSdp.for_row,), (SampledSdp.claim,)),
-}
-"""For each value of `method`. The tests check each of these against the oracle."""
 
 ONLY_ON_CPU = ("dense", "enumerate", "certified")
 
 
-def evaluate(scheduler: Scheduler, reader: EvidenceReader, progress: Progress = False) -> Result:
-    spec = scheduler.spec
-    task, counts = scheduler.cache.get(
+def evaluate(engine: Engine, reader: EvidenceReader, progress: Progress = False) -> Result:
+    spec = engine.spec
+    task, counts = engine.cache.get(
         reader.pattern, lambda: (sdp_task(spec), ColumnCounts(spec, reader.pattern))
     )
-    columns = answer(scheduler, task, reader, progress, counts)
+    columns = answer(engine, task, reader, progress, counts)
+    if "guarantee" in columns:
+        warn_of_intervals(spec, "SDP", "verdict" if spec.levels else task.method, columns)
     return to_result(spec, reader.pattern.observed, columns, reader.readings.index)
 
 
 def sdp_task(spec: QuerySpec) -> SameDecision:
+    """The task that the user's `method`, `variance` and `min_sdp` ask for."""
     method, variance = spec.options.method, spec.options.variance
-    # A variance that is insisted on costs what the exact SDP costs, so a verdict would save nothing.
-    by_cost = (
-        method == "auto" and spec.levels is not None and (variance is not True or spec.rule.threshold is None)
+    if method == "bound" or (method == "auto" and variance is True and spec.rule.has_variance):
+        return SameDecision("exact", variance=True)  # The variance costs what the exact SDP costs.
+    if method == "auto" and spec.levels is not None:
+        return SameDecision("verdict", variance)
+    return SameDecision(cast(Method, method), variance)
+
+
+def may_stop(engine: Engine, pattern: EvidencePattern, evidence: Evidence, workers: Workers) -> Result:
+    """The verdict of `evaluate`, for a case that is looked at again after each test.
+
+    Testing stops at the first look that seems stable. So all the looks together get the chance of error of one row.
+    """
+    spec = engine.spec
+    task = replace(sdp_task(spec.with_options(variance=False)), looks=len(spec.all_hidden) + 1)
+    return to_result(
+        spec, (), engine.run(task, pattern, evidence, workers) | ColumnCounts(spec, pattern)(evidence)
     )
-    return _task(VERDICT if by_cost else METHODS[method], True if method == "bound" else variance)
-
-
-_task = functools.cache(SameDecision)
-
-
-def for_verdicts(request: Request, evidence: Evidence, workers: Workers) -> tuple[Ints, Floats, Bools]:
-    """The action, `sdp_lower` and `stable` of some rows, as `evaluate` gives them under `min_sdp`."""
-    spec = request.spec
-    columns = request.run(sdp_task(spec.with_options(variance=False)), evidence, workers)
-    if spec.options.method == "bound":
-        columns = _only_the_bound(spec, columns)
-    result = Result(
-        spec.rule, (), columns | ColumnCounts(spec, request.pattern)(evidence), levels=spec.levels
-    )
-    return columns["action"], result.sdp_lower, result.stable
 
 
 def to_result(spec: QuerySpec, observed: tuple[str, ...], columns: Columns, index: object = None) -> Result:
-    """The result, with its warnings."""
-    warn_of_rows(columns)
-    observed = spec.as_given(observed)
     if spec.options.method == "bound":
-        return Result(spec.rule, observed, _only_the_bound(spec, columns), index, spec.levels)
-    result = Result(spec.rule, observed, columns, index, spec.levels)
-    if "guarantee" in columns:
-        _warn_of_intervals(spec, result, columns["action"])
-    return result
+        columns = _only_the_bound(spec, columns)
+    return Result(spec.rule, spec.as_given(observed), columns, index, spec.levels)
 
 
 class ColumnCounts:
@@ -139,30 +109,6 @@ def _only_the_bound(spec: QuerySpec, columns: Columns) -> Columns:
     Once all but H is eliminated, only one pair of factors differs between Pr(H, d, s) and Pr(H, s). Its scope is
     the part of H that the exact method keeps open, so the algorithm's variance is that method's variance.
     """
-    cutoff = spec.rule.require_threshold("method='bound'")
-    bound = chebyshev_bound(columns["probability"], columns["spread"], cutoff)
+    bound = spec.rule.report("chebyshev_bound", columns["reported"], columns["spread"])
     columns = columns | {"sdp": np.full(len(bound), np.nan)}
     return with_interval(columns, bound, np.where(np.isnan(bound), np.nan, 1), "certified")
-
-
-def _warn_of_intervals(spec: QuerySpec, result: Result, action: Ints) -> None:
-    options, notes = spec.options, []
-    kinds = [kind for kind in ("certified", "sampled") if (result.guarantee == kind).any()]
-    if options.method == "auto" and kinds and spec.levels is None:
-        notes.append(
-            f"the exact SDP is past memory_limit or max_work, so it is a {' and '.join(kinds)} interval: "
-            "see guarantee, sdp_lower and sdp_upper"
-        )
-    if options.device == "cuda" and "certified" in kinds and spec.levels is None:
-        notes.append("certified intervals were computed on the CPU")
-    levels = np.nan if spec.levels is None else np.array(spec.levels)[action] * SLACK
-    missed = result.ok & ~settled(result.sdp_lower, result.sdp_upper, levels, spec.tolerances[action])
-    if missed.any():
-        widths = np.where(missed, result.sdp_upper - result.sdp_lower, 0) / 2
-        widest, tolerance = widths.max(), spec.tolerances[action[widths.argmax()]]
-        notes.append(
-            f"the tolerance of {tolerance:g} was not met: the widest interval is ±{widest:.2g}. "
-            "More max_work or memory_limit may narrow it, unless its mass lies on a tie"
-        )
-    if notes:
-        warn(IntervalWarning, "; ".join(notes))

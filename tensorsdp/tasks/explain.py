@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.evidence import Evidence
-from tensorsdp.errors import listing, show_bytes, show_count
+from tensorsdp.methods.choose import choose, shared_plan
+from tensorsdp.methods.combined import Refusal
 from tensorsdp.methods.dense import einsum_expression
-from tensorsdp.methods.protocols import Request
-from tensorsdp.methods.scheduler import Refusal, Scheduler
+from tensorsdp.methods.engine import Engine
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.states import BLANK
 from tensorsdp.tasks.evaluate import sdp_task
+from tensorsdp.text import listing, show_bytes, show_count
 
 _LONGEST_EXPRESSION = 260
 
@@ -61,19 +61,16 @@ class Explanation:
 
 
 def explain(spec: QuerySpec, observed: tuple[str, ...]) -> Explanation:
-    """What a first call with one row would do. It uses a scheduler of its own, so earlier calls play no part."""
-    scheduler, task, pattern = Scheduler(spec), sdp_task(spec), EvidencePattern.general(observed)
-    plan, notes = scheduler.shared_plan(task, pattern, 1), []
-    if plan is None:
-        ((_, plan, passed_over),) = scheduler.assign(
-            task, pattern, _typical_row(spec, observed), Workers(1, 0)
-        )
-        notes.append("The plan depends on what a row reads; this is for one that leaves all of H open.")
-        notes += [f"Passed over: {reason.split('. ')[0]}." for reason in passed_over]
+    """What a first call with one row would do. It uses an engine of its own, so earlier calls play no part."""
+    request = Engine(spec).request(sdp_task(spec), EvidencePattern.general(observed), rows=1)
+    ((_, plan, passed_over),) = choose(request, _typical_row(spec, observed))
+    notes = [f"Passed over: {reason}." for reason in passed_over]
+    if shared_plan(request) is None:
+        notes.insert(0, "The plan depends on what a row reads; this is for one that leaves all of H open.")
     method = "bound" if spec.options.method == "bound" else plan.method
     if method == "bound":
         notes.append("The variance gives the Chebyshev bound.")
-    request, refused = Request(scheduler, spec, task, pattern), isinstance(plan, Refusal)
+    refused = isinstance(plan, Refusal)
     return Explanation(
         spec.rule.description,
         spec.as_given(observed),

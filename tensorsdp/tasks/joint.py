@@ -8,15 +8,14 @@ import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
 from tensorsdp.contraction.evidence import Evidence
-from tensorsdp.errors import ReadingError, TooLargeError, show_count
+from tensorsdp.errors import HIDE_FEWER, ReadingError, TooLargeError
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.batches import answer
 from tensorsdp.methods.columns import Columns
-from tensorsdp.methods.dense import DensePlan
-from tensorsdp.methods.protocols import Methods, Task
-from tensorsdp.methods.scheduler import Scheduler
+from tensorsdp.methods.engine import Engine
+from tensorsdp.methods.protocols import Request, Task
 from tensorsdp.model.spec import QuerySpec
-from tensorsdp.tasks.table import warn_of_rows
+from tensorsdp.text import show_count
 
 _LARGEST_LOG = 709
 _MOST_AXES = 64  # NumPy's limit.
@@ -49,8 +48,8 @@ def open_axes(spec: QuerySpec, observed: tuple[str, ...], row: Evidence) -> Axes
     return Axes(tuple(axes), tuple(axes.values()))
 
 
-def joint(scheduler: Scheduler, reader: EvidenceReader) -> Joint:
-    spec = scheduler.spec
+def joint(engine: Engine, reader: EvidenceReader) -> Joint:
+    spec = engine.spec
     variables, states = open_axes(spec, reader.pattern.observed, reader.one_row("joint"))
     if len(variables) > _MOST_AXES:
         raise TooLargeError(
@@ -59,8 +58,8 @@ def joint(scheduler: Scheduler, reader: EvidenceReader) -> Joint:
     task = _WholeTable(variables, tuple(map(len, states)))
     cells = math.prod(task.shape)
     what = f"the dense table of {show_count(cells)} cells"
-    spec.options.check_limits(what, "or hide fewer variables", memory=16 * cells)
-    columns = warn_of_rows(answer(scheduler, task, reader))
+    spec.options.check_limits(what, HIDE_FEWER, memory=16 * cells)
+    columns = answer(engine, task, reader)
     log_evidence = columns["log_evidence"][0]
     if log_evidence > _LARGEST_LOG:
         raise ReadingError(
@@ -70,7 +69,7 @@ def joint(scheduler: Scheduler, reader: EvidenceReader) -> Joint:
     for table in tables:
         table *= np.exp(log_evidence)
         np.nan_to_num(table, copy=False)  # An impossible reading has tables of zeros.
-    return Joint(variables, states, spec.rule.probabilities(tables[0]), tables[1])
+    return Joint(variables, states, spec.rule.report("probability", tables[0]), tables[1])
 
 
 @dataclass(frozen=True)
@@ -81,10 +80,8 @@ class _WholeTable(Task):
     shape: tuple[int, ...]
 
     name = "joint"
-    own_pattern = True
-
-    def methods(self, spec: QuerySpec) -> Methods:
-        return Methods(_WholeTablePlan)
+    method = "dense"
+    plans_for = "one pattern"
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
         return {name: np.zeros((rows, math.prod(self.shape))) for name in ("with_decision", "total")}
@@ -92,13 +89,10 @@ class _WholeTable(Task):
     def smallest(self, columns: Columns) -> Floats:
         return np.abs(columns["with_decision"]).min(axis=1)
 
-
-class _WholeTablePlan(DensePlan):
-    def reduce(self, masses: Floats) -> Columns:
-        task, rule, graph = self.request.task, self.request.spec.rule, self.graph
-        assert isinstance(task, _WholeTable)
+    def from_masses(self, request: Request, masses: Floats) -> Columns:
+        rule, graph = request.spec.rule, request.graph()
         reported = rule.reported[rule.decide(masses.sum(axis=2)).action[0]]
-        axes, sizes = graph.open_scope(task.variables), dict(zip(task.variables, task.shape, strict=True))
+        axes, sizes = graph.open_scope(self.variables), dict(zip(self.variables, self.shape, strict=True))
         # A health variable's axis is as long as its most mechanisms under any reading.
         used: Any = tuple(slice(sizes[graph.names[v]]) for v in axes)
         shape, order = [graph.sizes[v] for v in graph.hidden], [graph.hidden.index(v) for v in axes]

@@ -11,16 +11,16 @@ from tensorsdp.backends.numpy.backend import Backend
 from tensorsdp.backends.numpy.likeliest import likeliest
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Bools, Floats
-from tensorsdp.errors import show_count
+from tensorsdp.errors import HIDE_FEWER, Remedy
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.batches import answer
 from tensorsdp.methods.columns import Columns
-from tensorsdp.methods.exact import ExactPlan
-from tensorsdp.methods.protocols import Methods, Needs, Request, Scenarios, ScenarioTask
-from tensorsdp.methods.scheduler import Scheduler
+from tensorsdp.methods.engine import Engine
+from tensorsdp.methods.protocols import Needs, Request, Scenarios, ScenarioTask
 from tensorsdp.model.spec import QuerySpec
+from tensorsdp.model.table import Table
 from tensorsdp.tasks.joint import open_axes
-from tensorsdp.tasks.table import Table, warn_of_rows
+from tensorsdp.text import show_count
 
 _SHOWN_DIGITS = 2.0**40  # Scenarios that agree this far are listed in the order of their states.
 
@@ -63,14 +63,14 @@ class Mechanisms(Table):
         return len(self.scenarios)
 
 
-def mechanisms(scheduler: Scheduler, reader: EvidenceReader, top: int, flipping: bool) -> Mechanisms:
-    spec, rule = scheduler.spec, scheduler.spec.rule
+def mechanisms(engine: Engine, reader: EvidenceReader, top: int, flipping: bool) -> Mechanisms:
+    spec, rule = engine.spec, engine.spec.rule
     variables, labels = open_axes(spec, reader.pattern.observed, reader.one_row("mechanisms"))
     top = min(top, math.prod(map(len, labels)))
     longest = max((len(label) for each in labels for label in each), default=0)
     memory = top * (96 * rule.class_count + (24 + 8 * longest) * len(variables))
-    spec.options.check_limits(f"a table of {top:,} scenarios", "or lower top", memory=memory)
-    columns = warn_of_rows(answer(scheduler, _Likeliest(variables, top, flipping), reader))
+    spec.options.check_limits(f"a table of {top:,} scenarios", Remedy("lower {}", "top"), memory=memory)
+    columns = answer(engine, _Likeliest(variables, top, flipping), reader)
     found = columns["masses"][0].sum(axis=1) > 0
     states, masses, action = (
         columns["states"][0, found].T,
@@ -85,13 +85,12 @@ def mechanisms(scheduler: Scheduler, reader: EvidenceReader, top: int, flipping:
     reported = rule.reported[action] @ masses / posterior
     fields = {
         "posterior": posterior,
-        "probability": rule.probabilities(reported),
+        "probability": rule.report("probability", reported),
         "same_decision": actions == action,
     }
-    if rule.field is not None:
-        fields[rule.field] = np.array(rule.actions)[actions]
-    if rule.utility_range is not None:
-        fields["expected_utility"] = reported
+    if rule.field != "decision":  # With a yes and a no, `same_decision` says it all.
+        fields[rule.field] = rule.outcomes(actions)
+    fields[rule.quantity] = reported
     names = [np.array(each)[codes] for each, codes in zip(labels, states, strict=True)]
     return Mechanisms(variables, np.array(names, dtype=str).reshape(len(variables), len(posterior)).T, fields)
 
@@ -105,11 +104,8 @@ class _Likeliest(ScenarioTask):
     flipping: bool
 
     name = "mechanisms"
-    own_pattern = True
+    plans_for = "one pattern"
     check_underflow_below = 1e-20  # It lists small posteriors by design, and checking one row costs little.
-
-    def methods(self, spec: QuerySpec) -> Methods:
-        return Methods(ExactPlan)
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
         return {
@@ -124,13 +120,13 @@ class _Likeliest(ScenarioTask):
     def needs(self, request: Request) -> Needs:
         graph = request.graph()
         what = f"a table of {show_count(graph.cells)} cells"
-        return Needs(graph, self.goal(request.spec, graph.cells), what, "or hide fewer variables")
+        return Needs(graph, self.goal(request.spec, graph.cells), what, (HIDE_FEWER,))
 
-    def reduce(self, block: Scenarios, backend: Backend, workers: Workers) -> Columns:
-        assert block.compiled is not None
-        cut, graph, action = block.compiled.program.cut, block.graph, block.decided.action
+    def reduce(self, scenarios: Scenarios, backend: Backend, workers: Workers) -> Columns:
+        assert scenarios.compiled is not None
+        cut, graph, action = scenarios.compiled.program.cut, scenarios.graph, scenarios.decided.action
         unless = int(action[0]) if self.flipping else None
-        places, found = likeliest(block.cells, self.top, unless, block.rule, workers)
+        places, found = likeliest(scenarios.cells, self.top, unless, scenarios.rule, workers)
         states, masses = np.zeros((self.top, len(self.variables)), np.intp), np.zeros((self.top, len(found)))
         masses[: len(places)] = found.T
         for v in reversed(cut.g + cut.i + cut.j):

@@ -13,12 +13,12 @@ from tensorsdp.contraction.arrays import spans
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.errors import DeviceError, ReadingError
 from tensorsdp.io.readings import Schema, open_codes
+from tensorsdp.methods.choose import batch_plan
+from tensorsdp.methods.engine import Engine, run
 from tensorsdp.methods.exact import ExactPlan
-from tensorsdp.methods.protocols import Request
-from tensorsdp.methods.scheduler import Scheduler
 from tensorsdp.methods.underflow import least_unchecked_log
 from tensorsdp.model.graphs import EvidencePattern
-from tensorsdp.model.rules import SLACK
+from tensorsdp.model.rules.base import SLACK
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.tasks.evaluate import ColumnCounts, sdp_task
 from tensorsdp.tasks.result import Result
@@ -32,6 +32,7 @@ class DeviceResult:
 
     probability: Any
     decision: Any
+    """Under a threshold; otherwise None."""
     sdp: Any
     sdp_lower: Any
     sdp_upper: Any
@@ -59,27 +60,18 @@ def device_result(spec: QuerySpec, columns: dict[str, Any]) -> DeviceResult:
     """From the columns of `evaluate_in_place`. Call this within `device.on_gpu`."""
     rule, action, sdp = spec.rule, columns["action"], columns["sdp"]
     lower, upper = (columns[name] if name in columns else sdp.copy() for name in ("sdp_lower", "sdp_upper"))
+    reported, spread, ok, stable = columns["reported"], columns["spread"], action >= 0, None
+    if spec.levels is not None:
+        has_something = columns["n_observed"] + columns["n_hidden"] > 0
+        stable = ok & has_something & (lower >= device.upload(np.array(spec.levels) * SLACK)[action])
+    fields = dict.fromkeys(("decision", "state"))
+    fields[rule.field] = action == 0 if rule.field == "decision" else action
+    fields |= {
+        name: rule.report(name, reported, spread) for name in ("probability", "variance", *rule.more_fields)
+    }
+    fields |= {name: columns[name] for name in ("log_evidence", "n_observed", "n_hidden")}
     return DeviceResult(
-        rule.probabilities(columns["probability"]),
-        action >= 0 if rule.threshold is None else action == 0,
-        sdp,
-        lower,
-        upper,
-        rule.probabilities(columns["spread"]),
-        columns["log_evidence"],
-        columns["n_observed"],
-        columns["n_hidden"],
-        action >= 0,
-        action if rule.field == "state" else None,
-        None
-        if spec.levels is None
-        else (action >= 0)
-        & (columns["n_observed"] + columns["n_hidden"] > 0)
-        & (lower >= device.upload(np.array(spec.levels) * SLACK)[action]),
-        action if rule.field == "action" else None,
-        rule.actions,
-        None if rule.utility_range is None else columns["probability"],
-        None if rule.utility_range is None else rule.utility_range * columns["spread"],
+        sdp=sdp, sdp_lower=lower, sdp_upper=upper, ok=ok, stable=stable, actions=rule.actions, **fields
     )
 
 
@@ -100,29 +92,29 @@ def as_cupy(codes: Any) -> Any:
 
 
 def evaluate_in_place(
-    scheduler: Scheduler, schema: Schema, codes: Any, progress: Progress
+    engine: Engine, schema: Schema, codes: Any, progress: Progress
 ) -> dict[str, Any] | None:
     """The columns of `evaluate` on the GPU, with no copy through the host. Call this within `device.on_gpu`.
 
     It gives None if the codes are not a valid array, or the rows are too large for a thread each.
     """
-    xp, spec, observed = device.cupy(), scheduler.spec, schema.observed or ()
+    xp, spec, observed = device.cupy(), engine.spec, schema.observed or ()
     if codes.shape[1:] != (len(observed),) or codes.dtype.kind not in "iu" or not codes.size:
         return None
-    if spec.rule.diagram and spec.rule.diagram.others:  # The host checks that each row gives them.
+    if spec.rule.required:  # The host checks that each row gives them.
         return None
     if not set(observed).isdisjoint(spec.inspections.values()):  # Only the host can count what they close.
         return None
     task, pattern, rows = sdp_task(spec), EvidencePattern.general(observed), len(codes)
     # Compiling the kernel takes far longer than the search for a good program, however few the rows.
-    plan = scheduler.batch_plan(task, pattern, scheduler.record(task, pattern, max(rows, tuning.MANY_ROWS)))
-    if not isinstance(plan, ExactPlan) or spec.options.method == "bound":
+    request = engine.request(task, pattern, max(rows, tuning.MANY_ROWS))
+    if spec.options.method in ("bound", "sampled") or not isinstance(plan := batch_plan(request), ExactPlan):
         return None
     backend = CudaBackend(spec.options, generates_kernels=True)
     if (kernel := backend.row_kernel(plan.compiled, spec.rule, plan.goal.spread)) is None:
         return None
     survey = _Survey(schema, ColumnCounts(spec, pattern), codes.dtype)
-    unchecked, columns = least_unchecked_log(Request(scheduler, spec, task, pattern)), {}
+    unchecked, columns = least_unchecked_log(request), {}
     with working(spec, rows, progress) as workers:
         row_bytes = 16 * len(observed) + 4 * kernel.row_bytes
         for some in spans(rows, min(tuning.GPU_RESIDENT_ROWS, workers.memory / row_bytes)):
@@ -130,7 +122,7 @@ def evaluate_in_place(
             part: dict[str, Any] = task.from_kernel(*kernel.run(checked, None))
             if len(doubtful := xp.flatnonzero(~(part["log_evidence"] > unchecked))):
                 evidence = Evidence(checked[:, doubtful].get())
-                redone = scheduler.run(task, pattern, evidence, workers.scaled(0), plan)
+                redone = run(request, plan, evidence, workers.scaled(0))
                 if "guarantee" in redone:  # In extended arithmetic, they were past the limits.
                     return None
                 for name, column in part.items():

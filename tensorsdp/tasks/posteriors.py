@@ -5,31 +5,33 @@ from typing import Any
 
 import numpy as np
 
+from tensorsdp.backends.workers import Progress
 from tensorsdp.contraction.arrays import Floats
 from tensorsdp.contraction.evidence import Evidence
-from tensorsdp.errors import QueryError, listing
+from tensorsdp.errors import QueryError
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.batches import answer
 from tensorsdp.methods.columns import Columns
-from tensorsdp.methods.marginals import MarginalPlan
-from tensorsdp.methods.protocols import MarginalTask, Methods, Request
-from tensorsdp.methods.scheduler import Scheduler
+from tensorsdp.methods.engine import Engine
+from tensorsdp.methods.marginals import MarginalTask
+from tensorsdp.methods.protocols import Request
 from tensorsdp.model.arguments import check_variables
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.network import check_tables
 from tensorsdp.model.spec import QuerySpec
-from tensorsdp.tasks.table import warn_of_rows
 
 
-def posteriors(scheduler: Scheduler, reader: EvidenceReader, variables: Any) -> dict[str, Floats]:
-    network, diagram = scheduler.spec.given, scheduler.spec.rule.diagram
-    unknown = (diagram.decision, *diagram.changed) if diagram else ()
-    every = [name for name in network.variables if name not in unknown]
-    names = check_variables(network, "variables", every if variables is None else variables, ())
-    if changed := [name for name in names if name in unknown]:
-        raise QueryError(f"variables: {listing(changed)} cannot have a posterior before the action is chosen")
+def posteriors(
+    engine: Engine, reader: EvidenceReader, variables: Any, progress: Progress
+) -> dict[str, Floats]:
+    network, unknowable = engine.spec.given, engine.spec.rule.unknowable
+    every = [name for name in network.variables if name not in unknowable]
+    names = check_variables(network.variables, "variables", every if variables is None else variables, ())
+    for name in names:
+        if name in unknowable:
+            raise QueryError(f"variables: {unknowable[name]}, and has no posterior")
     check_tables(network, names, QueryError)
-    table = warn_of_rows(answer(scheduler, _Posteriors(names), reader))["posteriors"]
+    table = answer(engine, _Posteriors(names), reader, progress)["posteriors"]
     ends = np.cumsum([len(network.states(name)) for name in names], dtype=int)
     return dict(zip(names, np.split(table, ends[:-1], axis=1), strict=False))
 
@@ -41,9 +43,6 @@ class _Posteriors(MarginalTask):
     variables: tuple[str, ...]
 
     name = "posteriors"
-
-    def methods(self, spec: QuerySpec) -> Methods:
-        return Methods(MarginalPlan)
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
         return {

@@ -7,15 +7,12 @@ from numpy.typing import NDArray
 
 from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.forking import cached_property
-from tensorsdp.methods.columns import Columns
-from tensorsdp.methods.same_decision import GUARANTEES
-from tensorsdp.model.rules import SLACK, Rule, chebyshev_bound
-from tensorsdp.tasks.table import Table
+from tensorsdp.methods.columns import GUARANTEES, Columns, ends_of
+from tensorsdp.model.rules.base import SLACK, Rule
+from tensorsdp.model.table import Table
 
 _STATUSES = ("ok", "impossible", "invalid")
-_FIELDS: tuple[str, ...] = (
-    "probability",
-    "decision",
+_COMMON_FIELDS = (
     "sdp",
     "sdp_lower",
     "sdp_upper",
@@ -53,7 +50,7 @@ class Result(Table):
     @property
     def probability(self) -> Floats:
         """Pr(d | s); NaN with utilities."""
-        return self._rule.probabilities(self._columns["probability"])
+        return self._report("probability")
 
     @property
     def sdp(self) -> Floats:
@@ -63,7 +60,7 @@ class Result(Table):
     @property
     def variance(self) -> Floats:
         """Var[Q(H)], where Q(h) = Pr(d | s, h); NaN where it was not computed."""
-        return self._rule.probabilities(self._columns["spread"])
+        return self._report("variance")
 
     @property
     def log_evidence(self) -> Floats:
@@ -83,19 +80,34 @@ class Result(Table):
     # The other fields follow from those above, and are made on first use.
 
     @cached_property
+    def outcome(self) -> NDArray[Any]:
+        """What was decided: whichever of `decision`, `state` and `action` the rule has."""
+        return self._rule.outcomes(self._columns["action"])
+
+    @property
     def decision(self) -> Bools:
-        """Whether `probability` reaches the threshold."""
-        return self.ok.copy() if self._rule.threshold is None else self._columns["action"] == 0
+        """Under a threshold, whether `probability` reaches it."""
+        return self._outcome_as("decision")
+
+    @property
+    def state(self) -> NDArray[np.str_]:
+        """Under `most_probable`, the state chosen; "" for a row that is not ok."""
+        return self._outcome_as("state")
+
+    @property
+    def action(self) -> NDArray[np.str_]:
+        """Under `bands` or `best_action`, the action chosen; "" for a row that is not ok."""
+        return self._outcome_as("action")
 
     @cached_property
     def sdp_lower(self) -> Floats:
         """The lower end of an interval for the SDP: what a stopping rule should use."""
-        return self._end("sdp_lower")
+        return ends_of(self._columns)[0]
 
     @cached_property
     def sdp_upper(self) -> Floats:
         """The upper end of an interval for the SDP."""
-        return self._end("sdp_upper")
+        return ends_of(self._columns)[1]
 
     @cached_property
     def stable(self) -> Bools:
@@ -116,9 +128,7 @@ class Result(Table):
     @cached_property
     def chebyshev_bound(self) -> Floats:
         """The lower bound on the SDP that `variance` gives."""
-        if self._rule.threshold is None:
-            return np.full(len(self), np.nan)
-        return chebyshev_bound(self.probability, self.variance, self._rule.threshold * SLACK)
+        return self._report("chebyshev_bound")
 
     @cached_property
     def ok(self) -> Bools:
@@ -135,48 +145,43 @@ class Result(Table):
         """ "ok", "impossible" (Pr(s) = 0) or "invalid" (a bad cell)."""
         return self._text("status")
 
-    @cached_property
-    def state(self) -> NDArray[np.str_]:
-        """Under `most_probable`, the state chosen; "" for a row that is not ok."""
-        if self._rule.field != "state":
-            raise AttributeError("only a most_probable decision has a state; see `decision`")
-        return self._text("state")
-
-    @cached_property
-    def action(self) -> NDArray[np.str_]:
-        """Under `bands` or `best_action`, the action chosen; "" for a row that is not ok."""
-        if self._rule.field != "action":
-            raise AttributeError("only a bands or best_action decision has an action; see `decision`")
-        return self._text("action")
-
     @property
     def expected_utility(self) -> Floats:
         """Under `best_action`, that of the action chosen."""
-        self._utility_range()
-        return self._columns["probability"]
+        return self._report_if_any("expected_utility")
 
     @cached_property
     def regret(self) -> Floats:
         """Under `best_action`, what knowing H would be worth. It is an estimate where the SDP is sampled."""
-        return self._utility_range() * self._columns["spread"]
+        return self._report_if_any("regret")
 
-    def _utility_range(self) -> float:
-        if self._rule.utility_range is None:
-            raise AttributeError("only a best_action decision has an expected utility and a regret")
-        return self._rule.utility_range
+    def _outcome_as(self, field: str) -> NDArray[Any]:
+        if field != self._rule.field:
+            raise AttributeError(
+                f"the decision is {self._rule.description}, so there is no `{field}`; use `{self._rule.field}`"
+            )
+        return self.outcome
+
+    def _report(self, field: str) -> Floats:
+        return self._rule.report(field, self._columns["reported"], self._columns.get("spread"))
+
+    def _report_if_any(self, field: str) -> Floats:
+        if field not in self._rule.more_fields:
+            raise AttributeError(f"the decision is {self._rule.description}, so there is no `{field}`")
+        return self._report(field)
 
     def to_dict(self) -> dict[str, NDArray[Any]]:
         return {name: getattr(self, name) for name in self._fields()}
 
     def _undecided(self) -> dict[str, Bools]:
-        return {"decision": ~self.ok}
+        return {"decision": ~self.ok} if self._rule.field == "decision" else {}
 
     def _for_arrow(self) -> dict[str, Any]:
         import pyarrow
 
         columns = {}
         for name in self._fields():
-            if name in ("guarantee", "status", self._rule.field):
+            if name in ("guarantee", "status", "state", "action"):
                 words, codes = self._coded(name)
                 columns[name] = pyarrow.array(words, pyarrow.string()).take(codes)
             else:
@@ -184,9 +189,10 @@ class Result(Table):
         return columns
 
     def _fields(self) -> tuple[str, ...]:
-        fields = _FIELDS + ("expected_utility", "regret") * (self._rule.utility_range is not None)
-        fields += ("stable", "draws") * (self._levels is not None)
-        return fields if self._rule.field is None else (self._rule.field, *fields)
+        rule = self._rule
+        first = ("probability", "decision") if rule.field == "decision" else (rule.field, "probability")
+        last = () if self._levels is None else ("stable", "draws")
+        return (*first, *_COMMON_FIELDS, *rule.more_fields, *last)
 
     def _text(self, name: str) -> NDArray[np.str_]:
         words, codes = self._coded(name)
@@ -201,15 +207,15 @@ class Result(Table):
             words, codes = (*GUARANTEES, "none"), self._columns.get("guarantee", np.zeros((), int))
         return words, np.where(self.ok, codes, len(words) - 1).astype(np.int32)
 
-    def _end(self, name: str) -> Floats:
-        if name not in self._columns:
-            return self.sdp.copy()
-        return np.where(self._columns["guarantee"] > 0, self._columns[name], self.sdp)
-
 
 def rule_of(result: Result) -> Rule:
     """The rule that a result was decided by, for the package's own use."""
     return result._rule
+
+
+def levels_of(result: Result) -> tuple[float, ...] | None:
+    """Its `min_sdp` for each action; likewise."""
+    return result._levels
 
 
 def action_of(result: Result) -> Ints:

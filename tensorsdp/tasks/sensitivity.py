@@ -15,10 +15,10 @@ from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.forking import cached_property
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.batches import answer
-from tensorsdp.methods.derivatives import Derivatives, Entries
-from tensorsdp.methods.scheduler import Scheduler
+from tensorsdp.methods.engine import Engine
 from tensorsdp.model.network import Network
-from tensorsdp.tasks.table import Table, warn_of_rows
+from tensorsdp.model.table import Table
+from tensorsdp.tasks.derivatives import Derivatives, Entries
 
 _ROUND_OFF = 1e-12
 
@@ -59,6 +59,13 @@ class Sensitivity(Table):
         """`{parent: state}` for each line."""
         return np.fromiter(self._parents(), object, len(self))
 
+    @cached_property
+    def entry(self) -> list[str]:
+        """Such as "Pr(S=pos | X=neg)", for people to read."""
+        givens = (", ".join(map("=".join, each.items())) for each in self.given)
+        lines = zip(self.variable, self.state, givens, strict=True)
+        return [f"Pr({variable}={state}{given and ' | '}{given})" for variable, state, given in lines]
+
     def _parents(self) -> Iterator[dict[str, str]]:
         rows: dict[int, list[dict[str, str]]] = {}
         for owner, place in zip(self._owners.tolist(), self._places.tolist(), strict=True):
@@ -86,20 +93,13 @@ class Sensitivity(Table):
         )
 
 
-def entry_names(table: Sensitivity) -> list[str]:
-    """Such as "Pr(S=pos | X=neg)", for people to read."""
-    givens = (", ".join(map("=".join, each.items())) for each in table.given)
-    lines = zip(table.variable, table.state, givens, strict=True)
-    return [f"Pr({variable}={state}{given and ' | '}{given})" for variable, state, given in lines]
-
-
-def sensitivity(scheduler: Scheduler, reader: EvidenceReader, top: int | None) -> Sensitivity:
-    spec = scheduler.spec
-    spec.rule.require_threshold("sensitivity")
+def sensitivity(engine: Engine, reader: EvidenceReader, top: int | None) -> Sensitivity:
+    spec = engine.spec
+    threshold = spec.rule.require_threshold("sensitivity")
     reader.one_row("sensitivity")
-    entries = scheduler.cache.get("entries", lambda: Entries(spec.given))
-    columns = warn_of_rows(answer(scheduler, Derivatives(entries), reader))
-    (yes, no), (own,), threshold = columns["classes"][0], columns["derivatives"], spec.rule.threshold or 0.0
+    entries = engine.cache.get("entries", lambda: Entries(spec.given))
+    columns = answer(engine, Derivatives(entries), reader)
+    (yes, no), (own,) = columns["classes"][0], columns["derivatives"]
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         others = _of_the_others(entries, own)
         (up, down), sizes = own - others, own + others

@@ -14,20 +14,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorsdp.backends.workers import Progress
 from tensorsdp.contraction.arrays import Floats
 from tensorsdp.contraction.evidence import Evidence
-from tensorsdp.errors import QueryError, TensorSDPWarning, quote, unknown, warn
+from tensorsdp.errors import QueryError, Remedy, TensorSDPWarning, warn
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.batches import answer
 from tensorsdp.methods.columns import Columns
-from tensorsdp.methods.marginals import MarginalPlan
-from tensorsdp.methods.protocols import MarginalTask, Methods, Request
-from tensorsdp.methods.scheduler import Scheduler
+from tensorsdp.methods.engine import Engine
+from tensorsdp.methods.marginals import MarginalTask
+from tensorsdp.methods.protocols import Request
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.sensors import Sensor
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.states import BLANK
-from tensorsdp.tasks.table import Table, warn_of_rows
+from tensorsdp.model.table import Table
+from tensorsdp.text import quote, unknown
 
 
 class SensorHealth(Table):
@@ -61,7 +63,8 @@ class SensorHealth(Table):
     def _posterior(self, at: int, sensor: Sensor) -> dict[str, Floats]:
         self._options.check_limits(
             f"the posterior of the {sensor.mechanisms:,} mechanisms of {quote(sensor.name)} in {len(self):,} rows",
-            "ask about fewer rows, or use `truthful`",
+            Remedy("ask about fewer rows"),
+            Remedy("use `truthful`"),
             memory=16 * sensor.mechanisms * len(self),
         )
         readings, parents = self._readings[:, at], self._parents[:, self._spans[at]]
@@ -87,8 +90,8 @@ class SensorHealth(Table):
         return len(self.truthful)
 
 
-def sensor_health(scheduler: Scheduler, reader: EvidenceReader) -> SensorHealth:
-    spec, column = scheduler.spec, {name: at for at, name in enumerate(reader.pattern.observed)}
+def sensor_health(engine: Engine, reader: EvidenceReader, progress: Progress = False) -> SensorHealth:
+    spec, column = engine.spec, {name: at for at, name in enumerate(reader.pattern.observed)}
     if not spec.sensors:
         warn(
             TensorSDPWarning,
@@ -99,8 +102,8 @@ def sensor_health(scheduler: Scheduler, reader: EvidenceReader) -> SensorHealth:
         codes = np.vstack([evidence.codes, np.full((1, evidence.rows), BLANK, np.int32)])
         return {"readings": codes[[column.get(sensor.name, -1) for sensor in spec.sensors]].T}
 
-    columns = answer(scheduler, _SensorParents(), reader, annotate=readings)
-    return SensorHealth(spec, warn_of_rows(columns), reader.readings.index)
+    columns = answer(engine, _SensorParents(), reader, progress, readings)
+    return SensorHealth(spec, columns, reader.readings.index)
 
 
 @dataclass(frozen=True)
@@ -108,9 +111,6 @@ class _SensorParents(MarginalTask):
     """Its column "parents" holds Pr(parents | s) of each sensor in turn, or zeros for one that no row reads."""
 
     name = "sensor_health"
-
-    def methods(self, spec: QuerySpec) -> Methods:
-        return Methods(MarginalPlan)
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
         return {"parents": np.zeros((rows, sum(sensor.truthful.shape[1] for sensor in spec.sensors)))}

@@ -12,28 +12,33 @@ import numpy as np
 from tensorsdp.backends.numpy.backend import Backend
 from tensorsdp.backends.numpy.sweeps import nearest, tighten
 from tensorsdp.backends.pieces import fold_pieces
-from tensorsdp.backends.workers import Workers
+from tensorsdp.backends.workers import Progress, Workers
 from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.contraction.graph import FactorGraph
 from tensorsdp.contraction.program import Halves
-from tensorsdp.errors import QueryError, quote, show_count
+from tensorsdp.errors import HIDE_FEWER, QueryError
 from tensorsdp.forking import cached_property
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.batches import answer
 from tensorsdp.methods.columns import Columns
-from tensorsdp.methods.exact_row.plan import EXACT
-from tensorsdp.methods.protocols import Methods, Needs, Plan, Request, Scenarios, ScenarioTask
-from tensorsdp.methods.sampling.fallback import ESTIMATE_INSTEAD, or_sampled, warn_of_estimates
-from tensorsdp.methods.sampling.plan import Rows, SampledPlan
-from tensorsdp.methods.sampling.sampler import Draws, Sampler
-from tensorsdp.methods.scheduler import Scheduler
-from tensorsdp.model.rules import SLACK, Rule
+from tensorsdp.methods.engine import Engine
+from tensorsdp.methods.protocols import (
+    Draws,
+    Method,
+    Needs,
+    Request,
+    Scenarios,
+    ScenarioTask,
+    estimate_instead,
+)
+from tensorsdp.model.rules.base import SLACK, Decided, Rule
 from tensorsdp.model.spec import QuerySpec
-from tensorsdp.tasks.table import warn_of_rows
+from tensorsdp.tasks.intervals import exact_if_it_fits, warn_of_intervals
+from tensorsdp.text import quote, show_count
 
 
-def sdp_curve(scheduler: Scheduler, reader: EvidenceReader, thresholds: Any) -> Floats:
-    scheduler.spec.rule.require_threshold("sdp_curve")
+def sdp_curve(engine: Engine, reader: EvidenceReader, thresholds: Any, progress: Progress = False) -> Floats:
+    engine.spec.rule.require_threshold("sdp_curve")
     try:
         values = np.asarray(thresholds)
     except ValueError:
@@ -42,44 +47,45 @@ def sdp_curve(scheduler: Scheduler, reader: EvidenceReader, thresholds: Any) -> 
         raise QueryError(f"thresholds is {quote(thresholds)}, but must be a list of numbers in [0, 1]")
     if len(bad := np.flatnonzero(~((values >= 0) & (values <= 1)))):
         raise QueryError(f"thresholds[{bad[0]}] is {quote(values[bad[0]])}, but must be in [0, 1]")
-    task = _Curve((values.astype(float) * SLACK).tobytes())
-    return warn_of_estimates(scheduler.spec, "curve", warn_of_rows(answer(scheduler, task, reader)))["sdp"]
+    cutoffs, places = np.unique(values.astype(float) * SLACK, return_inverse=True)
+    task = _Curve(cutoffs.tobytes(), exact_if_it_fits(engine.spec))
+    columns = warn_of_intervals(engine.spec, "curve", task.method, answer(engine, task, reader, progress))
+    return (
+        columns["sdp"] if np.array_equal(places, range(len(places))) else columns["sdp"].take(places, axis=1)
+    )
 
 
-def stable_thresholds(scheduler: Scheduler, reader: EvidenceReader) -> Floats:
-    task = _StableRange(scheduler.spec.rule.require_threshold("stable_thresholds"))
-    return warn_of_rows(answer(scheduler, task, reader))["ends"]
+def stable_thresholds(engine: Engine, reader: EvidenceReader, progress: Progress = False) -> Floats:
+    task = _StableRange(engine.spec.rule.require_threshold("stable_thresholds") * SLACK)
+    return answer(engine, task, reader, progress)["ends"]
 
 
-class _OfSpread(ScenarioTask):
-    ways_out = "or hide fewer variables"
-
-    def methods(self, spec: QuerySpec) -> Methods:
-        return EXACT
+class _OfDistribution(ScenarioTask):
+    merges = True
 
     def needs(self, request: Request) -> Needs:
         graph = request.relevant_graph()
         what = f"{self.name} over {show_count(graph.cells)} cells"
-        return Needs(graph, self.goal(request.spec, graph.cells), what, self.ways_out)
+        return Needs(graph, self.goal(request.spec, graph.cells), what, (HIDE_FEWER,))
 
 
 @dataclass(frozen=True)
-class _Curve(_OfSpread):
+class _Curve(_OfDistribution):
     cutoff_bytes: bytes
-    """An array of cutoffs, in a form that can be hashed."""
+    """An array of distinct cutoffs, ascending, in a form that can be hashed."""
+    method: Method = "exact"
 
-    name, ways_out = "sdp_curve", f"hide fewer variables, {ESTIMATE_INSTEAD}"
-
-    def methods(self, spec: QuerySpec) -> Methods:
-        return or_sampled(EXACT, _SampledCurve) if spec.options.method == "sampled" else EXACT
+    name = "sdp_curve"
 
     @cached_property
     def cutoffs(self) -> Floats:
-        """The distinct ones, ascending."""
-        return np.unique(np.frombuffer(self.cutoff_bytes))
+        return np.frombuffer(self.cutoff_bytes).copy()
+
+    def needs(self, request: Request) -> Needs:
+        return super().needs(request)._replace(remedies=(HIDE_FEWER, *estimate_instead(request.spec)))
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
-        return {"sdp": np.zeros((rows, len(self.cutoff_bytes) // 8))}
+        return {"sdp": np.zeros((rows, len(self.cutoffs)))}
 
     def least_weight(self, rule: Rule) -> float:
         return float(self.cutoffs.min(where=self.cutoffs > 0, initial=1))
@@ -87,52 +93,36 @@ class _Curve(_OfSpread):
     def extra_cost(self, graph: FactorGraph, program: Halves, rule: Rule) -> tuple[int, float]:
         return 1, 8 * len(self.cutoff_bytes)
 
-    def reduce(self, block: Scenarios, backend: Backend, workers: Workers) -> Columns:
-        masses = np.zeros((block.cells.rows, len(self.cutoffs) + 1))
+    def reduce(self, scenarios: Scenarios, backend: Backend, workers: Workers) -> Columns:
+        masses = np.zeros((scenarios.cells.rows, len(self.cutoffs) + 1))
 
         def absorb(part: Floats, g: slice, i: slice) -> None:
             masses[:] += part
 
-        fold_pieces(block.cells, lambda piece, _: backend.histogram(piece, self.cutoffs), absorb, workers)
-        return {"probability": block.decided.probability, "masses": masses}
+        fold_pieces(scenarios.cells, lambda piece, _: backend.histogram(piece, self.cutoffs), absorb, workers)
+        return {"reported": scenarios.decided.reported, "masses": masses}
 
     def finish(self, parts: Iterable[Columns]) -> Columns:
         first = next(parts := iter(parts))
-        sums = np.cumsum(sum((part["masses"] for part in parts), first["masses"]), axis=1)
+        masses = sum((part["masses"] for part in parts), first["masses"])
+        total = masses.cumsum(axis=1)[:, -1:]  # Summed in the same order, so that no SDP passes 1.
+        return {"sdp": self._on_own_side(masses, first["reported"]) / np.where(total == 0, 1, total)}
+
+    def tally(self, decided: Decided, draws: Draws) -> Ints:
+        counts = draws.histogram(
+            self.cutoffs.searchsorted(draws.reported, side="right"), len(self.cutoffs) + 1
+        )
+        return self._on_own_side(counts, decided.reported[draws.rows[draws.firsts]])
+
+    def _on_own_side(self, histogram: Any, probability: Floats) -> Any:
+        """From the amounts between the cutoffs, to the amount on the same side of each as the row's probability."""
+        sums = histogram.cumsum(axis=1)
         total, below = sums[:, -1:], sums[:, :-1]
-        same = np.where(first["probability"][:, None] >= self.cutoffs, total - below, below)
-        same /= np.where(total == 0, 1, total)
-        return {"sdp": same.take(self.cutoffs.searchsorted(np.frombuffer(self.cutoff_bytes)), axis=1)}
-
-
-class _SampledCurve(SampledPlan):
-    def __init__(self, request: Request) -> None:
-        assert isinstance(request.task, _Curve)
-        self._task = request.task
-        super().__init__(request, Sampler(request, least_cutoff=request.task.least_weight(request.spec.rule)))
-
-    def row_bytes(self) -> int:
-        return super().row_bytes() + 8 * len(self._task.cutoff_bytes)
-
-    def estimate(self, rows: Rows, scorer: Plan, workers: Workers) -> Columns:
-        cutoffs, bins = self._task.cutoffs, len(self._task.cutoffs) + 1
-
-        def tally(draws: Draws, firsts: Ints) -> Ints:
-            owners = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(draws.rows)))
-            places = bins * owners + cutoffs.searchsorted(draws.probability, side="right")
-            sums = np.bincount(places, minlength=bins * len(firsts)).reshape(-1, bins).cumsum(axis=1)
-            reached = rows.decided.probability[draws.rows[firsts], None] >= cutoffs
-            return np.where(reached, sums[:, -1:] - sums[:, :-1], sums[:, :-1])
-
-        share, lower, upper, _ = self.to_tolerance(rows, scorer, tally, workers, len(cutoffs))
-        return {
-            "sdp": share.take(cutoffs.searchsorted(np.frombuffer(self._task.cutoff_bytes)), axis=1),
-            "half_width": (upper - lower).max(axis=1, initial=0) / 2,
-        }
+        return np.where(probability[:, None] >= self.cutoffs, total - below, below)
 
 
 @dataclass(frozen=True)
-class _StableRange(_OfSpread):
+class _StableRange(_OfDistribution):
     cutoff: float
 
     name = "stable_thresholds"
@@ -143,11 +133,11 @@ class _StableRange(_OfSpread):
     def smallest(self, columns: Columns) -> Floats:
         return np.abs(columns["ends"]).min(axis=1)
 
-    def reduce(self, block: Scenarios, backend: Backend, workers: Workers) -> Columns:
-        p = block.decided.probability
+    def reduce(self, scenarios: Scenarios, backend: Backend, workers: Workers) -> Columns:
+        p = scenarios.decided.reported
         ends = np.column_stack([np.where(p >= self.cutoff, -np.inf, p), np.where(p >= self.cutoff, p, 1)])
         fold_pieces(
-            block.cells,
+            scenarios.cells,
             lambda piece, _: nearest(piece, self.cutoff),
             lambda part, g, i: tighten(ends, part),
             workers,

@@ -55,7 +55,7 @@ class ActionCase(Case):
             return {"status": "impossible"}
         masses = add(cells)
         total, choice = sum(masses), self.decide(masses)
-        fields = {"status": "ok", "action": f"a{choice}", "decision": True, "sdp": self.sdp(cells) / total}
+        fields = {"status": "ok", "action": f"a{choice}", "sdp": self.sdp(cells) / total}
         if self.bounds:
             return fields | {"probability": masses[0] / total}
         own = self.scores(masses)[choice] / total

@@ -7,7 +7,6 @@ import pyagrum as gum
 import pytest
 
 import tensorsdp as ts
-from tensorsdp.model.diagram import utilities_of
 
 FILES = {  # The decision, the hidden variables, and a reading that gives the other decisions.
     "wild/net/hugin_oil.net": ("Drill", ["Seismic"], {"Test": "Test"}),
@@ -41,7 +40,7 @@ def ask(model, **options):
 
 def utility_by_pyagrum(model, chosen):
     """The expected utility of some decisions and readings, from an influence diagram that is built in code."""
-    network, diagram, utilities = model.network, gum.InfluenceDiagram(), utilities_of(model)
+    network, diagram, utilities = model.network, gum.InfluenceDiagram(), model.utilities
     for name in network.variables:
         variable = gum.LabelizedVariable(name, name, list(network.states(name)))
         (diagram.addDecisionNode if name in model.decisions else diagram.addChanceNode)(variable)

@@ -22,7 +22,7 @@ READING = {"S2": "pos"}
 def test_the_worked_example_of_bands():
     result = figure1(ts.bands(("D", "pos"), BANDS)).evaluate(READING)
     assert result.action.tolist() == ["test"] and result.sdp == pytest.approx([0.18])
-    assert result.probability == pytest.approx([0.756]) and result.decision[0]
+    assert result.probability == pytest.approx([0.756]) and "decision" not in result.to_dict()
     assert np.isnan([result.variance, result.chebyshev_bound]).all() and not hasattr(result, "regret")
 
 

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 
 import tensorsdp as ts
 from tensorsdp.cli import next as next_module
-from tensorsdp.io.readings import sources
 from tests.cli.conftest import QUERY, call
 
 DISAGREE = ["--reading", "S1=pos,S2=neg"]
@@ -43,7 +42,7 @@ def strict():
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(sources, "BATCH_ROWS", 2)
+    monkeypatch.setattr("tensorsdp.files.batches.BATCH_ROWS", 2)
 
 
 @pytest.fixture
@@ -133,7 +132,7 @@ def test_users_text_is_not_obeyed(figures):
 
 
 def test_next_ranks_the_unread(exam):
-    rows = table(call("next", *EXAM, "--reading", "F1=pos").stdout, "SDP now")
+    rows = table(call("next", *EXAM, "--reading", "F1=pos", "--by", "expected_sdp").stdout, "SDP now")
     expected = exam.expected_sdp(SHEETS[0], [row[0] for row in rows])[0]
     assert sorted(row[0] for row in rows) == TESTS[1:]
     assert [float(row[1]) for row in rows] == pytest.approx(sorted(expected, reverse=True), abs=1e-6)
@@ -274,7 +273,7 @@ def test_plot_needs_matplotlib_but_not_pyplot(missing, status):
         ("next in.csv --costs X1=1", 1, "'X1' is not a variable of H"),
         ("next in.csv --costs S1_health=-1", 1, "0 or more"),
         ("next in.csv --costs S1_health=1,S2_health", 2, "'S2_health' is not of the form"),
-        ("next in.csv --costs S1_health=dear", 2, "'S1_health=dear' is not of the form"),
+        ("next in.csv --costs S1_health=dear", 2, "'dear' is not a number"),
         ("next in.csv --budget nan", 1, "budget is nan"),
         ("next in.csv --row 1 -o out.csv", 2, "--row prints a ranking"),
         ("next in.csv -o in.csv", 1, "also an input"),

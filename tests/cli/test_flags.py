@@ -34,7 +34,7 @@ def test_flags_reach_compile(monkeypatch):
     flags = """--decision D=pos --threshold 0 --sensors S1 --hidden * --health no-lying --observed S?
         --ignore S2 --method exact --no-variance --memory-limit 1GiB --max-work 1e9 --tolerance 0.1
         --confidence 0.9 --seed 0 --threads 1 --device cpu --titles --min-sdp 0.9"""
-    call("explain", "net.bif", *flags.split())
+    call("run", "net.bif", "--reading", "S1=pos", *flags.split())
     assert sorted(seen.pop("hidden")) == ["S2", "X1", "X2"]
     assert seen == {
         "decision": ("D", "pos"),
@@ -114,3 +114,15 @@ def test_the_help_has_the_common_flags_first():
         "--workers",
     ]
     assert sorted(words, key=text.index) == words
+
+
+@pytest.mark.parametrize(
+    ("command", "flag"),
+    [
+        *((name, "--device") for name in ("why", "next", "replay")),
+        ("plot", "--variance"),
+        ("explain", "--threads"),
+    ],
+)
+def test_a_command_shows_only_the_flags_that_it_uses(command, flag):
+    assert flag in call("run", "--help").stdout and flag not in call(command, "--help").stdout

@@ -22,12 +22,35 @@ def first(*flags):
     return table(call("next", *FIGURE_1, "--reading", "S2=pos", *flags).stdout, "SDP now")[0][0]
 
 
-def test_costs_count_only_per_cost_and_a_warning_says_so():
-    costs = ["--costs", "S1=1000,X2=1"]
-    assert (first(*costs), first(*costs, "--per-cost")) == ("S1", "X2")
-    for more, warns in {(): True, ("--per-cost",): False, ("--budget", "5"): False}.items():
-        done = call("next", *FIGURE_1, "--reading", "S2=pos", *costs, *more)
-        assert ("costs play no part" in done.stderr) == warns
+@pytest.mark.parametrize("by", [None, "information", "flip_probability", "expected_sdp"])
+@pytest.mark.parametrize("costs", [{"S1": 1000, "X2": 1}, {"S1": 1, "X2": 1}, {"S1": 1, "X2": 0}])
+def test_next_chooses_what_a_ranking_and_a_replay_choose(costs, by):
+    keywords = {"decision": ("D", "pos"), "threshold": 0.6, "hidden": ["S1", "X2"]}
+    query = ts.compile(ts.examples.figure1(), **keywords, min_sdp=0.999)
+    flags = [
+        "--costs",
+        ",".join(f"{name}={cost}" for name, cost in costs.items()),
+        *(["--by", by] if by else []),
+    ]
+    best = query.rank_observations({"S2": "pos"}, costs=costs, by=by).best[0]
+    assert query.replay({"S2": "pos", "S1": "pos", "X2": "pos"}, costs, by=by).taken[0][0] == best
+    assert first(*flags) == best == ("S1" if costs["S1"] == costs["X2"] else "X2")
+    assert (
+        rows_of(call("next", *FIGURE_1, "--reading", "S2=pos", *flags, "--format", "csv"))[0]["next"] == best
+    )
+
+
+def test_next_says_stop_once_a_row_is_stable():
+    Path("in.csv").write_text("S1,S2\n,pos\npos,pos\n")
+    level = ["--min-sdp", "0.9"]
+    for more in ([], ["--budget", "1"]):
+        rows = rows_of(call("next", *FIGURE_1, "in.csv", *level, *more))
+        assert [(row["next"], row["stable"]) for row in rows] == [("S1", "false"), ("", "true")]
+        assert (
+            "Stop: the decision is stable"
+            in call("next", *FIGURE_1, "in.csv", "--row", "2", *level, *more).stdout
+        )
+    assert "Next: S1" in call("next", *FIGURE_1, "in.csv", "--row", "1", *level).stdout
 
 
 def test_next_adds_the_present_decision_and_the_most_informative():
@@ -45,14 +68,10 @@ def test_next_adds_the_present_decision_and_the_most_informative():
         (row["next"], row["most_informative"], row["current_decision"], row["status"]) for row in rows
     ] == [
         ("S1", "S1", "true", "ok"),
-        ("", "X2", "false", "ok"),
+        ("X2", "X2", "false", "ok"),
         ("", "", "", "invalid"),
     ]
     assert "3 rows, 0 impossible, 1 invalid" in done.stderr
-    assert (
-        rows_of(call("next", *FIGURE_1, "in.csv", "--errors", "mark", "--by", "information"))[1]["next"]
-        == "X2"
-    )
     assert rows_of(call("next", *FIGURE_1, "in.csv", "--errors", "mark", "--budget", "1"))[2]["cost"] == "0.0"
 
 
@@ -67,9 +86,7 @@ def test_next_adds_the_present_decision_and_the_most_informative():
 )
 def test_costs_from_a_file(text):
     Path("costs.csv").write_bytes(text.encode())
-    rows = table(
-        call("next", *FIGURE_1, "--reading", "", "--costs", "costs.csv", "--per-cost").stdout, "SDP now"
-    )
+    rows = table(call("next", *FIGURE_1, "--reading", "", "--costs", "costs.csv").stdout, "SDP now")
     assert {row[0]: row[3] for row in rows} == {"S1": "1000", "X2": "1"}
 
 
@@ -93,7 +110,7 @@ def test_a_bad_file_of_costs(text, message):
 
 
 def test_replay_writes_a_row_for_each_case_and_a_summary(monkeypatch, capsys):
-    monkeypatch.setattr("tensorsdp.io.readings.sources.BATCH_ROWS", 7)
+    monkeypatch.setattr("tensorsdp.files.batches.BATCH_ROWS", 7)
     network = ts.examples.naive_bayes(6)
     ts.write_network(network, "exam.bif")
     (cases := network.sample(40).to_pandas()).to_csv("cases.csv", index=False)

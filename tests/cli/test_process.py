@@ -112,7 +112,7 @@ STARTS = {
 }
 
 
-@pytest.mark.parametrize("module", ["numpy", "typer", "tensorsdp.query"])
+@pytest.mark.parametrize("module", ["numpy", "typer", "tensorsdp.methods.choose"])
 @pytest.mark.parametrize("way", STARTS)
 def test_ctrl_c_during_the_imports(way, module):
     code = f"""

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import tensorsdp as ts
-from tensorsdp.cli import shown_rows
-from tensorsdp.io.readings import sizes
+from tensorsdp import files
+from tensorsdp.io import tables as sizes
 from tests.cli.conftest import QUERY, call
 
 
@@ -46,5 +46,5 @@ def test_each_candidate_makes_a_batch_shorter(monkeypatch):
 def test_a_terminal_gets_fewer_rows_where_they_are_long(monkeypatch):
     monkeypatch.setattr(sizes, "_SLICE_BYTES", 10_500)
     tables = iter([pa.table({"note": ["x" * 1000] * 4})] * 100)
-    shown, read = shown_rows.first_rows(tables, 1000)
+    shown, read = files.first_rows(tables, 1000)
     assert (len(shown), read) == (10, 12)

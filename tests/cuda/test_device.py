@@ -12,8 +12,8 @@ import tensorsdp as ts
 from tensorsdp.backends.cuda import device
 from tensorsdp.backends.cuda.rows import generate
 from tensorsdp.backends.cuda.sweeps import tiled_source
-from tensorsdp.methods.protocols import Demand
-from tensorsdp.methods.scheduler import Scheduler
+from tensorsdp.methods.choose import batch_plan
+from tensorsdp.methods.engine import Engine
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.query import spec_of
 from tensorsdp.tasks.evaluate import sdp_task
@@ -54,7 +54,7 @@ def compile_for_h100():
 def row_kernel(in_scratch=False, **options):
     spec = spec_of(batch(0, **options)[0])
     pattern = EvidencePattern.general(spec.observed, ("V3",))
-    plan = Scheduler(spec).batch_plan(sdp_task(spec), pattern, Demand(2**16, 2**16))
+    plan = batch_plan(Engine(spec).request(sdp_task(spec), pattern, 2**16))
     program = plan.compiled.program.shortened
     large = [
         at for at in range(program.inputs, len(program.scopes)) if in_scratch and program.entries[at] > 48
@@ -113,7 +113,7 @@ def raising(error):
 
 def test_no_cupy(stand_in):
     stand_in.setitem(sys.modules, "cupy", None)
-    with pytest.raises(ts.DeviceError, match=r"needs CuPy, which is not installed: pip install .*cuda12"):
+    with pytest.raises(ts.DeviceError, match=r"needs CuPy, which is not installed. Run pip install .*cuda12"):
         naive(3, device="cuda")
 
 

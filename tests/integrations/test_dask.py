@@ -41,7 +41,7 @@ def test_empty_partitions_and_a_choice_of_columns():
 def test_each_worker_plans_once(client):
     def counts():
         """For each query that the worker holds, the programs that it has planned and the calls that it has had."""
-        caches = [each._scheduler.cache._entries for each in pickled_query._opened.values()]
+        caches = [each._engine.cache._entries for each in pickled_query._opened.values()]
         return [
             (
                 sum(key[0] == "program" for key in cache),

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tensorsdp.io.readings.jsonl import JSON_TEXT
-from tensorsdp.io.results.output import output_table
+from tensorsdp.files.output import output_table
 from tensorsdp.io.results.sinks import write_tables
+from tensorsdp.io.texts import JSON_TEXT
 
 
 def written(table, format):

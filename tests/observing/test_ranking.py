@@ -113,9 +113,9 @@ def test_past_exact_reach_the_expected_sdp_has_an_interval():
     assert (exact.expected_sdp[0] < ranking.expected_sdp_upper[0]).all()
     assert (ranking.expected_sdp_upper[0] - ranking.expected_sdp_lower[0]).max() <= 0.02
     np.testing.assert_allclose(ranking.expected_sdp_lower[1], exact.expected_sdp[1])
-    with pytest.warns(ts.IntervalWarning, match="estimated from draws"):
+    with pytest.warns(ts.IntervalWarning, match="estimated by a sampled interval"):
         assert naive(200, tolerance=0.05).rank_observations({}).guarantee[0] == "sampled"
-    with pytest.raises(ts.TooLargeError, match="method='sampled'"):
+    with pytest.raises(ts.TooLargeError, match="method='auto'"):
         naive(200, method="exact").rank_observations({})
     assert naive(200, method="exact").rank_observations({}, expected_sdp=False).best[0]
 
@@ -128,7 +128,7 @@ def test_past_exact_reach_the_expected_sdp_has_an_interval():
         ({"costs": {"X1": 1}}, "costs: 'X1' is not a variable of H"),
         ({"candidates": ["s1"]}, "candidates: 's1' is not a variable of H.*did you mean 'S1'"),
         ({"by": "gain"}, "by: 'gain' is not one of the choices"),
-        ({"by": "value"}, "needs utilities"),
+        ({"by": "value"}, "cannot be ranked by 'value'"),
         ({"by": "expected_sdp", "expected_sdp": False}, "needs expected_sdp=True"),
     ],
 )

@@ -11,7 +11,7 @@ import pytest
 import tensorsdp as ts
 from tensorsdp import tuning
 from tests.oracle import add, random_case
-from tests.routes import forced
+from tests.routes import forced, refuse_sweeps
 from tests.test_large import naive
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning")
@@ -54,8 +54,8 @@ def test_trimming_agrees_with_brute_force(monkeypatch, request, way):
         )
         with forced("condensed" if way == "outcome by outcome" else "numpy") as patch:
             if way == "outcome by outcome":
-                patch.setattr("tensorsdp.tasks.observing.expected_sdp._SweepsPlan", refuse)
-            patch.setattr("tensorsdp.methods.sampling.fallback.warn", lambda *_: None)
+                refuse_sweeps(patch)
+            patch.setattr("tensorsdp.tasks.intervals.warn", lambda *_: None)
             found = case.compile(**options).select_observations(
                 case.readings[0], dict.fromkeys(case.hidden, 1), budget, rethreshold=True, **case.soft()
             )
@@ -65,10 +65,6 @@ def test_trimming_agrees_with_brute_force(monkeypatch, request, way):
         )
         moved += found.threshold != float(case.threshold)
     assert moved > 2
-
-
-def refuse(*_):
-    raise ts.TooLargeError("forced")
 
 
 def test_the_published_classifiers(data):
@@ -103,5 +99,5 @@ def test_a_hidden_sensor_has_the_same_expected_sdp_outcome_by_outcome():
     keywords = {"decision": ("D", "pos"), "threshold": 0.6, "hidden": ["S1", "X2"]}
     query = ts.compile(ts.examples.figure1(), **keywords, sensors=["S1"])
     with forced("condensed") as patch:
-        patch.setattr("tensorsdp.tasks.observing.expected_sdp._SweepsPlan", refuse)
+        refuse_sweeps(patch)
         assert query.expected_sdp({"S2": "pos"}, ["S1"])[0, 0] == pytest.approx(0.982)

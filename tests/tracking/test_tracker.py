@@ -326,7 +326,7 @@ def test_public_dynamic_networks(data, path, variable, hidden, read):
     tables = model.network.to_tables()
     linked = {name for each in tables for name in (each, *tables[each][1]) if tables[each][1]}
     few = ts.Network.from_tables({name: tables[name] for name in tables if name in linked})
-    draws, decision = model.network.sample(12), (variable, model.network.states(variable)[0])
+    draws, decision = model.network.sample(12, seed=2), (variable, model.network.states(variable)[0])
     rows = [{name: draws[name][t] for name in read if t % 3} | {"unit": 1, "time": t} for t in range(12)]
     question = {
         "decision": decision,

@@ -9,16 +9,17 @@ from tensorsdp.backends.compiled import CompiledProgram
 from tensorsdp.backends.cuda import device, sweeps
 from tensorsdp.backends.cuda.rows import RowKernel, suits_a_thread
 from tensorsdp.backends.numpy.backend import Backend, Fused, Runner
-from tensorsdp.backends.numpy.steps import Arithmetic
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.contraction.cells import Cells
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.planning.cost import Sweep
 from tensorsdp.contraction.program import Halves
-from tensorsdp.errors import TensorSDPWarning, show_bytes, warn
+from tensorsdp.contraction.steps import Arithmetic
+from tensorsdp.errors import Remedy, TensorSDPWarning, warn
 from tensorsdp.model.options import Options
-from tensorsdp.model.rules import Decided, Rule
+from tensorsdp.model.rules.base import Decided, Rule
+from tensorsdp.text import show_bytes
 
 
 class CudaBackend(Backend):
@@ -46,8 +47,9 @@ class CudaBackend(Backend):
             return kernel
         warn(
             TensorSDPWarning,
-            f"the GPU's fastest kernel needs {show_bytes(kernel.memory)}, which is too much of the memory_limit "
-            f"of {show_bytes(self._options.memory_limit)}, so a slower one is used. Raise memory_limit",
+            f"the GPU's fastest kernel needs {show_bytes(kernel.memory)}, which is too much of the limit "
+            f"of {show_bytes(self._options.memory_limit)}, so a slower one is used",
+            Remedy("raise {}", "memory_limit"),
         )
         return None
 

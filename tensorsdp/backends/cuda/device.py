@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorsdp.errors import DeviceError
-from tensorsdp.model.rules import Rule
+from tensorsdp.errors import USE_CPU, DeviceError, Remedy
+from tensorsdp.model.rules.base import Rule
 
 BLOCK = 128
 """Threads in a block."""
@@ -25,13 +25,14 @@ def cupy() -> Any:
         import cupy
     except ImportError as error:
         why = "is not installed" if error.name == "cupy" else f"does not load ({_first_line(error)})"
-        raise DeviceError(f"device='cuda' needs CuPy, which {why}: {_INSTALL}; or use device='cpu'") from None
+        raise DeviceError(f"the GPU needs CuPy, which {why}", Remedy(f"run {_INSTALL}"), USE_CPU) from None
     try:
         cupy.cuda.runtime.getDeviceCount()  # With no device, this raises rather than gives 0.
     except RuntimeError as error:
         raise DeviceError(
-            f"device='cuda' found no usable NVIDIA GPU ({_first_line(error)}). Check nvidia-smi, "
-            "CUDA_VISIBLE_DEVICES, and that CuPy's CUDA version suits the driver; or use device='cpu'"
+            f"there is no usable NVIDIA GPU ({_first_line(error)})",
+            Remedy("check nvidia-smi, CUDA_VISIBLE_DEVICES, and that CuPy's CUDA version suits the driver"),
+            USE_CPU,
         ) from None
     return cupy
 
@@ -57,8 +58,7 @@ def on_gpu(own_stream: bool = True) -> Iterator[Any]:
                 yield xp
     # CuPy's errors derive from RuntimeError, as does the one for a CUDA library that it cannot find.
     except (MemoryError, RuntimeError, ImportError, xp.cuda.compiler.CompileException) as error:
-        message = f"the GPU failed: {_first_line(error)}. {_advice(error)}; or use device='cpu'"
-        raise DeviceError(message) from error
+        raise DeviceError(f"the GPU failed: {_first_line(error)}", _advice(error), USE_CPU) from error
     finally:
         if stream is not None:
             _idle_streams().append(stream)
@@ -106,15 +106,15 @@ def launch(compiled: Any, threads: int, *arguments: Any) -> None:
     compiled((-(-threads // BLOCK),), (BLOCK,), tuple(typed))
 
 
-def _advice(error: Exception) -> str:
+def _advice(error: Exception) -> Remedy:
     text = str(error).lower()
     if isinstance(error, cupy().cuda.compiler.CompileException):
-        return "A kernel did not compile: check that CuPy's CUDA version suits the GPU and the driver"
+        return Remedy("a kernel did not compile: check that CuPy's CUDA version suits the GPU and the driver")
     if isinstance(error, MemoryError) or "out of memory" in text or "alloc" in text:
-        return "Lower memory_limit to what the GPU has free"
+        return Remedy("lower {} to what the GPU has free", "memory_limit")
     if isinstance(error, ImportError) or re.search(r"\.(so|dll)\b", text):
-        return f"A CUDA library is missing: {_INSTALL}"
-    return "Check the driver, and start a new process"
+        return Remedy(f"a CUDA library is missing: {_INSTALL}")
+    return Remedy("check the driver, and start a new process")
 
 
 def _first_line(error: Exception) -> str:

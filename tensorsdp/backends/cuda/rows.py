@@ -16,7 +16,7 @@ from tensorsdp.backends.numpy.backend import packed
 from tensorsdp.contraction.graph import Factor, SoftColumns
 from tensorsdp.contraction.program import Halves
 from tensorsdp.contraction.tensors import Scope, roles
-from tensorsdp.model.rules import Rule
+from tensorsdp.model.rules.base import Rule
 
 
 def suits_a_thread(program: Halves) -> bool:

@@ -10,8 +10,9 @@ from tensorsdp.backends.numpy.backend import packed
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Floats, Ints, spans
 from tensorsdp.contraction.cells import Cells
+from tensorsdp.errors import USE_CPU
 from tensorsdp.model.options import Options
-from tensorsdp.model.rules import Decided, Rule
+from tensorsdp.model.rules.base import Decided, Rule
 
 _SPAN = 1024  # Vectors of the right half for one thread: few enough to add up plainly.
 _THREAD_BYTES = 32
@@ -37,7 +38,7 @@ def tiled_sweep(cells: Cells, decided: Decided, spread: bool, options: Options, 
     code, held = tiled_source(decided.rule, spread, k)
     kernel = device.kernel(code, "tiled")
     stacks = device.reserved(kernel.local_size_bytes)
-    options.check_limits(f"a sweep over {classes:,} classes on the GPU", "or use device='cpu'", memory=stacks)
+    options.check_limits(f"a sweep over {classes:,} classes on the GPU", USE_CPU, memory=stacks)
     across = -(-i // held)
     stage = min(_STAGE, across * -(-j // _SPAN))
     per_block = -(-across * -(-j // _SPAN) // stage) * stage
@@ -47,7 +48,7 @@ def tiled_sweep(cells: Cells, decided: Decided, spread: bool, options: Options, 
     halves = (
         cells.left,
         cells.right,
-        *map(xp.asarray, (packed(decided.rule), decided.action, decided.probability)),
+        *map(xp.asarray, (packed(decided.rule), decided.action, decided.reported)),
     )
 
     # A launch takes whole blocks, or a part of one. Its sums go in two stages, since CuPy adds a long axis slowly.

@@ -10,14 +10,14 @@ from tensorsdp.backends.numba.listing import listed
 from tensorsdp.backends.numba.sorted_sweep import sorted_sweep
 from tensorsdp.backends.numba.tiled_sweep import tiled_sweep
 from tensorsdp.backends.numpy.backend import Backend, Fused, Runner
-from tensorsdp.backends.numpy.steps import Arithmetic
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Codes, Floats, Ints
 from tensorsdp.contraction.cells import Cells
 from tensorsdp.contraction.drawing import Posteriors, Recipe
 from tensorsdp.contraction.planning.cost import Sweep
 from tensorsdp.contraction.program import Halves
-from tensorsdp.model.rules import Decided, Rule
+from tensorsdp.contraction.steps import Arithmetic
+from tensorsdp.model.rules.base import Decided, Rule
 
 _GUIDE = 2048  # Entries of the table that sends a Q to its bin, or to one shortly before.
 

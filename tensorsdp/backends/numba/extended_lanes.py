@@ -31,12 +31,12 @@ from tensorsdp.backends.numba.vectors import (
     two_to_the,
 )
 from tensorsdp.backends.numpy.backend import Runner
-from tensorsdp.backends.numpy.steps import Arithmetic
 from tensorsdp.contraction.arrays import Codes, Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.extended import ExtendedFloat
 from tensorsdp.contraction.graph import SoftColumns
 from tensorsdp.contraction.program import Program
+from tensorsdp.contraction.steps import Arithmetic
 
 _LOWEST = -np.finfo(np.float64).max
 

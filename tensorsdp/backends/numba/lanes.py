@@ -12,16 +12,16 @@ from tensorsdp.backends.numba.circuit_lowering import lower_circuit
 from tensorsdp.backends.numba.lowering import lower
 from tensorsdp.backends.numba.ranges import ranges_of
 from tensorsdp.backends.numba.vectors import WIDTH
-from tensorsdp.backends.numpy import steps
 from tensorsdp.backends.numpy.backend import Fused, Runner, packed
-from tensorsdp.backends.numpy.steps import Arithmetic
+from tensorsdp.contraction import steps
 from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.contraction.cells import Cells
 from tensorsdp.contraction.circuit import Circuit, circuit_of
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.graph import Factor, SoftColumns
 from tensorsdp.contraction.program import Halves, Program
-from tensorsdp.model.rules import Rule
+from tensorsdp.contraction.steps import Arithmetic
+from tensorsdp.model.rules.base import Rule
 
 _NO_TABLE = np.empty((0, 0))
 

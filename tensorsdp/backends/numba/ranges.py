@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.model.rules import Rule
+from tensorsdp.model.rules.base import Rule
 
 _MOST_ACTIONS = 12  # Finding the ranges takes time with the cube of their number.
 

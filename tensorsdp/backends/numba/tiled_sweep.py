@@ -11,7 +11,7 @@ from tensorsdp.backends.numba.vectors import WIDTH
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Floats, spans
 from tensorsdp.contraction.cells import Cells
-from tensorsdp.model.rules import Decided
+from tensorsdp.model.rules.base import Decided
 
 _NO_BOXES = np.empty((0, 0, 0, 3, WIDTH))
 
@@ -38,7 +38,7 @@ def tiled_sweep(cells: Cells, decided: Decided, spread: bool, workers: Workers) 
         left[:, : i + 1, 1::2] += left[:, : i + 1, ::2]  # The classes become (d, either).
     elif not rule.scores_are_masses:
         left = (left.reshape(-1, classes) @ rule.scoring.T).reshape(blocks, left.shape[1], -1)
-    means, choices = np.repeat(decided.probability, g), np.repeat(decided.action, g)
+    means, choices = np.repeat(decided.reported, g), np.repeat(decided.action, g)
 
     # A task spans whole groups of tiles, and enough of the left half to pay for fetching them.
     cell, group = classes * k + 8, tile * WIDTH

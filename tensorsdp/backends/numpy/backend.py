@@ -8,9 +8,9 @@ import numpy as np
 
 from tensorsdp import tuning
 from tensorsdp.backends.compiled import CompiledProgram
-from tensorsdp.backends.numpy import draws, steps, sweeps
-from tensorsdp.backends.numpy.steps import Arithmetic
+from tensorsdp.backends.numpy import draws, sweeps
 from tensorsdp.backends.workers import Workers
+from tensorsdp.contraction import steps
 from tensorsdp.contraction.arrays import Codes, Floats, Ints
 from tensorsdp.contraction.cells import Cells
 from tensorsdp.contraction.drawing import Posteriors, Recipe
@@ -18,7 +18,8 @@ from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.extended import EXTENDED_BYTES
 from tensorsdp.contraction.planning.cost import Sweep
 from tensorsdp.contraction.program import Halves
-from tensorsdp.model.rules import Decided, Rule
+from tensorsdp.contraction.steps import Arithmetic
+from tensorsdp.model.rules.base import Decided, Rule
 
 ENTRY_BYTES = 16
 """For each entry of `Program.peak`: the tables themselves, and a sweep's copies and sort keys."""
@@ -109,8 +110,8 @@ class Backend:
     def sweep(self, kind: Sweep, cells: Cells, decided: Decided, spread: bool, workers: Workers) -> Floats:
         """For each row, the mass of the same decision, the mass of other decisions, and the spread: `(3, rows)`.
 
-        Under a rule with a cutoff, the spread is Σ mass · (Q − p)². Under any other it is the regret: the sum
-        over the cells of the best score less the chosen action's score. It may be left at 0 unless asked for.
+        The spread is the sum of `Rule.spread`, and may be left at 0 unless it is asked for. Kernels have their own
+        code for it: the variance under a rule with a cutoff, and the regret under any other.
         """
         return sweeps.same_decision(cells, decided, spread, workers)
 

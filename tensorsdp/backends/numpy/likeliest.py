@@ -8,7 +8,7 @@ from tensorsdp import tuning
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Floats, Ints, spans
 from tensorsdp.contraction.cells import Cells
-from tensorsdp.model.rules import Rule
+from tensorsdp.model.rules.base import Rule
 
 _ROUND_OFF = 1 + 1e-13
 

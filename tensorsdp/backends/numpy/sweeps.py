@@ -6,7 +6,7 @@ from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.contraction.cells import Cells
 from tensorsdp.contraction.extended import SAFE
-from tensorsdp.model.rules import Decided, Rule
+from tensorsdp.model.rules.base import Decided, Rule
 
 _CELL_AXES = (1, 2, 3)
 
@@ -18,11 +18,9 @@ def same_decision(cells: Cells, decided: Decided, spread: bool, workers: Workers
         same = rule.choose(tile.masses) == action
         sums[0, tile.rows] += (mass * same).sum(axis=_CELL_AXES)
         sums[1, tile.rows] += (mass * ~same).sum(axis=_CELL_AXES)
-        if spread and rule.cutoff is not None:
-            centred = tile.masses[0] - decided.probability[tile.rows, None, None, None] * mass
-            sums[2, tile.rows] += (centred / np.where(mass == 0, 1, mass) * centred).sum(axis=_CELL_AXES)
-        elif spread:
-            sums[2, tile.rows] += rule.regret(tile.masses, action).sum(axis=_CELL_AXES)
+        if spread:
+            reported = decided.reported[tile.rows, None, None, None]
+            sums[2, tile.rows] += rule.spread(tile.masses, action, reported).sum(axis=_CELL_AXES)
         workers.advance(mass.size / cells.count)
     return sums
 

@@ -26,18 +26,17 @@ class Goal(NamedTuple):
     spread: bool = True
     """Whether the spread, such as the variance, is wanted. It takes a division for each cell."""
 
-
-def sweep_cost(goal: Goal, g: float, i: float, j: float, k: float) -> tuple[float, Sweep]:
-    """The cost of the cheapest way to reduce one row's cells, and that way. The terms are fitted to timings."""
-    cells, entries = g * i * j, g * k * (goal.classes * i + j)
-    cell = goal.classes * k + (12 if goal.spread else 4)
-    if goal.fusable and cells <= FUSED_CELLS and entries <= FUSED_ENTRIES:
-        return cells * cell + 3 * entries, "fused"
-    halves = 30 * entries + 1000
-    options: list[tuple[float, Sweep]] = [
-        (halves + 60 * goal.classes * cells + cells * cell + 300 * g, "whole"),
-        (halves + g * (i + 1) * (j + 8) * cell + 300 * g, "tiled"),
-    ]
-    if goal.sortable and k == 2:
-        options.append((halves + g * (SEARCH * i + SORT * j) * math.log2(2 * j) + 1000 * g, "sorted"))
-    return min(options)
+    def sweep_cost(self, g: float, i: float, j: float, k: float) -> tuple[float, Sweep]:
+        """The cost of the cheapest way to reduce one row's cells, and that way. The terms are fitted to timings."""
+        cells, entries = g * i * j, g * k * (self.classes * i + j)
+        cell = self.classes * k + (12 if self.spread else 4)
+        if self.fusable and cells <= FUSED_CELLS and entries <= FUSED_ENTRIES:
+            return cells * cell + 3 * entries, "fused"
+        halves = 30 * entries + 1000
+        options: list[tuple[float, Sweep]] = [
+            (halves + 60 * self.classes * cells + cells * cell + 300 * g, "whole"),
+            (halves + g * (i + 1) * (j + 8) * cell + 300 * g, "tiled"),
+        ]
+        if self.sortable and k == 2:
+            options.append((halves + g * (SEARCH * i + SORT * j) * math.log2(2 * j) + 1000 * g, "sorted"))
+        return min(options)

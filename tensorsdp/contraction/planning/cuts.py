@@ -8,7 +8,6 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 
-from tensorsdp.contraction.planning.cost import sweep_cost
 from tensorsdp.contraction.planning.tree import Forest, Node
 
 Side = tuple[bool, ...]
@@ -50,7 +49,7 @@ class _Cut:
         if not 0 < self.crossed < len(self.side):
             return math.inf
         g, i, j, k = (round(2 ** min(length, 200)) for length in self._lengths[:4])
-        return sweep_cost(self._forest.goal, g, *((j, i) if self.side[0] else (i, j)), k)[0]
+        return self._forest.goal.sweep_cost(g, *((j, i) if self.side[0] else (i, j)), k)[0]
 
 
 def tree_cuts(forest: Forest, tree: Node, count: int) -> list[Side]:

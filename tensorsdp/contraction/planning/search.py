@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from tensorsdp import tuning
 from tensorsdp.contraction.graph import FactorGraph
-from tensorsdp.contraction.planning.cost import Goal, Sweep, sweep_cost
+from tensorsdp.contraction.planning.cost import Goal, Sweep
 from tensorsdp.contraction.planning.cuts import annealed, tree_cuts
 from tensorsdp.contraction.planning.tree import Forest, Node
 from tensorsdp.contraction.program import Halves
 from tensorsdp.contraction.tensors import Scope
 
 QUICK, TUNED, THOROUGH = range(3)
-"""The levels of effort."""
+"""The levels of level."""
 
 
 class Found(NamedTuple):
@@ -24,7 +24,7 @@ class Found(NamedTuple):
     cost: float
 
 
-def effort_for(operations: float, factors: int) -> int:
+def level_for(operations: float, factors: int) -> int:
     """How hard to search for a job of this many operations."""
     if factors > tuning.MOST_SEARCHED_FACTORS:
         return QUICK
@@ -32,11 +32,9 @@ def effort_for(operations: float, factors: int) -> int:
     return (seconds > tuning.TUNED_SECONDS) + (seconds > tuning.THOROUGH_SECONDS)
 
 
-def search_graph(graph: FactorGraph, goal: Goal, effort: int, rows: int) -> Found:
+def search_graph(graph: FactorGraph, goal: Goal, level: int, rows: int) -> Found:
     codes = [math.inf if each.soft is not None else float(len(each.tables)) for each in graph.factors]
-    return search(
-        [each.scope for each in graph.factors], graph.sizes, graph.hidden, codes, goal, effort, rows
-    )
+    return search([each.scope for each in graph.factors], graph.sizes, graph.hidden, codes, goal, level, rows)
 
 
 def search(
@@ -45,39 +43,39 @@ def search(
     hidden: Sequence[int],
     codes: Sequence[float],
     goal: Goal,
-    effort: int,
+    level: int,
     rows: int = 1,
 ) -> Found:
-    """The cheapest program among those that this effort meets. The arguments are those of `Forest`."""
+    """The cheapest program among those that this level meets. The arguments are those of `Forest`."""
     forest = Forest(scopes, sizes, hidden, codes, goal, rows)
     roots = [forest.whole(by_fill=False)]
     expensive = roots[0].cost > tuning.WORTH_A_CUT
-    if effort > QUICK or (expensive and len(scopes) <= tuning.MOST_SEARCHED_FACTORS):
+    if level > QUICK or (expensive and len(scopes) <= tuning.MOST_SEARCHED_FACTORS):
         roots.append(forest.whole(by_fill=True))
-    if len(hidden) > 1 and (effort > QUICK or expensive):
-        roots += _cut_roots(forest, effort)
-    if effort > QUICK:
-        roots = [forest.improved(root, 5) for root in _best(roots, 4 if effort == TUNED else 12)]
-        roots = [forest.improved(root, 7) for root in _best(roots, 1 if effort == TUNED else 4)]
-    if effort == THOROUGH:
+    if len(hidden) > 1 and (level > QUICK or expensive):
+        roots += _cut_roots(forest, level)
+    if level > QUICK:
+        roots = [forest.improved(root, 5) for root in _best(roots, 4 if level == TUNED else 12)]
+        roots = [forest.improved(root, 7) for root in _best(roots, 1 if level == TUNED else 4)]
+    if level == THOROUGH:
         roots = [forest.improved(root, 9) for root in _best(roots, 1)]
     (root,) = _best(roots, 1)
     program = forest.program(root)
     lengths = (float(min(length, 1e70)) for length in program.extent[:4])
-    return Found(program, sweep_cost(goal, *lengths)[1], root.cost)
+    return Found(program, goal.sweep_cost(*lengths)[1], root.cost)
 
 
-def _cut_roots(forest: Forest, effort: int) -> list[Node]:
+def _cut_roots(forest: Forest, level: int) -> list[Node]:
     factors = range(len(forest.scopes))
-    fills = (False,) if effort == QUICK else (False, True)
+    fills = (False,) if level == QUICK else (False, True)
     sides = []
     for by_fill in fills:
-        sides += tree_cuts(forest, forest.grow(factors, forest.classes, by_fill), 1 + effort)
-    if effort > QUICK:
-        moves, runs = (20, 1) if effort == TUNED else (120, 8)
+        sides += tree_cuts(forest, forest.grow(factors, forest.classes, by_fill), 1 + level)
+    if level > QUICK:
+        moves, runs = (20, 1) if level == TUNED else (120, 8)
         sides += [annealed(forest, sides[run % len(sides)], moves * len(factors), run) for run in range(runs)]
     return [
-        forest.halved(side, by_fill) for side in dict.fromkeys(sides) for by_fill in fills[:effort] or fills
+        forest.halved(side, by_fill) for side in dict.fromkeys(sides) for by_fill in fills[:level] or fills
     ]
 
 

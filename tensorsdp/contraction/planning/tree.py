@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tensorsdp import tuning
 from tensorsdp.contraction.elimination import elimination_order
-from tensorsdp.contraction.planning.cost import Goal, sweep_cost
+from tensorsdp.contraction.planning.cost import Goal
 from tensorsdp.contraction.program import Halves, Step
 from tensorsdp.contraction.tensors import Scope, roles
 from tensorsdp.tuning import GATHER, LOOKUP_CODES, LOOKUP_ENTRIES, STEP, WRITE
@@ -206,7 +206,7 @@ class Forest:
     def _sweep(self, left: int, right: int) -> float:
         size, shared = self.size, left & right
         g, k = size[shared & self.hidden], size[shared & ~self.hidden]
-        return sweep_cost(self.goal, g, size[left & ~right & self.hidden], size[right & ~left], k)[0]
+        return self.goal.sweep_cost(g, size[left & ~right & self.hidden], size[right & ~left], k)[0]
 
     def _rearranged(self, node: Node, window: int, is_root: bool) -> Node:
         """The best tree over the parts that are left once the costliest nodes under `node` are opened."""

@@ -10,13 +10,14 @@ from typing import Any
 
 from tensorsdp import __version__
 from tensorsdp.errors import ReadingError, TooLargeError
+from tensorsdp.files import Summary
 from tensorsdp.integrations.cluster.connection import ClusterError, watching
 from tensorsdp.integrations.cluster.dataset import MOST_ROWS, open_dataset
 from tensorsdp.integrations.cluster.folder import OutputFolder
-from tensorsdp.integrations.cluster.partition_writer import PartitionWriter, Report, Tally
+from tensorsdp.integrations.cluster.partition_writer import PartitionWriter, Report
 from tensorsdp.integrations.pickled_query import PickledQuery
 from tensorsdp.io.extras import require
-from tensorsdp.io.readings.sizes import batch_bytes_for
+from tensorsdp.io.tables import batch_bytes_for
 from tensorsdp.model.notation import PLAIN, Notation
 from tensorsdp.query import Errors, Query, schema_of, spec_of
 from tensorsdp.tuning import SECONDS
@@ -66,8 +67,8 @@ class ClusterRun:
                 self._folder.discard()
                 raise
 
-    def run(self, client: Any, tally: Tally, threads: int, advance: Callable[[int], None]) -> list[Any]:
-        """Finish the output, and give the partitions' tallies in order. `advance` gets each one's rows."""
+    def run(self, client: Any, threads: int, advance: Callable[[int], None]) -> Summary:
+        """Finish the output, and give its summary. `advance` gets each partition's rows."""
         distributed = require("distributed", "dask")
         dataset, batch_bytes = self.dataset, batch_bytes_for(spec_of(self._query).options.memory_limit)
         writer = PartitionWriter(
@@ -78,7 +79,6 @@ class ClusterRun:
             self._keep_readings,
             self._notation,
             batch_bytes,
-            tally,
         )
         name = f"sdp-{uuid.uuid4().hex}"
         with watching():
@@ -88,11 +88,11 @@ class ClusterRun:
             futures = client.map(
                 PartitionWriter.run, [shared] * len(keys), self.partitions, self._parts, key=keys
             )
-            tallies = {}
+            summaries = {}
             try:
                 for future in distributed.as_completed(futures, loop=client.loop):
                     report: Report = future.result()
-                    tallies[future.key] = report.tally
+                    summaries[future.key] = report.summary
                     future.release()
                     advance(report.rows)
                     for warning in report.warnings:
@@ -107,7 +107,10 @@ class ClusterRun:
                     future.release()
         dataset.check_unchanged()
         self._folder.publish()
-        return [tallies[key] for key in keys]
+        whole = Summary()
+        for key in keys:
+            whole.extend(summaries[key])
+        return whole
 
 
 def _itself(writer: PartitionWriter) -> PartitionWriter:

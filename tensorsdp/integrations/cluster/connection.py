@@ -9,8 +9,9 @@ from multiprocessing import resource_tracker
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from tensorsdp.errors import TensorSDPError, quote
+from tensorsdp.errors import TensorSDPError
 from tensorsdp.io.extras import require
+from tensorsdp.text import quote
 
 _LOOPBACK = "127.0.0.1"
 _CONNECT_SECONDS = 10

@@ -18,10 +18,11 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from tensorsdp.errors import ReadingError, listing
+from tensorsdp.errors import ReadingError
 from tensorsdp.io.readings import Schema, open_readings
+from tensorsdp.io.readings.guards import refuse_repeats
 from tensorsdp.io.readings.parquet import ParquetReader, refusing_damage
-from tensorsdp.io.results.output import passed_through, refuse_repeats
+from tensorsdp.text import listing
 
 MOST_ROWS = 2**20
 """The rows in a partition, where they are cheap. It is pyarrow's default for a row group, so those stay whole."""
@@ -111,7 +112,7 @@ def open_dataset(name: str, schema: Schema, keep_readings: bool) -> Dataset:
     for each in _file_names(name):
         with reading(each):
             file, fields = _open_file(each, name)
-            passed = pa.schema(map(fields.field, passed_through(fields.names, schema, keep_readings)))
+            passed = pa.schema(map(fields.field, schema.passed_through(fields.names, keep_readings)))
             if not files:
                 kept, columns = passed, set(fields.names)
                 observed = open_readings(fields.empty_table(), schema).observed

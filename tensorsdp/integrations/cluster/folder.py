@@ -18,8 +18,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tensorsdp.errors import QueryError, quote
+from tensorsdp.errors import QueryError
 from tensorsdp.io.extras import require
+from tensorsdp.text import quote
 
 _MANIFEST = "_tensorsdp.json"
 _FORMAT = "tensorsdp results 1"

@@ -1,38 +1,35 @@
 """What a worker does with one partition. It is safe to repeat, since Dask may run it twice, even at once."""
 
-import copy
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from tensorsdp.errors import ReadingError, RowWarning, TensorSDPWarning
+from tensorsdp.files import Summary
+from tensorsdp.files.batches import as_batches
+from tensorsdp.files.output import output_table
 from tensorsdp.integrations.cluster.dataset import Partition, reading
 from tensorsdp.integrations.pickled_query import PickledQuery
 from tensorsdp.io.extras import require
 from tensorsdp.io.files import naming, replacing
 from tensorsdp.io.readings.parquet import ParquetReader
-from tensorsdp.io.readings.sources import Piece, as_batches
-from tensorsdp.io.results.output import RESULT_COLUMNS, output_table, with_columns
+from tensorsdp.io.readings.sources import Piece
 from tensorsdp.io.results.sinks import write_tables
+from tensorsdp.io.tables import with_columns
 from tensorsdp.model.notation import Notation
-from tensorsdp.query import Errors, schema_of
-
-
-class Tally(Protocol):
-    def add(self, observed: Sequence[str], kept: Sequence[str], output: Any) -> None:
-        """Count an output table, with the evidence and the kept columns of its input."""
+from tensorsdp.query import Errors, schema_of, spec_of
 
 
 class Report(NamedTuple):
     """What a worker sends back for a finished partition."""
 
     rows: int
-    tally: Any
+    summary: Summary
     warnings: list[Warning]
 
 
@@ -47,28 +44,26 @@ class PartitionWriter:
     keep_readings: bool
     notation: Notation
     batch_bytes: int
-    tally: Tally
-    """An empty tally, which is copied for each partition."""
 
     def run(self, partition: Partition, part: Path) -> Report:
         """Write a partition's results to `part`, unless they are there."""
         rows = partition.stop - partition.start
-        if (tally := self._recount(part, rows)) is not None:
-            return Report(rows, tally, [])
-        tally = copy.deepcopy(self.tally)
+        if (summary := self._recount(part, rows)) is not None:
+            return Report(rows, summary, [])
+        summary = Summary()
         with (
             _recorded() as caught,
-            closing(self._outputs(partition, tally)) as tables,
+            closing(self._outputs(partition, summary)) as tables,
             naming(part),
             replacing(part) as path,
             open(path, "wb") as file,
         ):
             write_tables(tables, file, "parquet")
-        # A RowWarning is dropped, since the tally counts those rows by their numbers in the whole input.
+        # A RowWarning is dropped, since the summary counts those rows by their numbers in the whole input.
         ours = [each.message for each in caught if isinstance(each.message, TensorSDPWarning)]
-        return Report(rows, tally, [each for each in ours if not isinstance(each, RowWarning)])
+        return Report(rows, summary, [each for each in ours if not isinstance(each, RowWarning)])
 
-    def _outputs(self, partition: Partition, tally: Tally) -> Any:
+    def _outputs(self, partition: Partition, summary: Summary) -> Any:
         query, done = self.pickled.open(), 0
         with reading(partition.name), open(partition.path, "rb") as file:
             reader = ParquetReader(file)
@@ -77,33 +72,32 @@ class PartitionWriter:
             pieces = (Piece(table, table) for table in (_with_keys(each, partition) for each in tables))
             for batch in as_batches(
                 pieces,
+                spec_of(query),
                 replace(schema_of(query), notation=self.notation),
                 self.errors,
                 self.keep_readings,
-                self.batch_bytes,
-                RESULT_COLUMNS,
-                partition.start,
+                offset=partition.start,
             ):
                 results = query.evaluate(batch.readings, errors=self.errors).to_arrow()
                 kept = batch.kept.select(self.kept.names).cast(self.kept)
                 output = output_table(kept, results, partition.offset + done)
-                tally.add(self.observed, self.kept.names, output)
+                summary.add(self.observed, self.kept.names, output)
                 done += len(output)
                 yield output
             if done != partition.stop - partition.start:
                 raise ReadingError("it has fewer rows than its footer had when the run began")
 
-    def _recount(self, part: Path, rows: int) -> Tally | None:
-        """The tally of a finished part; None if it is missing or damaged."""
-        tally = copy.deepcopy(self.tally)
+    def _recount(self, part: Path, rows: int) -> Summary | None:
+        """The summary of a finished part; None if it is missing or damaged."""
+        summary = Summary()
         try:
             with open(part, "rb") as file:
                 for table in ParquetReader(file).tables(self.batch_bytes):
-                    tally.add(self.observed, self.kept.names, table)
+                    summary.add(self.observed, self.kept.names, table)
                     rows -= len(table)
         except (OSError, ReadingError):
             return None
-        return None if rows else tally
+        return None if rows else summary
 
 
 def _with_keys(table: Any, partition: Partition) -> Any:

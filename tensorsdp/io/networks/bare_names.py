@@ -8,8 +8,8 @@ import re
 from collections.abc import Container, Iterable
 from itertools import pairwise
 
-from tensorsdp.errors import quote
 from tensorsdp.io.networks.limits import MAX_PARENTS, FormatError
+from tensorsdp.text import quote
 
 # An interval of numbers is taken whole, because its brackets may face outwards, as in `[0, 5[`.
 _MARK = re.compile(r"[(\[\]][-+\w.]++[,;] ?[-+\w.]++[)\[\]]|[(\[)\],]")

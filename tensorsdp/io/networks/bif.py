@@ -4,7 +4,6 @@ import re
 from functools import partial
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import quote
 from tensorsdp.io.networks.bare_names import BareNames
 from tensorsdp.io.networks.draft import Draft, Family
 from tensorsdp.io.networks.limits import MAX_DEPTH, too_deep, unsupported
@@ -12,6 +11,7 @@ from tensorsdp.io.networks.numbers import parse_count
 from tensorsdp.io.networks.rows import Rows
 from tensorsdp.io.networks.scanner import Scanner, Syntax
 from tensorsdp.model.bins import interval_in
+from tensorsdp.text import quote
 
 _SYNTAX = Syntax("//", marks="(){};|", blanks=",")
 

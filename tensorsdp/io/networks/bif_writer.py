@@ -4,9 +4,10 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from tensorsdp.errors import NetworkError, quote
+from tensorsdp.errors import NetworkError
 from tensorsdp.model.bins import interval_in
 from tensorsdp.model.network import Network, labels_of
+from tensorsdp.text import quote
 
 # Not every reader takes quotes, so they are kept for the names that need them.
 _PLAIN = re.compile(r"[\w.+\-<>=/]+", re.ASCII)

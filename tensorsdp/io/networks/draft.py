@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import NetworkError, quote, unknown
+from tensorsdp.errors import NetworkError
 from tensorsdp.io.networks.limits import MAX_NUMBERED_STATES, MAX_PARENTS, MAX_TOTAL_ENTRIES, FormatError
 from tensorsdp.model.bins import Interval, check_bins
 from tensorsdp.model.cells import Labels
 from tensorsdp.model.nodes import MAX_ENTRIES, Node, checked_names
 from tensorsdp.model.notation import number_in
+from tensorsdp.text import quote, unknown
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
 

@@ -3,11 +3,11 @@
 from functools import partial
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import quote
 from tensorsdp.io.networks.draft import Draft, Family
 from tensorsdp.io.networks.limits import unsupported
 from tensorsdp.io.networks.rows import Rows
 from tensorsdp.io.networks.scanner import Scanner, Syntax
+from tensorsdp.text import quote
 
 _SYNTAX = Syntax("//", marks="(){}[];|", blanks=",:=")
 

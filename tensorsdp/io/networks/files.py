@@ -8,7 +8,7 @@ import zlib
 from contextlib import nullcontext
 from importlib import import_module
 
-from tensorsdp.errors import NetworkError, NetworkWarning, quote
+from tensorsdp.errors import NetworkError, NetworkWarning
 from tensorsdp.io.files import replacing
 from tensorsdp.io.networks import agrum
 from tensorsdp.io.networks.draft import Draft
@@ -16,6 +16,7 @@ from tensorsdp.io.networks.limits import MAX_BYTES, FormatError
 from tensorsdp.io.networks.models import assembled
 from tensorsdp.model.diagram import Model
 from tensorsdp.model.network import Network
+from tensorsdp.text import quote
 
 # Each of these modules has `read(data, draft)`, and is imported on first use.
 _READERS = {

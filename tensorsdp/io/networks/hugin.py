@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from tensorsdp.errors import quote
 from tensorsdp.io.networks import agrum
 from tensorsdp.io.networks.draft import Draft, Family
 from tensorsdp.io.networks.limits import FormatError, unsupported
 from tensorsdp.io.networks.scanner import Scanner, Syntax
+from tensorsdp.text import quote
 
 _SYNTAX = Syntax("%", marks="(){};|=:", blanks=",", multiline_strings=True)
 _BEYOND = {

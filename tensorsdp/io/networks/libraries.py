@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorsdp.errors import NetworkError, listing, quote
+from tensorsdp.errors import NetworkError
 from tensorsdp.model.cells import Labels
 from tensorsdp.model.network import Network
 from tensorsdp.model.nodes import Node
+from tensorsdp.text import listing, quote
 
 _DISCRETIZED = 0  # pyagrum.VarType_DISCRETIZED
 

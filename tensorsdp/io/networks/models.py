@@ -5,12 +5,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tensorsdp.errors import NetworkError, quote
+from tensorsdp.errors import NetworkError
 from tensorsdp.io.networks.draft import Parts
-from tensorsdp.model.diagram import Model, Utility
+from tensorsdp.model.diagram import Model
 from tensorsdp.model.network import ancestors, located_network
 from tensorsdp.model.nodes import Node
+from tensorsdp.model.rules.diagram import Utility
 from tensorsdp.model.time import previous
+from tensorsdp.text import quote
 
 
 def assembled(tables: dict[str, Node], parts: Parts, places: Mapping[str, str]) -> Model:

@@ -12,11 +12,11 @@ from functools import partial
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import quote, unknown
 from tensorsdp.io.networks.draft import Draft, Family, told_apart
 from tensorsdp.io.networks.limits import MAX_DEPTH, FormatError, too_deep, unsupported
 from tensorsdp.io.networks.numbers import parse_count, parse_number
 from tensorsdp.io.networks.scanner import Scanner, Syntax
+from tensorsdp.text import quote, unknown
 
 _SYNTAX = Syntax("//", marks="(){};=,", blanks="", multiline_strings=True)
 _LISTS = frozenset(

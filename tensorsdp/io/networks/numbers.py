@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import quote
 from tensorsdp.io.networks.limits import MAX_DEPTH, FormatError, too_deep
+from tensorsdp.text import quote
 
 PIECE = 2**18
 """The characters split at once. A word takes some 60 bytes as a string, and 8 as a number."""

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import quote, unknown
 from tensorsdp.io.networks.draft import Family
 from tensorsdp.io.networks.numbers import PIECE, floats
 from tensorsdp.io.networks.scanner import Scanner
+from tensorsdp.text import quote, unknown
 
 
 class Rows:

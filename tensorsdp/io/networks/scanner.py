@@ -3,9 +3,9 @@
 import re
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import listing, quote
 from tensorsdp.io.networks.limits import MAX_DEPTH, FormatError, too_deep
 from tensorsdp.io.networks.numbers import parse_count, parse_numbers
+from tensorsdp.text import listing, quote
 
 _BRACKETS = {"(": ")", "{": "}"}
 _STRUCTURE = re.compile(r'[(){};="]')

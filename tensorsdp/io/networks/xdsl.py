@@ -8,13 +8,13 @@ from itertools import pairwise, zip_longest
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import listing, quote, unknown
 from tensorsdp.io.networks import agrum
 from tensorsdp.io.networks.draft import Draft, Family, checked_size, told_apart
 from tensorsdp.io.networks.limits import FormatError, unsupported
 from tensorsdp.io.networks.numbers import parse_count, parse_number
 from tensorsdp.io.networks.xml_tree import Element, not_understood, parse_xml
 from tensorsdp.model.time import previous
+from tensorsdp.text import listing, quote, unknown
 
 _UTILITIES = ("utility", "mau", "maux")
 _STATES = {"state", "intervals", "pointvalues"}

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import quote
 from tensorsdp.io.networks.limits import MAX_DEPTH, FormatError, too_deep
 from tensorsdp.io.networks.numbers import parse_numbers
+from tensorsdp.text import quote
 
 # XMLBIF 0.2 has its declaration in capitals, and pasted text has space before it. XML allows neither.
 _DECLARATION = re.compile(rb"\A(\xef\xbb\xbf|)(\s*+)(<\?xml\s[^<>]*+>)", re.IGNORECASE)

@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import quote
 from tensorsdp.io.networks import agrum
 from tensorsdp.io.networks.draft import Draft, Family
 from tensorsdp.io.networks.limits import unsupported
 from tensorsdp.io.networks.rows import Rows
 from tensorsdp.io.networks.xml_tree import Element, not_understood, parse_xml
+from tensorsdp.text import quote
 
 _CHILDREN = {
     "bif": {"network"},

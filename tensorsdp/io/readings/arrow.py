@@ -7,8 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tensorsdp.io.readings.columns import encode_numbers
-from tensorsdp.io.readings.states import StateCodes
+from tensorsdp.io.readings.states import StateCodes, encode_numbers
 from tensorsdp.model.notation import Notation
 from tensorsdp.model.states import BLANK
 

@@ -11,7 +11,8 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from tensorsdp.errors import ReadingError, quote
+from tensorsdp.errors import ReadingError
+from tensorsdp.text import quote
 
 BLOCK_BYTES = 2**22
 

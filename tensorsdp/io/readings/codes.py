@@ -5,18 +5,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorsdp.errors import ReadingError, listing, quote
-from tensorsdp.io.readings.columns import Codes
-from tensorsdp.io.readings.in_memory import Readings
+from tensorsdp.contraction.arrays import Codes
+from tensorsdp.errors import ReadingError
+from tensorsdp.io.readings.in_memory import ERRORS, Readings
 from tensorsdp.io.readings.schema import Schema
-from tensorsdp.model.states import BLANK
+from tensorsdp.model.arguments import check_choice
+from tensorsdp.model.states import BLANK, INVALID
+from tensorsdp.text import listing, quote
 
 # A block of this many cells is transposed within the cache.
 _BLOCK_CELLS = 32_768
 
 
-def open_codes(codes: Any, schema: Schema) -> Readings:
+def open_codes(codes: Any, schema: Schema, errors: str = "raise") -> Readings:
     """Check the shape of an array (rows, observed) of state positions. Each chunk checks its range."""
+    check_choice("errors", errors, ERRORS)
     observed = schema.code_columns()
     needed = f"(rows, {len(observed)}): a column for each of {listing(observed)}"
     if isinstance(codes, np.ma.MaskedArray):
@@ -37,16 +40,21 @@ def open_codes(codes: Any, schema: Schema) -> Readings:
             f"the codes have dtype {array.dtype}, but must be integers: state positions, and -1 for "
             "unobserved. For state names, use evaluate"
         )
-    return _Coded(array, observed, [len(schema.network.states(name)) for name in observed])
+    return _Coded(array, observed, [len(schema.network.states(name)) for name in observed], errors == "raise")
 
 
 class _Coded(Readings):
-    def __init__(self, array: NDArray[Any], observed: tuple[str, ...], sizes: list[int]) -> None:
+    def __init__(
+        self, array: NDArray[Any], observed: tuple[str, ...], sizes: list[int], strict: bool
+    ) -> None:
         self.observed, self.rows = observed, len(array)
-        self._array, self._sizes = array, np.array(sizes, np.int32)
+        self._array, self._sizes, self._strict = array, np.array(sizes, np.int32), strict
 
     def codes(self, start: int, stop: int) -> Codes:
         given = self._array[start:stop]
+        if not self._strict:
+            valid = (given >= BLANK) & (given < self._sizes)
+            return np.ascontiguousarray(np.where(valid, given.astype(np.int32), np.int32(INVALID)).T)
         out = np.empty(given.shape[::-1], np.int32)
         if not out.size:
             return out

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorsdp.io.readings.states import StateCodes
-from tensorsdp.model.notation import number_in
-from tensorsdp.model.states import BLANK, INVALID
-
-Codes = NDArray[np.int32]
+from tensorsdp.contraction.arrays import Codes
+from tensorsdp.io.readings.states import StateCodes, encode_numbers, encode_objects
+from tensorsdp.model.states import BLANK
 
 # Below this many cells, looking each up costs less than a call to pyarrow, let alone its import.
 _FEW_CELLS = 512
@@ -71,15 +69,7 @@ def encode(cells: Any, codes: StateCodes, out: Codes) -> None:
 
         encode_arrow(cells, codes, out)
     else:
-        out[:] = _encode_objects(cells, codes)
-
-
-def encode_numbers(numbers: NDArray[Any], codes: StateCodes, out: Codes) -> None:
-    """For a variable with bins. A number that is in none may yet be the name of a state."""
-    out[:] = codes.meanings.codes(numbers if numbers.dtype.kind == "f" else numbers.astype(float))
-    if out.min(initial=0) == INVALID and any(number_in(state) is not None for state in codes.states):
-        outside = out == INVALID
-        out[outside] = _encode_objects(list(numbers[outside]), codes)
+        out[:] = encode_objects(cells, codes)
 
 
 def cell_at(column: Any, row: int) -> object:
@@ -99,18 +89,3 @@ def _from_numpy(cells: NDArray[Any]) -> Any:
         return pa.array(cells)
     except (UnicodeError, pa.ArrowInvalid):  # NumPy's strings may hold what UTF-8 cannot.
         return list(cells)
-
-
-def _encode_objects(cells: Sequence[Any], codes: StateCodes) -> Codes:
-    try:
-        table: dict[Any, int] = codes
-        # Each distinct cell is matched once, unless types are mixed: to a dict, True and 1 are one key.
-        if (
-            not codes.binned
-            and str not in map(type, cells[:16])
-            and len(set(map(type, cells)) - {str, type(None)}) == 1
-        ):
-            table = {cell: codes[cell] for cell in set(cells)}
-        return np.fromiter(map(table.__getitem__, cells), np.int32, len(cells))
-    except TypeError:  # Some cell is not hashable.
-        return np.fromiter(map(codes.of, cells), np.int32, len(cells))

@@ -11,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from tensorsdp.errors import ReadingError, ReadingWarning, quote, warn
+from tensorsdp.errors import ReadingError, ReadingWarning, warn
 from tensorsdp.io.readings.blocks import MAX_ROW_BYTES, in_memory, never
 from tensorsdp.io.readings.case_files import with_single_blanks, without_comments
 from tensorsdp.io.readings.heading import BLANKS, TITLE_ROWS, Heading, check_heading, find_heading, merit
 from tensorsdp.io.readings.schema import Schema
+from tensorsdp.text import quote
 
 # pyarrow takes everything after an unclosed quote as one cell, with no error. So a row with this cell is added
 # to each block. If it does not come back as the last row, the block ended inside a quote.

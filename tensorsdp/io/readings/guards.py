@@ -6,10 +6,11 @@ such as −999 or 97%, is an ordinary bad cell instead: see `model/cells.py`.
 
 import math
 import re
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
-from tensorsdp.errors import ReadingError, fold, listing, quote
+from tensorsdp.errors import ReadingError
 from tensorsdp.io.readings.columns import made_by
 from tensorsdp.io.readings.schema import Header, Schema
 from tensorsdp.io.readings.states import StateCodes
@@ -17,6 +18,7 @@ from tensorsdp.model.bins import Bins
 from tensorsdp.model.names import lookalikes, misspellings
 from tensorsdp.model.notation import EITHER_WAY, number_in
 from tensorsdp.model.states import INVALID
+from tensorsdp.text import fold, listing, quote
 
 _SUMMARY_LABEL = re.compile(r"(grand |sub-? ?|overall )?(totals?|sum|average|avg\.?|mean|median) ?:?")
 _SUMMARY_ROWS = 10  # So many rows at the end of a table are looked at.
@@ -154,3 +156,10 @@ def _first_cells(table: Any, start: int) -> Iterator[tuple[int, str, str]]:
                 rows.remove(row)
                 if isinstance(cell, str):
                     yield row, name, cell
+
+
+def refuse_repeats(names: Sequence[str]) -> None:
+    """Refuse a file in which two columns have one name, since the output could not tell them apart."""
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise ReadingError(f"the column {quote(name)} is repeated; keep one, or rename the other")

@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from tensorsdp.errors import QueryError, ReadingError, ReadingWarning, listing, quote, unknown, warn
-from tensorsdp.io.readings.columns import Codes, as_column, cell_at, encode, made_by
+from tensorsdp.contraction.arrays import Codes
+from tensorsdp.errors import QueryError, ReadingError, ReadingWarning, warn
+from tensorsdp.io.readings.columns import as_column, cell_at, encode, made_by
 from tensorsdp.io.readings.guards import check_columns, check_lost_states
 from tensorsdp.io.readings.schema import ABSENT, Header, Schema
 from tensorsdp.model.states import BLANK, INVALID
+from tensorsdp.text import listing, quote, unknown
 
-_ERRORS = ("raise", "mark")
+ERRORS = ("raise", "mark")
 _SHAPES = (
     "a dict of states, a list of dicts, a dict of columns, a pandas, polars or Arrow table, or a 2-D array"
 )
@@ -35,6 +37,8 @@ class Readings(ABC):
     """The rows before these, for messages."""
     stamps: Sequence[Any] = ()
     """A column for each of the schema's stamps, which slices by position."""
+    decimal = "."
+    """The decimal mark of any times that are written as numbers."""
     counts: Any = None
     """The column NumCases, by which a case file says how many cases each row stands for."""
 
@@ -63,8 +67,8 @@ def open_readings(
     >>> open_readings([{"S": "high"}, {}, {"S": "Low"}], Schema(network, ("D",))).codes(0, 3).tolist()
     [[1, -1, 0]]
     """
-    if errors not in _ERRORS:
-        raise QueryError(unknown(errors, "a choice for errors", _ERRORS))
+    if errors not in ERRORS:
+        raise QueryError(unknown(errors, "a choice for errors", ERRORS))
     if type(readings) is dict and not schema.stamps:
         header = schema.header(tuple(readings))
         if header.has_evidence and header.names_checked and (one := _OneRow.of(readings, header)):
@@ -74,7 +78,7 @@ def open_readings(
     table = _open(readings, schema, allow_no_evidence)
     if guarded:
         table.guard(schema)
-    table.strict, table.offset = errors == "raise", offset
+    table.strict, table.offset, table.decimal = errors == "raise", offset, schema.notation.decimal or "."
     return table
 
 

@@ -12,12 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from tensorsdp.errors import ReadingError, quote
+from tensorsdp.errors import ReadingError
 from tensorsdp.io.readings.blocks import count_lines, in_memory
 from tensorsdp.io.readings.schema import check_width
-
-JSON_TEXT = {b"tensorsdp": b"json"}
-"""The metadata of a field that holds JSON as text, because no one Arrow type fits its values."""
+from tensorsdp.io.texts import JSON_TEXT, as_json, to_json
+from tensorsdp.text import quote
 
 Kinds = dict[str, set[str]]
 """For each key, the kinds of value that it has."""
@@ -97,8 +96,6 @@ def read_jsonl(blocks: Iterator[bytes], kinds: Kinds | None, live: bool = False)
 
 
 def _cast(table: Any, fields: Any) -> Any:
-    from tensorsdp.io.results.texts import as_json
-
     pairs = zip(table.schema, table.columns, fields, strict=True)
     columns = [as_json(old, column) if new.metadata == JSON_TEXT else column for old, column, new in pairs]
     return pa.table(columns, names=fields.names).cast(fields)
@@ -226,11 +223,3 @@ def as_objects(table: Any) -> Any:
             if cell is not None:
                 row[field.name] = json.loads(cell) if field.metadata == JSON_TEXT else cell
     return pa.array([to_json(row) if row else None for row in rows], pa.string())
-
-
-def to_json(value: Any) -> str:
-    """Any cell as valid JSON: a number that is not finite is null, and a date or the like is its text."""
-    try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=str)
-    except ValueError:
-        return to_json(json.loads(json.dumps(value, default=str), parse_constant=lambda _: None))

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from tensorsdp.errors import ReadingError
 from tensorsdp.io.readings.schema import check_width
-from tensorsdp.io.readings.sizes import CELL_BYTES, longest_text
+from tensorsdp.io.tables import CELL_BYTES, longest_text
 
 _MAX_ROWS = 2**16
 

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from operator import itemgetter
 from typing import Any
 
-from tensorsdp.errors import QueryError, ReadingError, fold, listing, nearest, quote, unknown
+from tensorsdp.errors import QueryError, ReadingError
 from tensorsdp.forking import cached_property
 from tensorsdp.io.readings.states import StateCodes
 from tensorsdp.model.cells import CellMeanings, GapCodes
 from tensorsdp.model.names import lookalikes, without_unit
 from tensorsdp.model.network import Network, labels_of
 from tensorsdp.model.notation import PLAIN, Notation
-from tensorsdp.model.rules import Diagram
+from tensorsdp.text import fold, listing, nearest, quote, unknown
 
 # Dict readings with ever new sets of keys must not fill the memory.
 _REMEMBERED_HEADERS = 1024
@@ -80,7 +80,8 @@ class Schema:
     ignore: tuple[str, ...] = ()
     titles: bool = True
     notation: Notation = PLAIN
-    diagram: Diagram | None = None
+    unknowable: tuple[tuple[str, str], ...] = ()
+    """The variables that no column may read, each with the reason."""
     aliases: tuple[tuple[str, str], ...] = ()
     """Pairs of a name that users know, and the variable that a column of that name reads."""
     stamps: tuple[str, ...] = ()
@@ -96,6 +97,12 @@ class Schema:
                 self._headers.clear()
             header = self._headers[names] = self._match(names)
         return header
+
+    def passed_through(self, names: Sequence[str], keep_readings: bool = False) -> list[str]:
+        """The columns of an input that its output keeps."""
+        header = self.header(tuple(names))
+        evidence = set(() if keep_readings else header.columns).difference(header.stamps)
+        return [name for name in names if name not in evidence]
 
     def variable(self, column: Hashable) -> str | None:
         """The one variable that a column names."""
@@ -202,10 +209,8 @@ class Schema:
                 strangers.append(name)
             elif not self._may_be_evidence(variable):
                 left_out.append(variable)
-            elif self.diagram and variable in self.diagram.changed:
-                raise ReadingError(
-                    f"the column {quote(name)}: {self.diagram.why_not(variable)}; list it under ignore"
-                )
+            elif why := dict(self.unknowable).get(variable):
+                raise ReadingError(f"the column {quote(name)}: {why}; list it under ignore")
             elif counts[name] > 1:
                 raise ReadingError(f"the column {quote(name)} is repeated; keep one")
             elif found.setdefault(variable, name) is not name:

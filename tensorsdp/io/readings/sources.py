@@ -1,4 +1,4 @@
-"""A file or pipe of readings, as a stream of batches of bounded size."""
+"""A file or pipe of readings, in any format, as a stream of pieces of bounded size."""
 
 import gzip
 import io
@@ -8,32 +8,26 @@ import stat
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import PurePath
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
-from tensorsdp.errors import ReadingError, ReadingWarning, quote, warn
+from tensorsdp.errors import ReadingError, ReadingWarning, warn
 from tensorsdp.io.files import naming
 from tensorsdp.io.readings.blocks import line_blocks
 from tensorsdp.io.readings.delimited import read_delimited
 from tensorsdp.io.readings.feed import Feed
-from tensorsdp.io.readings.guards import FileGuard, check_columns, check_sensors_read
-from tensorsdp.io.readings.in_memory import Readings, open_readings
-from tensorsdp.io.readings.jsonl import as_objects, read_jsonl, survey
+from tensorsdp.io.readings.guards import FileGuard, check_sensors_read, refuse_repeats
+from tensorsdp.io.readings.jsonl import read_jsonl, survey
 from tensorsdp.io.readings.parquet import ParquetReader
 from tensorsdp.io.readings.schema import ABSENT, Schema
-from tensorsdp.io.readings.sizes import CELL_BYTES, MAX_BATCH_BYTES
 from tensorsdp.io.readings.workbook import read_workbook
-from tensorsdp.io.results.output import passed_through, refuse_repeats, with_columns
-from tensorsdp.model.time import unused_name
-
-BATCH_ROWS = 2**17
-_OTHER_KEYS = "other_keys"
+from tensorsdp.io.tables import with_columns
+from tensorsdp.text import quote
 
 ENDINGS = {
     ".csv": "csv",
@@ -49,25 +43,6 @@ ENDINGS = {
 _ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Some consecutive rows of the input."""
-
-    readings: Readings
-    kept: Any
-    """An Arrow table of the columns to pass through."""
-    offset: int
-    """The number of rows before these."""
-    share: float | None
-    """How much of the input has been read, where its size is known."""
-    live: bool = False
-    """Whether the input is a feed that paused after these rows."""
-    sheet: str | None = None
-    """The workbook's sheet that they are from."""
-    more_keys: bool = False
-    """As in `Piece`."""
-
-
 class Piece(NamedTuple):
     """Some rows as a reader gives them, before they are cut into batches."""
 
@@ -80,30 +55,6 @@ class Piece(NamedTuple):
     more_keys: bool = False
     """Whether these are JSON objects from a pipe, so that later ones may bring new keys."""
     sheet: str | None = None
-
-
-def read_batches(
-    path: str,
-    schema: Schema,
-    *,
-    errors: str = "raise",
-    encoding: str = "utf-8",
-    sheet: str | None = None,
-    keep_readings: bool = False,
-    batch_bytes: int = MAX_BATCH_BYTES,
-    added_columns: int = 0,
-    live: bool = False,
-    fixed_columns: bool = True,
-) -> Generator[Batch, None, None]:
-    """The readings of a file, or of standard input for "-".
-
-    There is at least one batch. With `fixed_columns`, every `kept` has the same columns. A `ReadingError` does
-    not name the file. See `as_batches` for the size of a batch.
-    With `live`, a pipe's rows come as soon as it pauses.
-    """
-    with open_pieces(path, schema, encoding, sheet, keep_readings, batch_bytes, live) as pieces:
-        batches = as_batches(pieces, schema, errors, keep_readings, batch_bytes, added_columns)
-        yield from _with_fixed_columns(batches) if fixed_columns else batches
 
 
 @contextmanager
@@ -240,74 +191,14 @@ def _as_dicts(
     if keys and not live:  # On a live feed, a sensor may just have been silent.
         check_sensors_read(schema, keys.values(), keys)
     wanted = schema.sensors if schema.observed is None else schema.observed
-    unread = [name for name in wanted if name not in keys.values() and name not in schema.ignore]
-    warn(ReadingWarning, *(f"no line has the key {quote(name)}" for name in unread))
+    for name in wanted:
+        if name not in keys.values() and name not in schema.ignore:
+            warn(ReadingWarning, f"no line has the key {quote(name)}")
 
 
 def _parquet(reader: ParquetReader, schema: Schema, keep_readings: bool, batch_bytes: int) -> Iterator[Piece]:
-    evidence = set(reader.names).difference(passed_through(reader.names, schema, keep_readings))
+    evidence = set(reader.names).difference(schema.passed_through(reader.names, keep_readings))
     rows, total = 0, sum(reader.group_rows)
     for table in reader.tables(batch_bytes, evidence):
         rows += len(table)
         yield Piece(table, table, rows / total if total else 1.0)
-
-
-def as_batches(
-    pieces: Iterable[Piece],
-    schema: Schema,
-    errors: str,
-    keep_readings: bool,
-    batch_bytes: int,
-    added_columns: int = 0,
-    offset: int = 0,
-) -> Iterator[Batch]:
-    """Cut pieces into batches, the first of which has `offset` rows before it.
-
-    A batch is short enough for its cells to fit in about `batch_bytes`, together with the `added_columns`
-    that the caller will compute. The readers have already bounded the text in those cells.
-    """
-    is_first = True
-    for readings, table, share, paused, more_keys, sheet in pieces:
-        refuse_repeats(table.column_names)
-        header = schema.header(tuple(table.column_names))
-        if header.names_a_variable:
-            check_columns(schema, header, needs_sensors=not more_keys)
-        kept, rows = table.select(passed_through(table.column_names, schema, keep_readings)), len(readings)
-        columns = 1 + table.num_columns + len(schema.observed or ()) + added_columns
-        count = -(-rows // max(1, min(BATCH_ROWS, batch_bytes // (CELL_BYTES * columns))))
-        size = -(-rows // count) if rows else 1  # Equal batches, so that the last is not a handful of rows.
-        for at in range(0, rows or is_first, size):
-            span = slice(at, at + size)
-            # The JSON objects of one batch may lack all the variables that the rest of the file has.
-            opened = open_readings(
-                readings[span],
-                schema,
-                errors,
-                allow_no_evidence=header.names_a_variable,
-                offset=offset + at,
-                guarded=False,
-            )
-            yield Batch(opened, kept[span], offset + at, share, paused, sheet, more_keys)
-        offset, is_first = offset + rows, False
-
-
-def _with_fixed_columns(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """The first batch sets the columns. A monitor must not stop for a new JSON key, so it gets a column for those."""
-    first = next(batches)
-    fields, gathers = first.kept.schema, first.live and first.more_keys
-    for batch in chain([first], batches):
-        late = (
-            []
-            if batch.kept.schema.equals(fields)
-            else [field.name for field in batch.kept.schema if field not in fields]
-        )
-        if gathers:
-            name = unused_name(_OTHER_KEYS, fields.names)
-            kept = with_columns(batch.kept.drop_columns(late), {name: as_objects(batch.kept.select(late))})
-            batch = replace(batch, kept=kept)
-        elif late:
-            raise ReadingError(
-                f"after row {batch.offset}, the key {quote(late[0])} is new or has a new type, but the output's "
-                "columns are set. Write JSON Lines; or read from a file, whose keys are all known beforehand"
-            )
-        yield batch

@@ -1,10 +1,14 @@
 """The code of each spelling of a variable's states, worked out once and then remembered."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from tensorsdp.contraction.arrays import Codes
 from tensorsdp.model.cells import CellMeanings
+from tensorsdp.model.notation import number_in
 from tensorsdp.model.states import BLANK, INVALID
 
 # A column of ids taken for evidence must not fill the memory with its spellings.
@@ -73,3 +77,26 @@ class StateCodes(dict[Any, int]):
     def _match(self, cell: Any) -> int:
         found = self.meanings.matches(cell)
         return found[0] if len(found) == 1 else INVALID
+
+
+def encode_numbers(numbers: NDArray[Any], codes: StateCodes, out: Codes) -> None:
+    """For a variable with bins. A number that is in none may yet be the name of a state."""
+    out[:] = codes.meanings.codes(numbers if numbers.dtype.kind == "f" else numbers.astype(float))
+    if out.min(initial=0) == INVALID and any(number_in(state) is not None for state in codes.states):
+        outside = out == INVALID
+        out[outside] = encode_objects(list(numbers[outside]), codes)
+
+
+def encode_objects(cells: Sequence[Any], codes: StateCodes) -> Codes:
+    try:
+        table: dict[Any, int] = codes
+        # Each distinct cell is matched once, unless types are mixed: to a dict, True and 1 are one key.
+        if (
+            not codes.binned
+            and str not in map(type, cells[:16])
+            and len(set(map(type, cells)) - {str, type(None)}) == 1
+        ):
+            table = {cell: codes[cell] for cell in set(cells)}
+        return np.fromiter(map(table.__getitem__, cells), np.int32, len(cells))
+    except TypeError:  # Some cell is not hashable.
+        return np.fromiter(map(codes.of, cells), np.int32, len(cells))

@@ -7,16 +7,17 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tensorsdp.errors import QueryError, ReadingError, quote
+from tensorsdp.errors import QueryError, ReadingError
+from tensorsdp.io.readings.guards import refuse_repeats
 from tensorsdp.io.readings.schema import Schema
-from tensorsdp.io.readings.sizes import MAX_BATCH_BYTES
 from tensorsdp.io.readings.sources import open_pieces
-from tensorsdp.io.results.output import refuse_repeats
-from tensorsdp.io.results.sinks import for_parquet
+from tensorsdp.io.tables import MAX_BATCH_BYTES
+from tensorsdp.io.texts import for_parquet
 from tensorsdp.model.cells import check_missing
 from tensorsdp.model.network import Network
 from tensorsdp.model.notation import PLAIN, check_notation
 from tensorsdp.model.states import BLANK, INVALID
+from tensorsdp.text import quote
 
 
 def read_readings(

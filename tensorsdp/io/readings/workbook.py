@@ -15,13 +15,14 @@ from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
-from tensorsdp.errors import ReadingError, TensorSDPError, listing, quote, unknown
+from tensorsdp.errors import ReadingError, TensorSDPError
 from tensorsdp.io.extras import require
 from tensorsdp.io.readings.delimited import unnamed
 from tensorsdp.io.readings.guards import summary_row
 from tensorsdp.io.readings.heading import TITLE_ROWS, Heading, best_row, check_heading, merit
 from tensorsdp.io.readings.schema import Schema
 from tensorsdp.model.names import loosely
+from tensorsdp.text import listing, quote, unknown
 
 MAX_BYTES = 2**28
 """Of all its parts, once they are unpacked."""

@@ -8,10 +8,9 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tensorsdp.io.readings.jsonl import to_json
-from tensorsdp.io.readings.sizes import text_slices
-from tensorsdp.io.results.texts import delimited_header, delimited_lines, json_lines, plain
 from tensorsdp.io.results.workbook import write_workbook
+from tensorsdp.io.tables import text_slices
+from tensorsdp.io.texts import delimited_header, delimited_lines, for_parquet, json_lines, to_json
 
 
 def write_tables(tables: Iterable[Any], file: IO[bytes], format: str) -> None:
@@ -33,11 +32,6 @@ def write_tables(tables: Iterable[Any], file: IO[bytes], format: str) -> None:
         for some in text_slices(table, keys):
             file.write(delimited_lines(some, delimiter) if delimiter else json_lines(some))
         file.flush()
-
-
-def for_parquet(table: Any) -> Any:
-    """A table in which the columns that hold JSON are plain text."""
-    return pa.table(list(map(plain, table.schema, table.columns)), names=table.column_names)
 
 
 def _write_parquet(tables: Iterable[Any], file: IO[bytes]) -> None:

@@ -10,10 +10,11 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from tensorsdp.errors import TooLargeError, quote
+from tensorsdp.errors import TooLargeError
 from tensorsdp.io.extras import require
-from tensorsdp.io.readings.sizes import text_slices
-from tensorsdp.io.results.texts import as_text, plain
+from tensorsdp.io.tables import text_slices
+from tensorsdp.io.texts import as_text, plain
+from tensorsdp.text import quote
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 2**20, 2**14, 2**15 - 1  # Excel's own limits.
 _MOST_DIGITS = 10**15

@@ -16,13 +16,12 @@ from tensorsdp.contraction.arrays import Floats, spans
 from tensorsdp.contraction.cells import Cells, RightHalf
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.extended import EXTENDED_BYTES, ExtendedFloat
-from tensorsdp.contraction.graph import FactorGraph
-from tensorsdp.contraction.planning.cost import Goal, sweep_cost
-from tensorsdp.contraction.planning.search import QUICK, THOROUGH, TUNED, effort_for, search
+from tensorsdp.contraction.planning.search import QUICK, THOROUGH, TUNED, level_for, search
 from tensorsdp.contraction.scenario_lists import MERGING_BYTES, ScenarioList
+from tensorsdp.contraction.steps import Arithmetic
 from tensorsdp.contraction.tensors import Scope, marginal
 from tensorsdp.methods.exact_row.condensing import Condensed
-from tensorsdp.model.options import Options
+from tensorsdp.methods.protocols import Needs, Request, ScenarioTask
 
 
 class _Made(NamedTuple):
@@ -34,25 +33,15 @@ class _Made(NamedTuple):
 
 
 class Slices:
-    """Making one plans the work, or refuses it in the words of `refusal`, as `Options.check_limits` takes them.
+    """Making one plans the work, or refuses it."""
 
-    `goal` says what is wanted of so many merged cells.
-    """
-
-    def __init__(
-        self,
-        graph: FactorGraph,
-        row: Evidence,
-        goal: Callable[[int], Goal],
-        options: Options,
-        extended: bool,
-        refusal: tuple[str, str],
-    ) -> None:
-        self._options, self.extended = options, extended
-        condensed = Condensed(graph, row, options.working_memory)
+    def __init__(self, request: Request, task: ScenarioTask, needs: Needs, row: Evidence) -> None:
+        self._options = options = request.spec.options
+        self.extended = request.effort.arithmetic is Arithmetic.EXTENDED
+        condensed = Condensed(needs.graph, row, options.working_memory)
         self._lists, self.merged_cells = list(condensed.lists.values()), condensed.cells
-        self.goal = goal(self.merged_cells)
-        options.check_limits(*refusal, operations=math.isqrt(self.merged_cells))
+        self.goal = task.goal(request.spec, self.merged_cells)
+        options.check_limits(needs.what, *needs.remedies, operations=math.isqrt(self.merged_cells))
 
         # To the planner, a list's scenarios are one more hidden variable.
         own = range(len(condensed.sizes), len(condensed.sizes) + len(self._lists))
@@ -62,13 +51,13 @@ class Slices:
         self._uses = Counter(v for scope in scopes for v in scope)
         shape = scopes, sizes, sorted(self._hidden), [math.inf] * len(scopes), self.goal
         found = search(*shape, QUICK)
-        for effort, reach in zip((TUNED, THOROUGH), tuning.ROW_REACH, strict=True):
-            if effort_for(found.cost, len(scopes)) >= effort and found.cost < reach * options.max_work:
-                found = min(found, search(*shape, effort), key=lambda each: each.cost)
+        for level, reach in zip((TUNED, THOROUGH), tuning.ROW_REACH, strict=True):
+            if level_for(found.cost, len(scopes)) >= level and found.cost < reach * options.max_work:
+                found = min(found, search(*shape, level), key=lambda each: each.cost)
         self.program = found.program
         self._futile: set[int] = set()  # Slots that merged nothing in an earlier slice.
-        self._slice(EXTENDED_BYTES if extended else ENTRY_BYTES)
-        options.check_limits(*refusal, operations=self.operations, memory=self.memory)
+        self._slice(EXTENDED_BYTES if self.extended else ENTRY_BYTES)
+        options.check_limits(needs.what, *needs.remedies, operations=self.operations, memory=self.memory)
         # Scaled so that no list sums to more than 1, they are as safe in plain arithmetic as factors are.
         self._tops = [float(each.table.sum(axis=-1).top().item()) for each in self._lists]
 
@@ -129,7 +118,7 @@ class Slices:
         )
         self.count = n_g * n_i * n_j
         g, i, j, k = (float(min(length, 1e30)) for length in sliced.extent[:4])
-        cost, self.sweep = sweep_cost(self.goal, g, i * n_i, j, k)
+        cost, self.sweep = self.goal.sweep_cost(g, i * n_i, j, k)
         building = [0.0, 0.0]
         for slot, (a, b) in enumerate(sliced.steps, sliced.inputs):
             products = sliced.size(tuple({*sliced.scopes[a], *sliced.scopes[b]}))

@@ -1,1 +1,4 @@
-"""Intervals from exact draws of h: `drawer` makes them, `scorer` decides on each, and `stopping` says when."""
+"""Intervals from exact draws of h.
+
+`drawer` makes the draws, `sampler` has an exact plan decide on each, and `stopping` says when there are enough.
+"""

@@ -60,10 +60,6 @@ class Drawer:
             self._fill(tables, np.flatnonzero(extended == is_extended), evidence, is_extended)
         return Posteriors(evidence.codes, self._keys(evidence), tables)
 
-    def is_possible(self, row: Evidence) -> bool:
-        factors = [(each.scope, each.gather(row, extended=True)) for each in self._graph.factors[1:]]
-        return not factors or bool(eliminate_rows(factors, self._order)[1].mantissa.any())
-
     def _fill(self, tables: Floats, rows: Any, evidence: Evidence, extended: bool) -> None:
         def note(v: int, scope: Scope, table: Any) -> None:
             if v in self._own:

@@ -1,156 +1,108 @@
-"""The base of the plans that estimate something from draws, for any number of rows."""
-
-from __future__ import annotations
+"""The plan that estimates a task's column "sdp" from draws, for any number of rows."""
 
 import math
-from abc import abstractmethod
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from tensorsdp import tuning
 from tensorsdp.backends.workers import Workers
-from tensorsdp.contraction.arrays import Floats, Ints, spans
-from tensorsdp.contraction.evidence import Evidence
-from tensorsdp.errors import TooLargeError, show_count
-from tensorsdp.methods.columns import Collector, Columns
-from tensorsdp.methods.protocols import Assignment, Plan, Request, blank_rows
-from tensorsdp.methods.reach import out_of_reach
-from tensorsdp.methods.same_decision import infer
-from tensorsdp.methods.sampling.sampler import Sampler, Tally, kinds_of_rows
-from tensorsdp.methods.sampling.stopping import Estimate, most_draws, to_tolerance
-from tensorsdp.model.rules import Decided
+from tensorsdp.contraction.arrays import spans
+from tensorsdp.methods.columns import Collector, Columns, with_interval
+from tensorsdp.methods.combined import InferredPlan
+from tensorsdp.methods.protocols import Inferred, Plan, Request, ScenarioTask
+from tensorsdp.methods.same_decision import SameDecision
+from tensorsdp.methods.sampling.sampler import Sampler, Tally
+from tensorsdp.methods.sampling.stopping import Estimate, looks_for, most_draws, to_tolerance
+from tensorsdp.model.rules.base import SLACK
+from tensorsdp.text import show_count
 
 
-class Rows(NamedTuple):
-    """Some possible rows, with what ordinary inference says of them."""
-
-    evidence: Evidence
-    decided: Decided
-    log_evidence: Floats
-
-    def take(self, rows: slice | Ints) -> Rows:
-        rule, action, probability = self.decided
-        return Rows(
-            self.evidence.take(rows), Decided(rule, action[rows], probability[rows]), self.log_evidence[rows]
-        )
+def chance_of_error(request: Request) -> float:
+    """How often one row's interval may miss."""
+    looks = request.task.looks if isinstance(request.task, SameDecision) else 1
+    return (1 - request.spec.options.confidence) / looks
 
 
-class SampledPlan(Plan):
-    """A subclass says what counts as a success among the draws, in `estimate`."""
+def usual_draws(request: Request) -> int:
+    """About how many draws a row takes, if it can afford them. A verdict seldom needs its last look."""
+    spec, error = request.spec, chance_of_error(request)
+    if spec.levels is None or not isinstance(request.task, SameDecision):
+        return most_draws(spec.tolerance, error)
+    aims = set(zip(spec.levels, spec.tolerances.tolist(), strict=True))
+    return (
+        max(int(looks_for(level * SLACK, tolerance, error).draws[-1]) for level, tolerance in aims) // 8 + 1
+    )
+
+
+class SampledPlan(InferredPlan):
+    """`scorer` is the plan that decides on each draw. The task says what counts as a success among them."""
 
     method = "sampled"
 
-    def __init__(self, request: Request, sampler: Sampler | None = None) -> None:
-        self.request, self.sampler = request, sampler or Sampler(request)
-        self.error, self.memory, self.nbytes = (
-            1 - request.spec.options.confidence,
-            self.sampler.memory,
-            self.sampler.nbytes,
-        )
-        self.affordable = self.sampler.affordable
-        self.operations = self.sampler.forward + self.sampler.each * self.usual_draws()
+    def __init__(self, request: Request, inference: Plan, sampler: Sampler, scorer: Plan) -> None:
+        super().__init__(request, inference)
+        self.sampler, self.scorer, self.error = sampler, scorer, chance_of_error(request)
+        self.memory, self.row_bytes = max(sampler.memory, scorer.memory), sampler.row_bytes
+        self.count_work(sampler.forward, sampler.each + (0 if sampler.serves_any_row else scorer.operations))
 
-    @classmethod
-    def claim(cls, request: Request, evidence: Evidence) -> Iterator[Assignment]:
-        """A plan for every row that can be sampled, for `Methods.claims`."""
-        for rows, pattern in kinds_of_rows(request, evidence):
-            if isinstance(plan := cls._cached(request._replace(pattern=pattern)), Plan):
-                yield Assignment(rows, plan)
-
-    @classmethod
-    def claim_out_of_reach(cls, request: Request, evidence: Evidence) -> Iterator[Assignment]:
-        """The same, but only for rows on which it is no use to try the exact methods."""
-        (rows,) = np.nonzero(out_of_reach(request, evidence, request.spec.options.trial_work))
-        for some, plan, _ in cls.claim(request, evidence.take(rows)) if len(rows) else ():
-            yield Assignment(rows[some], plan, ("the exact SDP is past max_work",))
-
-    @classmethod
-    def for_row(cls, request: Request, row: Evidence) -> Plan:
-        """The same plan, as one of `Methods.row`."""
-        ((_, pattern),) = kinds_of_rows(request, row)
-        if isinstance(plan := cls._cached(request._replace(pattern=pattern)), str):
-            raise TooLargeError(plan)
-        return plan
-
-    @classmethod
-    def _cached(cls, request: Request) -> SampledPlan | str:
-        def make() -> SampledPlan | str:
-            try:
-                return cls(Request(request.scheduler, request.scheduler.spec, request.task, request.pattern))
-            except TooLargeError as refusal:
-                return str(refusal)
-
-        return request.scheduler.cache.get((cls, request.task, request.pattern), make)
-
-    def usual_draws(self) -> int:
-        """About how many a row takes."""
-        return min(most_draws(self.request.spec.tolerance, self.error), self.affordable)
+    def count_work(self, once: float, each: float) -> None:
+        """Set what a row can afford, from the operations that it takes once and for each draw."""
+        self.once, self.each = once, each
+        self.affordable = int(min(max(1, (self.request.spec.options.draw_work - once) // each), 1e15))
+        self.usual = min(usual_draws(self.request), self.affordable)
+        self.operations = once + each * self.usual
 
     def describe(self) -> str:
-        draws = show_count(self.usual_draws())
+        draws = show_count(self.usual)
         return (
             f"Up to {draws} exact draws from Pr(H | s), each with its exact Q(h), give a confidence interval."
         )
 
-    @abstractmethod
-    def estimate(self, rows: Rows, scorer: Plan, workers: Workers) -> Columns:
-        """The columns of some rows, but for "log_evidence". Progress adds up to their number."""
-
-    def run(self, evidence: Evidence, workers: Workers) -> Columns:
-        rows = Rows(evidence, *infer(self.request, evidence, workers))
-        collector = Collector(evidence.rows, blank_rows(self.request.task, self.request.spec, evidence.rows))
-        collector.columns["log_evidence"] = rows.log_evidence
-        (possible,) = np.nonzero(rows.decided.action >= 0)
-        workers.advance(evidence.rows - len(possible))
-        self.answer(rows, possible, collector, workers)
-        return collector.columns
-
-    def answer(self, rows: Rows, todo: Ints, collector: Collector, workers: Workers) -> None:
-        """Put the columns of the rows `todo`. A subclass may settle some of them without draws."""
-        self.estimate_all(rows, todo, collector, workers)
-
-    def estimate_all(self, rows: Rows, todo: Ints, collector: Collector, workers: Workers) -> None:
+    def answer(self, rows: Inferred, workers: Workers) -> Columns:
         """`estimate`, in chunks that share out among the threads."""
-        if not len(todo):
-            return
-        scorer, row_bytes = self.sampler.scorer(len(todo) * self.usual_draws()), self.row_bytes()
+        count, collector = rows.evidence.rows, Collector(rows.evidence.rows)
+        row_bytes = self.row_bytes + 8 * self.request.task.zeros(self.request.spec, 1)["sdp"].nbytes
         size = min(
             tuning.SAMPLED_WORK / self.operations,
             min(workers.memory / (4 * workers.threads), tuning.SAMPLED_BYTES) / row_bytes,
-            math.ceil(len(todo) / (1 if workers.threads == 1 else 4 * workers.threads)),
-        )
-        chunks = [todo[some] for some in spans(len(todo), size)]
-        workers.map(
-            lambda some, w: collector.put(some, self.estimate(rows.take(some), scorer, w)),
-            chunks,
-            2 * (len(chunks[0]) * row_bytes + scorer.memory),
+            math.ceil(count / (1 if workers.threads == 1 else 4 * workers.threads)),
         )
 
-    def row_bytes(self) -> int:
-        """What `estimate` holds for each row."""
-        return self.sampler.row_bytes
+        def estimate(some: slice, workers: Workers) -> None:
+            progress = _Progress(workers, some.stop - some.start, self.usual)
+            collector.put(some, self.estimate(rows.take(some), progress.workers))
+            progress.finish()
 
-    def to_tolerance(
-        self, rows: Rows, scorer: Plan, tally: Tally, workers: Workers, entries: int = 1
-    ) -> Estimate:
+        workers.map(estimate, spans(count, size), 2 * (max(1, size) * row_bytes + self.scorer.memory))
+        return collector.columns
+
+    def estimate(self, rows: Inferred, workers: Workers) -> Columns:
+        """The columns of some rows. Progress counts draws."""
+        task = self.request.task
+        assert isinstance(task, ScenarioTask)
+        return self.to_tolerance(rows, lambda draws: task.tally(rows.decided, draws), workers)
+
+    def to_tolerance(self, rows: Inferred, tally: Tally, workers: Workers) -> Columns:
         """Each entry of the tally, to within the tolerance."""
-        progress = Progress(workers, rows.evidence.rows, self.usual_draws())
+        spec = self.request.spec
         count = self.sampler.counter(
-            rows.evidence, rows.log_evidence, scorer, tally, progress.workers, entries
+            rows, self.scorer, tally, workers, self.request.task.zeros(spec, 1)["sdp"].size
         )
-        every = np.arange(rows.evidence.rows)
-        estimate = to_tolerance(count, every, self.request.spec.tolerance, self.error, self.affordable)
-        progress.finish()
-        return estimate
+        return self.columns_of(
+            to_tolerance(count, np.arange(rows.evidence.rows), spec.tolerance, self.error, self.affordable)
+        )
+
+    def columns_of(self, estimate: Estimate) -> Columns:
+        shape = self.request.task.zeros(self.request.spec, len(estimate.draws))["sdp"].shape
+        share, lower, upper = (each.reshape(shape) for each in estimate[:3])
+        return with_interval({"sdp": share, "draws": estimate.draws}, lower, upper, self.method)
 
 
-class Progress:
+class _Progress:
     """Turns a count of draws into progress in rows, though their final number is not known."""
 
-    def __init__(self, workers: Workers, rows: int, usual_draws: int) -> None:
-        self._outer, self._left, self._each = workers, float(rows), 1 / usual_draws
+    def __init__(self, workers: Workers, rows: int, usual: int) -> None:
+        self._outer, self._left, self._each = workers, float(rows), 1 / usual
         self.workers = workers.reporting(self._drawn)
 
     def _drawn(self, draws: float) -> None:

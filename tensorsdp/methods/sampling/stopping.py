@@ -97,12 +97,12 @@ def looks_for(level: float, tolerance: float, error: float) -> Looks:
 
 
 def to_verdict(
-    count: Count, rows: Ints, level: float, tolerance: float, error: float, affordable: int, patience: Ints
+    count: Count, rows: Ints, level: float, tolerance: float, error: float, affordable: int, most: Ints
 ) -> Estimate:
     """Draw until each row's interval lies on one side of the level, or is as narrow as `tolerance`.
 
-    A row that cannot afford its next look takes that look early. One that has had its `patience` in draws
-    stops at that look.
+    A row that cannot afford its next look takes that look early. One that has had its `most` draws stops at that
+    look.
     """
     successes, draws = np.zeros((2, len(rows)), np.int64)
     lower, upper, going = np.zeros(len(rows)), np.ones(len(rows)), np.arange(len(rows))
@@ -111,9 +111,7 @@ def to_verdict(
         successes[going] += count(rows[going], draws[going], stops)[:, 0]
         draws[going] = stops
         lower[going], upper[going] = low, high = clopper_pearson(successes[going], stops, share)
-        going = going[
-            ~settled(low, high, level, tolerance) & (stops < np.minimum(affordable, patience[going]))
-        ]
+        going = going[~settled(low, high, level, tolerance) & (stops < np.minimum(affordable, most[going]))]
         if not len(going):
             break
     return Estimate((successes / draws)[:, None], lower[:, None], upper[:, None], draws)

@@ -10,10 +10,10 @@ from tensorsdp import tuning
 from tensorsdp.contraction.arrays import Floats, Ints, spans
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.methods.columns import Columns
-from tensorsdp.methods.marginals import MarginalPlan
-from tensorsdp.methods.protocols import MarginalTask, Methods, Request
+from tensorsdp.methods.marginals import MarginalTask
+from tensorsdp.methods.protocols import Request
 from tensorsdp.model.graphs import EvidencePattern
-from tensorsdp.model.rules import Rule
+from tensorsdp.model.rules.base import Rule
 from tensorsdp.model.sensors import Sensor
 from tensorsdp.model.spec import QuerySpec
 
@@ -23,21 +23,18 @@ _LEAST = np.finfo(float).tiny
 
 @dataclass(frozen=True)
 class Gains(MarginalTask):
-    """Its columns are `FIELDS`, each `(rows, candidates)`, and the row's own "probability" and "action"."""
+    """Its columns are `FIELDS`, each `(rows, candidates)`, and the row's own "reported" and "action"."""
 
     candidates: tuple[str, ...]
     name = "ranking the candidates"
     with_classes = True
 
-    def methods(self, spec: QuerySpec) -> Methods:
-        return Methods(MarginalPlan)
-
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
         columns: Columns = {name: np.zeros((len(self.candidates), rows)).T for name in FIELDS}
-        return columns | {"probability": np.zeros(rows), "action": np.zeros(rows, np.int32)}
+        return columns | {"reported": np.zeros(rows), "action": np.zeros(rows, np.int32)}
 
     def smallest(self, columns: Columns) -> Floats:
-        return np.abs(columns["probability"])
+        return np.abs(columns["reported"])
 
     def scopes(self, spec: QuerySpec, pattern: EvidencePattern) -> list[tuple[str, ...]]:
         # Given its parents and its reading, a sensor's health is independent of everything else.
@@ -52,7 +49,7 @@ class Gains(MarginalTask):
     def finish(self, request: Request, marginals: list[Floats], evidence: Evidence) -> Columns:
         spec, observed = request.spec, request.pattern.observed
         columns, posterior = self.zeros(spec, evidence.rows), marginals[0].T
-        _, action, columns["probability"] = spec.rule.decide(posterior)
+        _, action, columns["reported"] = spec.rule.decide(posterior)
         sensors, alike = {sensor.health: sensor for sensor in spec.sensors}, defaultdict(list)
 
         def put(rows: slice | Ints, places: int | list[int], joint: Floats) -> None:
@@ -85,17 +82,14 @@ def _by_mechanism(sensor: Sensor, table: Floats, readings: Ints) -> Iterator[tup
 def _gains(rule: Rule, joint: Floats, posterior: Floats, action: Ints) -> Columns:
     """From Pr(class, x | s), shaped `(classes, outcomes, candidates, rows)`, to `FIELDS`: `(candidates, rows)`."""
     mass = joint.sum(axis=0)
-    flips, nothing = rule.choose(joint) != action, np.full(mass.shape[1:], np.nan)
+    flips = rule.choose(joint) != action
     # The information is the entropy of the classes now, less what is to be expected once X is known.
     logs = joint / np.maximum(mass, _LEAST)
     np.log2(np.maximum(logs, _LEAST, out=logs), out=logs)
     entropy = -(posterior * np.log2(np.maximum(posterior, _LEAST))).sum(axis=0)
+    information = np.maximum(entropy + np.einsum("cxnr,cxnr->nr", joint, logs), 0)
     return {
-        "information": nothing
-        if rule.diagram
-        else np.maximum(entropy + np.einsum("cxnr,cxnr->nr", joint, logs), 0),
+        "information": information if "information" in rule.measures else np.full_like(information, np.nan),
         "flip_probability": np.einsum("xnr,xnr->nr", mass, flips),
-        "value": nothing
-        if rule.utility_range is None
-        else rule.utility_range * rule.regret(joint, action).sum(axis=0),
+        "value": rule.value(joint, action),
     }

@@ -7,26 +7,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorsdp.backends.workers import Progress, Workers
-from tensorsdp.contraction.arrays import Bools, Floats
+from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.errors import QueryError
 from tensorsdp.forking import cached_property
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.batches import answer
-from tensorsdp.methods.columns import Columns
-from tensorsdp.methods.composed import ComposedTask
-from tensorsdp.methods.protocols import Methods, Request
-from tensorsdp.methods.same_decision import GUARANTEES
-from tensorsdp.methods.sampling.fallback import allows_estimates, or_sampled, warn_of_estimates
-from tensorsdp.methods.scheduler import Scheduler
+from tensorsdp.methods.candidates.sweeps import ExpectedSdp
+from tensorsdp.methods.columns import GUARANTEES, Columns, ends_of
+from tensorsdp.methods.engine import Engine, Procedure
+from tensorsdp.model.arguments import check_choice
+from tensorsdp.model.graphs import EvidencePattern
+from tensorsdp.model.rules.base import Rule
 from tensorsdp.model.spec import QuerySpec
-from tensorsdp.tasks.observing.estimates import SampledCandidates
-from tensorsdp.tasks.observing.expected_sdp import EXACT_CANDIDATES, ExpectedSdp
+from tensorsdp.model.table import LongTable
+from tensorsdp.tasks.evaluate import may_stop
+from tensorsdp.tasks.intervals import cheapest_if_asked, warn_of_intervals
+from tensorsdp.tasks.observing.candidates import Candidates
 from tensorsdp.tasks.observing.gains import FIELDS, Gains
-from tensorsdp.tasks.observing.offer import Offer
-from tensorsdp.tasks.table import LongTable, warn_of_rows
-
-_EXPECTED = ("expected_sdp", "expected_sdp_lower", "expected_sdp_upper")
+from tensorsdp.tasks.result import Result
 
 
 class Ranking(LongTable):
@@ -36,6 +35,9 @@ class Ranking(LongTable):
     """
 
     candidates: tuple[str, ...]
+    costs: tuple[float, ...]
+    by: str
+    """The measure that `best` goes by."""
     information: Floats
     """I(D; X | s), in bits."""
     flip_probability: Floats
@@ -46,107 +48,146 @@ class Ranking(LongTable):
     expected_sdp_lower: Floats
     expected_sdp_upper: Floats
 
-    def __init__(self, candidates: tuple[str, ...], columns: Columns, index: Any) -> None:
+    sdp: Floats
+    """Each row's SDP now. It and `probability`, `outcome` and `status` are as in a `Result`."""
+
+    def __init__(self, rule: Rule, candidates: Candidates, columns: Columns, index: Any) -> None:
         super().__init__(columns["open"], index)
-        self.candidates, self._columns = candidates, columns
-        for name in (*FIELDS, *_EXPECTED):
-            setattr(self, name, columns[name] if name in columns else np.full(columns["open"].shape, np.nan))
+        self._candidates, self._columns, self._now = candidates, columns, Result(rule, (), columns)
+        self.candidates, self.costs, self.by = candidates.names, candidates.costs, candidates.by
+        self.information, self.flip_probability, self.value = (columns[name] for name in FIELDS)
+        if "sdp" in columns:
+            self.sdp = columns["sdp"][:, 0]
+            tables = [
+                np.where(columns["open"], each[:, 1:], np.nan) for each in (columns["sdp"], *ends_of(columns))
+            ]
+        else:
+            self.sdp, tables = (
+                np.full(len(self), np.nan),
+                [np.full(columns["open"].shape, np.nan) for _ in range(3)],
+            )
+        self.expected_sdp, self.expected_sdp_lower, self.expected_sdp_upper = tables
+
+    @property
+    def probability(self) -> Floats:
+        return self._now.probability
+
+    @property
+    def outcome(self) -> NDArray[Any]:
+        return self._now.outcome
+
+    @property
+    def status(self) -> NDArray[np.str_]:
+        return self._now.status
+
+    @property
+    def stable(self) -> Bools:
+        """With `min_sdp`, for each row: whether testing may stop, as it does in a replay."""
+        if "stable" not in self._columns:
+            raise AttributeError("only a query with min_sdp says which rows are stable")
+        return self._columns["stable"]
 
     @cached_property
     def best(self) -> NDArray[np.object_]:
         """For each row, the candidate with the most gain for its cost; None if none is left."""
-        return np.array([None, *self.candidates], object)[self._columns["best"]]
+        return self._named(self._columns["best"])
+
+    def best_by(self, measure: str) -> NDArray[np.object_]:
+        """What `best` would be under another `by`."""
+        return self._named(self._candidates.best(self.gain(measure), self.information, self._present) + 1)
+
+    def gain(self, measure: str | None = None) -> Floats:
+        """What each candidate brings, by this measure or else by `by`. For "expected_sdp", it is the rise."""
+        measure = measure or self.by
+        check_choice("measure", measure, (*FIELDS, "expected_sdp"))
+        return self.expected_sdp - self.sdp[:, None] if measure == "expected_sdp" else self._columns[measure]
 
     @cached_property
     def guarantee(self) -> NDArray[np.str_]:
         """For each row, that of its expected SDPs: "exact", "sampled", or "none" if it has none."""
-        columns = self._columns
-        made = (columns["action"] >= 0) & ("expected_sdp" in columns)
-        return np.array([*GUARANTEES, "none"])[np.where(made, columns.get("guarantee", 0), -1)]
+        made = self._now.ok & ("sdp" in self._columns)
+        return np.array([*GUARANTEES, "none"])[np.where(made, self._columns.get("guarantee", 0), -1)]
 
     def to_dict(self) -> dict[str, NDArray[Any]]:
         rows, places = self._lines
-        return {
+        fields = (*FIELDS, "expected_sdp", "expected_sdp_lower", "expected_sdp_upper")
+        columns = {
             "row": rows,
             "candidate": np.array(self.candidates, str)[places],
-            **{name: getattr(self, name)[rows, places] for name in (*FIELDS, *_EXPECTED)},
+            **{name: getattr(self, name)[rows, places] for name in fields},
             "guarantee": self.guarantee[rows],
             "best": self._columns["best"][rows] == places + 1,
         }
+        return columns | {"stable": self.stable[rows]} if "stable" in self._columns else columns
 
-
-def columns_of(ranking: Ranking) -> Columns:
-    """All that `rank` found, for the command."""
-    return ranking._columns
+    def _named(self, numbers: Ints) -> NDArray[np.object_]:
+        return np.array([None, *self.candidates], object)[numbers]
 
 
 def rank_observations(
-    scheduler: Scheduler, reader: EvidenceReader, offer: Offer, expected_sdp: bool, progress: Progress
-) -> Ranking:
-    if offer.by == "expected_sdp" and not expected_sdp:
-        raise QueryError("by='expected_sdp' needs expected_sdp=True")
-    columns = warn_of_rows(answer(scheduler, _Rank(offer, expected_sdp), reader, progress))
-    spec = scheduler.spec
-    warn_of_estimates(spec, "expected SDP", columns, asked=_goes_by_cost(spec))
-    return Ranking(offer.names, columns, reader.readings.index)
-
-
-def rank(
-    request: Request,
-    evidence: Evidence,
-    workers: Workers,
-    offer: Offer,
+    engine: Engine,
+    reader: EvidenceReader,
+    candidates: Candidates,
     expected_sdp: bool,
-    allowed: Bools | bool = True,
-) -> Columns:
-    """The fields of a `Ranking`. "best" counts from 1 among the `allowed` candidates, and is 0 for none."""
-    columns = request.run(Gains(offer.names), evidence, workers.scaled(not expected_sdp))
-    ok = columns["action"] >= 0
-    is_open = offer.open(request.spec, request.pattern.observed, evidence) & ok[:, None]
-    if expected_sdp:
-        # To observe nothing is to keep the present SDP.
-        found = request.run(_AtAnySize(((), *((name,) for name in offer.names))), evidence, workers)
-        sampled, expected = found.get("guarantee", np.zeros(1))[:, None] > 0, found["expected_sdp"]
-        ends = (np.where(sampled, found.get(end, expected), expected) for end in ("lower", "upper"))
-        columns |= {name: table[:, 1:] for name, table in zip(_EXPECTED, (expected, *ends), strict=True)}
-        columns |= {name: found[name] for name in ("guarantee", "half_width") if name in found}
-        columns["sdp"] = expected[:, 0]
-    for name in columns.keys() & {*FIELDS, *_EXPECTED}:
-        np.copyto(columns[name], np.nan, where=~is_open)
-    best = offer.best(gains_of(columns, offer.by), columns["information"], is_open & allowed)
-    return columns | {"open": is_open, "best": best + 1}
-
-
-def gains_of(columns: Columns, by: str) -> Floats:
-    return columns[by] - columns["sdp"][:, None] if by == "expected_sdp" else columns[by]
+    progress: Progress = False,
+    verdicts: bool = True,
+) -> Ranking:
+    if candidates.by == "expected_sdp" and not expected_sdp:
+        raise QueryError("by='expected_sdp' needs expected_sdp=True")
+    spec = engine.spec
+    columns = answer(
+        engine, Rank(candidates, expected_sdp, verdicts and spec.levels is not None), reader, progress
+    )
+    warn_of_intervals(spec, "expected SDP", cheapest_if_asked(spec), columns)
+    return Ranking(spec.rule, candidates, columns, reader.readings.index)
 
 
 @dataclass(frozen=True)
-class _Rank(ComposedTask):
-    offer: Offer
+class Rank(Procedure):
+    """Its column "best" counts from 1, and is 0 for none. In "sdp", the present SDP comes before the candidates'."""
+
+    candidates: Candidates
     expected_sdp: bool
+    verdicts: bool = False
     name = "rank_observations"
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
-        shape, columns = (rows, len(self.offer.names)), Gains(self.offer.names).zeros(spec, rows)
+        names = self.candidates.names
+        columns = Gains(names).zeros(spec, rows)
         if self.expected_sdp:
-            columns |= {name: np.zeros(shape) for name in _EXPECTED} | {"sdp": np.zeros(rows)}
-        return columns | {"open": np.zeros(shape, bool), "best": np.zeros(rows, np.int64)}
+            columns["sdp"] = np.zeros((rows, 1 + len(names)))
+        if self.verdicts:
+            columns["stable"] = np.zeros(rows, bool)
+        return columns | {"open": np.zeros((rows, len(names)), bool), "best": np.zeros(rows, np.int64)}
 
-    def run(self, request: Request, evidence: Evidence, workers: Workers) -> Columns:
-        return rank(request, evidence, workers, self.offer, self.expected_sdp)
-
-
-@dataclass(frozen=True)
-class _AtAnySize(ExpectedSdp):
-    """A ranking says which rows are estimates, so it may make them under any method that allows an interval."""
-
-    def methods(self, spec: QuerySpec) -> Methods:
-        if not allows_estimates(spec):
-            return EXACT_CANDIDATES
-        return or_sampled(EXACT_CANDIDATES, SampledCandidates, _goes_by_cost(spec))
-
-
-def _goes_by_cost(spec: QuerySpec) -> bool:
-    """Whether `evaluate` would draw even where exact fits. The ranking then does too."""
-    return spec.options.method == "sampled" or (spec.options.method == "auto" and spec.levels is not None)
+    def run(
+        self,
+        engine: Engine,
+        pattern: EvidencePattern,
+        evidence: Evidence,
+        workers: Workers,
+        allowed: Bools | bool = True,
+    ) -> Columns:
+        """Only an `allowed` candidate can be the best."""
+        spec, candidates, quiet = engine.spec, self.candidates, workers.scaled(0)
+        columns = engine.run(
+            Gains(candidates.names), pattern, evidence, quiet if self.expected_sdp else workers
+        )
+        is_open = candidates.open(spec, pattern.observed, evidence) & (columns["action"] >= 0)[:, None]
+        for name in FIELDS:
+            np.copyto(columns[name], np.nan, where=~is_open)
+        if self.expected_sdp:
+            # To observe nothing is to keep the present SDP.
+            task = ExpectedSdp(((), *((name,) for name in candidates.names)), cheapest_if_asked(spec))
+            columns = engine.run(task, pattern, evidence, workers) | columns
+        if self.verdicts:
+            columns["stable"] = may_stop(engine, pattern, evidence, quiet).stable
+        gains = (
+            columns["sdp"][:, 1:] - columns["sdp"][:, :1]
+            if candidates.by == "expected_sdp"
+            else columns[candidates.by]
+        )
+        return columns | {
+            "open": is_open,
+            "best": candidates.best(gains, columns["information"], is_open & allowed) + 1,
+        }

@@ -13,27 +13,26 @@ from tensorsdp.contraction.arrays import Floats
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.graph import FactorGraph
 from tensorsdp.contraction.program import Halves
-from tensorsdp.errors import show_count
+from tensorsdp.errors import Remedy
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.batches import answer, check_device
+from tensorsdp.methods.candidates.decided_masses import bytes_needed, decided_masses, expected_of
+from tensorsdp.methods.candidates.sweeps import ExpectedSdp
+from tensorsdp.methods.candidates.trimming import TIE, trimmed
+from tensorsdp.methods.choose import choose
 from tensorsdp.methods.columns import Columns
-from tensorsdp.methods.exact import ExactPlan
-from tensorsdp.methods.protocols import Methods, Needs, Request, Scenarios, ScenarioTask
+from tensorsdp.methods.combined import Refusal
+from tensorsdp.methods.engine import Engine, run
+from tensorsdp.methods.protocols import Needs, Request, Scenarios, ScenarioTask
 from tensorsdp.methods.same_decision import Inference
-from tensorsdp.methods.sampling.fallback import ESTIMATE_INSTEAD, warn_of_estimates
-from tensorsdp.methods.scheduler import Refusal, Scheduler
 from tensorsdp.model.graphs import EvidencePattern
-from tensorsdp.model.rules import Rule
+from tensorsdp.model.rules.base import Rule
 from tensorsdp.model.spec import QuerySpec
-from tensorsdp.tasks.observing.decided_masses import bytes_needed, decided_masses, expected_of
-from tensorsdp.tasks.observing.expected_sdp import ExpectedSdp
-from tensorsdp.tasks.observing.offer import TIE
-from tensorsdp.tasks.observing.trimming import trimmed
-from tensorsdp.tasks.table import warn_of_rows
+from tensorsdp.tasks.intervals import exact_if_it_fits, warn_of_intervals
+from tensorsdp.text import show_count
 
 _SUBSET_BYTES = 400
-_WAYS_OUT = "lower the budget, or offer fewer candidates"
-_EVERY_WAY_OUT = f"lower the budget, offer fewer candidates, {ESTIMATE_INSTEAD}"
+_REMEDIES = (Remedy("lower the budget"), Remedy("offer fewer candidates"))
 
 Subset = tuple[int, ...]
 
@@ -50,37 +49,38 @@ class Selection:
 
 
 def select(
-    scheduler: Scheduler, reader: EvidenceReader, costs: dict[str, float], budget: float, rethreshold: bool
+    engine: Engine, reader: EvidenceReader, costs: dict[str, float], budget: float, rethreshold: bool
 ) -> Selection:
-    spec, row = scheduler.spec, reader.one_row("select_observations")
+    spec, row = engine.spec, reader.one_row("select_observations")
     check_device(spec, _AllCandidates((), ()))
     if rethreshold:
         spec.rule.require_threshold("rethreshold")
-    if np.isnan(warn_of_rows(answer(scheduler, Inference(), reader))["log_evidence"][0]):
-        return Selection((), 0.0, math.nan, spec.rule.threshold)
+    own_threshold = next(iter(spec.rule.thresholds), None)
+    if np.isnan(answer(engine, Inference(), reader)["log_evidence"][0]):
+        return Selection((), 0.0, math.nan, own_threshold)
     pattern = reader.pattern.fitted(row)
-    graph = Request(scheduler, spec, Inference(), pattern).graph()
+    graph = engine.request(Inference(), pattern, 1).graph()
     names = tuple(name for name, cost in costs.items() if cost <= budget and graph.open_scope([name]))
     with working(spec) as workers:
         search = _Search(spec, [costs[name] for name in names], budget, rethreshold, workers)
         task = _AllCandidates(names, tuple(graph.sizes[v] for v in graph.open_scope(names)))
-        if (table := _table(scheduler, task, pattern, row, search, workers)) is not None:
+        if (table := _table(engine, task, pattern, row, search, workers)) is not None:
             search.branch(table, (), tuple(range(len(names))))
         else:
             subsets = list(search.affordable())
             sets = tuple(tuple(names[at] for at in subset) for subset in subsets)
-            expected = ExpectedSdp(
-                sets, f"trying the {len(sets):,} affordable sets", _EVERY_WAY_OUT, rethreshold
-            )
-            columns = warn_of_estimates(spec, "expected SDP", scheduler.run(expected, pattern, row, workers))
+            what = f"trying the {len(sets):,} affordable sets"
+            expected = ExpectedSdp(sets, exact_if_it_fits(spec), rethreshold, what, _REMEDIES)
+            columns = engine.run(expected, pattern, row, workers)
+            warn_of_intervals(spec, "expected SDP", expected.method, columns)
             for subset, *found in zip(subsets, *(columns[name][0] for name in expected.fields), strict=True):
-                search.offer(subset, *found)
+                search.consider(subset, *found)
     subset, value, threshold = search.leader
     return Selection(
         tuple(names[at] for at in subset),
         search.cost(subset),
         float(value),
-        float(threshold) if rethreshold else spec.rule.threshold,
+        float(threshold) if rethreshold else own_threshold,
     )
 
 
@@ -92,10 +92,7 @@ class _AllCandidates(ScenarioTask):
     shape: tuple[int, ...]
 
     name = "select_observations"
-    own_pattern = True
-
-    def methods(self, spec: QuerySpec) -> Methods:
-        return Methods(ExactPlan)
+    plans_for = "one pattern"
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
         return {"table": np.zeros((rows, spec.rule.class_count + len(spec.rule.actions), *self.shape))}
@@ -103,21 +100,23 @@ class _AllCandidates(ScenarioTask):
     def needs(self, request: Request) -> Needs:
         graph = request.relevant_graph(request.graph().open_scope(self.names))
         return Needs(
-            graph, self.goal(request.spec, graph.cells), f"{show_count(graph.cells)} cells", _WAYS_OUT
+            graph, self.goal(request.spec, graph.cells), f"{show_count(graph.cells)} cells", _REMEDIES
         )
 
     def extra_cost(self, graph: FactorGraph, program: Halves, rule: Rule) -> tuple[int, float]:
         return 1, 2 * bytes_needed(program, [graph.open_scope(self.names)], rule)
 
-    def reduce(self, block: Scenarios, backend: Backend, workers: Workers) -> Columns:
-        assert block.compiled is not None
-        scopes = [block.graph.open_scope(self.names)]
-        (table,) = decided_masses(block.cells, block.compiled.program, scopes, block.rule, backend, workers)
+    def reduce(self, scenarios: Scenarios, backend: Backend, workers: Workers) -> Columns:
+        assert scenarios.compiled is not None
+        scopes = [scenarios.graph.open_scope(self.names)]
+        (table,) = decided_masses(
+            scenarios.cells, scenarios.compiled.program, scopes, scenarios.rule, backend, workers
+        )
         return {"table": np.moveaxis(table, -1, 0)}
 
 
 def _table(
-    scheduler: Scheduler,
+    engine: Engine,
     task: _AllCandidates,
     pattern: EvidencePattern,
     row: Evidence,
@@ -125,15 +124,16 @@ def _table(
     workers: Workers,
 ) -> Floats | None:
     """The table over all the candidates, if it fits the limits."""
-    rule, options = scheduler.spec.rule, scheduler.spec.options
+    rule, options = engine.spec.rule, engine.spec.options
     entries = (rule.class_count + len(rule.actions)) * math.prod(task.shape)
     if entries > min(tuning.MOST_TABLE_ENTRIES, options.working_memory / 32):
         return None
-    ((_, plan, _),) = scheduler.assign(task, pattern, row, workers)
-    if isinstance(plan, Refusal) or (options.method == "sampled" and plan.operations > options.trial_work):
+    request = engine.request(task, pattern, 1)
+    ((_, plan, _),) = choose(request, row)
+    if isinstance(plan, Refusal) or (options.allows_intervals and plan.operations > options.trial_work):
         return None
     search.spend(plan.operations)
-    return np.ascontiguousarray(scheduler.run(task, pattern, row, workers, plan)["table"][0][..., None])
+    return np.ascontiguousarray(run(request, plan, row, workers)["table"][0][..., None])
 
 
 class _Search:
@@ -151,7 +151,7 @@ class _Search:
     def cost(self, subset: Subset) -> float:
         return sum((self._costs[at] for at in subset), 0.0)
 
-    def offer(self, subset: Subset, value: float, threshold: float = math.nan) -> None:
+    def consider(self, subset: Subset, value: float, threshold: float = math.nan) -> None:
         entry = subset, value, threshold
         if value > self._best:
             self._best = value
@@ -181,7 +181,7 @@ class _Search:
             undecided = tuple(each for each in undecided if self._costs[each] <= spare)
         if not undecided:
             rule = self._spec.rule
-            self.offer(
+            self.consider(
                 taken, *(trimmed(table, rule)[:, 0] if self._rethreshold else expected_of(table, rule))
             )
             return
@@ -201,5 +201,5 @@ class _Search:
         """Count work against `max_work`, which holds for the whole row."""
         self._work += operations
         what = "even a part of the search for the best set"
-        self._spec.options.check_limits(what, _WAYS_OUT, operations=self._work, memory=memory)
+        self._spec.options.check_limits(what, *_REMEDIES, operations=self._work, memory=memory)
         self._workers.advance()

@@ -4,21 +4,26 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from tensorsdp.errors import QueryError, printable, quote
-from tensorsdp.model.rules import SLACK, Rule
+from tensorsdp.errors import QueryError
+from tensorsdp.model.rules.base import SLACK, Rule
+from tensorsdp.text import printable, quote
 
 _MOST_PAIRS = 20
 
 
 @dataclass(frozen=True)
 class Totals:
+    """What some replayed cases came to. Print it for their summary."""
+
     rule: Rule
+    one_level: bool
+    """Whether `min_sdp` is one number for all decisions."""
     sums: Counter[Any]
     pairs: Counter[tuple[int, int]]
     """The cases by their action at the stop, and their action with every cell uncovered."""
 
     def __add__(self, other: "Totals") -> "Totals":
-        return Totals(self.rule, self.sums + other.sums, self.pairs + other.pairs)
+        return Totals(self.rule, self.one_level, self.sums + other.sums, self.pairs + other.pairs)
 
     def mean(self, name: str) -> float:
         """Over the cases that are ok."""
@@ -32,14 +37,14 @@ class Totals:
         count = sum(count for (_, full), count in self.pairs.items() if full == action)
         return count - self.pairs[action, action], count
 
-    def check_some_test(self) -> None:
+    def check(self) -> None:
         """Refuse a single level that every case reaches untested, as the usual decision on a rare condition does.
 
         Nearly all cases then agree with their full decision, and yet every case of the rare kind is missed.
         """
         sums = self.sums
         could_turn = sums["full tests"] and sums["at the stop"] < sums["ok"] * SLACK
-        if could_turn and not sums["tests"] and sums["stable"] == sums["ok"]:
+        if self.one_level and could_turn and not sums["tests"] and sums["stable"] == sums["ok"]:
             (((usual, _), _),) = self.pairs.most_common(1)
             sdp = self.mean("at the stop")
             raise QueryError(

@@ -1,93 +1,77 @@
 """The table of each reading over the axes of a step, from an ordinary program."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from tensorsdp.backends.compiled import CompiledProgram
-from tensorsdp.backends.numpy.backend import entry_bytes
-from tensorsdp.backends.numpy.steps import Arithmetic
-from tensorsdp.backends.workers import Workers
-from tensorsdp.contraction.arrays import Floats, spans
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.extended import SAFE, ExtendedFloat
 from tensorsdp.contraction.graph import FactorGraph
-from tensorsdp.contraction.planning.cost import Goal
-from tensorsdp.contraction.program import Program, Step
+from tensorsdp.contraction.program import Halves, Program, Step
+from tensorsdp.errors import HIDE_FEWER, Remedies, Remedy
 from tensorsdp.methods.columns import Columns
-from tensorsdp.methods.programs import BackendChoice, plan_program
-from tensorsdp.methods.protocols import Methods, Plan, Request, Task
+from tensorsdp.methods.outputs import Outputs, OutputsTask
+from tensorsdp.methods.protocols import Request
+from tensorsdp.model.faults import Stuck
+from tensorsdp.model.rules.base import Rule
 from tensorsdp.model.spec import QuerySpec
 
-WAYS_OUT = "hide fewer variables, make fewer last, or use health=ts.stuck(0.01) for sensors"
+
+def ways_to_track_less(spec: QuerySpec) -> Remedies:
+    remedies = (HIDE_FEWER, Remedy("make fewer last"))
+    if spec.sensors and not isinstance(spec.health, Stuck):
+        return (*remedies, Remedy("give {} the model of stuck sensors, which is far smaller", "health"))
+    return remedies
 
 
 @dataclass(frozen=True)
-class RowTables(Task):
-    """Its column "table" is Pr(class, axes, s), flattened. Where that underflows, "exponent" goes with it."""
+class RowTables(OutputsTask):
+    """Its column "table" is Pr(class, axes, s), flattened. Where that underflows, "exponent" goes with it.
+
+    Whether a row is possible depends on the rows before it, so "log_evidence" is left at 0.
+    """
 
     axes: tuple[str, ...]
     with_classes: bool
     entries: int
-    name = "over_time"
 
-    def methods(self, spec: QuerySpec) -> Methods:
-        return Methods(_TablesPlan)
+    name = "tracking a row"
+    plans_for = "any rows"
+    fusable = False
+    chunk_size = 0.25  # Few rows, so that they are transposed within the cache.
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
         return {"table": np.zeros((rows, self.entries))}
 
+    def least_weight(self, rule: Rule) -> float:
+        return 1
 
-class _TablesPlan(Plan):
-    method = "exact"
+    def remedies(self, spec: QuerySpec) -> Remedies:
+        return ways_to_track_less(spec)
 
-    def __init__(self, request: Request) -> None:
-        assert isinstance(request.task, RowTables)
-        task, self._entries = request.task, request.task.entries
-        self._graph: FactorGraph = request.scheduler.cache.get(
-            (task, request.pattern),
-            lambda: (
-                request.graph(task.axes) if task.with_classes else request.graph(task.axes).without_classes()
-            ),
+    def graph(self, request: Request) -> FactorGraph:
+        graph = request.graph(self.axes)
+        return graph if self.with_classes else graph.without_classes()
+
+    def outputs(self, request: Request, graph: FactorGraph, forward: Halves) -> Outputs:
+        scopes = (*forward.scopes, (graph.classes, *graph.open_scope(self.axes)))
+        steps = (*forward.steps, Step(*forward.outputs))  # The last step joins the two halves.
+
+        def finish(tables: list[Any], evidence: Evidence) -> Columns:
+            table, columns = tables[0].reshape((-1, self.entries)), {"log_evidence": np.zeros(evidence.rows)}
+            if isinstance(table, ExtendedFloat):
+                return columns | {
+                    "table": np.array(table.mantissa, order="C"),
+                    "exponent": np.array(table.exponent),
+                }
+            columns["table"] = np.array(table, order="C")
+            if graph.least_product <= SAFE:
+                columns["underflowed"] = table.min(axis=1) < SAFE
+            return columns
+
+        return Outputs(
+            Program(forward.sizes, scopes, steps, (len(scopes) - 1,), forward.lookups),
+            finish,
+            8 * self.entries,
         )
-        halves = plan_program(request, self._graph, Goal(self._graph.sizes[-1], spread=False)).compiled
-        old, scope = halves.program, (self._graph.classes, *self._graph.open_scope(task.axes))
-        program = Program(
-            old.sizes, (*old.scopes, scope), (*old.steps, Step(*old.outputs)), (len(old.scopes),), old.lookups
-        )
-        self._compiled = CompiledProgram(program, self._graph.factors, halves.cost)
-        self.operations, self.nbytes = self._compiled.work, self._compiled.nbytes
-        self.memory = entry_bytes(Arithmetic.EXTENDED) * program.peak
-        request.spec.options.check_limits(
-            "tracking a row", WAYS_OUT, operations=self.operations, memory=self.memory
-        )
-        self._backend = BackendChoice(request, program)
-
-    def describe(self) -> str:
-        return "One program gives each reading's table."
-
-    def run(self, evidence: Evidence, workers: Workers) -> Columns:
-        table = np.empty((evidence.rows, self._entries))
-        self._fill([table], evidence, Arithmetic.PLAIN, workers)
-        if self._graph.least_product > SAFE or not (doubtful := table.min(axis=1) < SAFE).any():
-            return {"table": table}
-        again, exponent = np.empty((2, np.count_nonzero(doubtful), self._entries)), np.zeros_like(table)
-        self._fill(list(again), evidence.take(doubtful), Arithmetic.EXTENDED, workers)
-        table[doubtful], exponent[doubtful] = again
-        return {"table": table, "exponent": exponent}
-
-    def _fill(
-        self, arrays: list[Floats], evidence: Evidence, arithmetic: Arithmetic, workers: Workers
-    ) -> None:
-        runner = self._backend().runner(self._compiled, arithmetic, evidence.rows, workers.memory / 4)
-        rows = runner.chunk_rows(
-            0, workers, times=0.25
-        )  # Few, so that they are turned round within the cache.
-
-        def run(some: slice, workers: Workers) -> None:
-            (table,) = runner.tables(evidence.take(some))
-            parts = (table.mantissa, table.exponent) if isinstance(table, ExtendedFloat) else (table,)
-            for array, part in zip(arrays, parts, strict=True):
-                array[some] = part.reshape(-1, self._entries)
-
-        workers.map(run, spans(evidence.rows, rows), 4 * (runner.memory + rows * runner.row_bytes))

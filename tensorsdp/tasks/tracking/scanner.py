@@ -17,7 +17,7 @@ from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.extended import ExtendedFloat
 from tensorsdp.methods.columns import Columns
-from tensorsdp.methods.scheduler import Scheduler
+from tensorsdp.methods.engine import Engine
 from tensorsdp.model.beliefs import BeliefLayout, Step
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.tasks.tracking.row_tables import RowTables
@@ -44,7 +44,7 @@ def new_belief(layout: BeliefLayout, unit: Any) -> Belief:
 
 class Scanner:
     def __init__(self, layout: BeliefLayout, step: Step) -> None:
-        self.step, self._scheduler, spec = step, Scheduler(step.spec), step.spec
+        self.step, self._engine, spec = step, Engine(step.spec), step.spec
         self._task = RowTables(step.axes, step.decided is None, step.entries)
         fresh, linked, earlier, lasting = (math.prod(step.sizes(axes)) for axes in step[1:5])
         faults = np.array([len(each.prior) for each in layout.lasting], np.int64)
@@ -78,7 +78,7 @@ class Scanner:
             np.array(rule.reported, float),
             float(rule.slack),
             float(rule.margin),
-            rule.threshold is not None,
+            rule.has_variance,
             rule.class_count
             * (WIDTH + 1 + math.prod(sizes) // (step.sizes((step.decided,)) if step.decided else sizes)[0])
             + len(rule.actions),
@@ -128,7 +128,7 @@ class Scanner:
         return {
             "log_evidence": out[:, 0] + self._log_scale + np.where(wide[units], 0, log_scales[readings]),
             "action": out[:, 1].astype(np.int32),
-            **dict(zip(("probability", "sdp", "spread"), out[:, 2:5].T, strict=True)),
+            **dict(zip(("reported", "sdp", "spread"), out[:, 2:5].T, strict=True)),
             "marginals": out,
         }
 
@@ -143,9 +143,10 @@ class Scanner:
         observed = tuple(name for name in names if name not in inspections)
         # With the blank column, there is always one to sort by. The blank row sorts first.
         distinct, places = Evidence(codes[[*(column.get(name, -1) for name in observed), -1]]).distinct()
-        scheduler, pattern = self._scheduler, EvidencePattern.general(observed)
-        plan = scheduler.batch_plan(self._task, pattern, scheduler.record(self._task, pattern, distinct.rows))
-        return plan.run(Evidence(distinct.codes[:-1]), workers.scaled(0)), places[:-1]
+        readings = Evidence(distinct.codes[:-1])
+        return self._engine.run(
+            self._task, EvidencePattern.general(observed), readings, workers.scaled(0)
+        ), places[:-1]
 
     def _scan(
         self,

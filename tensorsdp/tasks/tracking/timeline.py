@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats, Ints
-from tensorsdp.errors import ReadingError, ReadingWarning, quote, warn
+from tensorsdp.errors import ReadingError, ReadingWarning, warn
 from tensorsdp.io.readings import Readings
 from tensorsdp.io.readings.stamps import CLOCKS, MISSING, UNREADABLE, Times, read_times, read_units
 from tensorsdp.model.time import Timing
 from tensorsdp.tasks.tracking.scanner import Belief
+from tensorsdp.text import quote
 
 
 class Timeline(NamedTuple):

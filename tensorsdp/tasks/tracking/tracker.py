@@ -17,24 +17,23 @@ from tensorsdp.backends.workers import Progress, Workers, working
 from tensorsdp.contraction.arrays import spans
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.extended import ExtendedFloat
-from tensorsdp.errors import DeviceError, QueryError, listing, show_count, unknown
+from tensorsdp.errors import USE_CPU, DeviceError, QueryError, Remedy
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.io.readings import Schema, open_readings
 from tensorsdp.io.readings.stamps import as_unit
 from tensorsdp.io.state_file import Identity, State, load_state, save_state
+from tensorsdp.methods.batches import warn_of_rows
 from tensorsdp.methods.columns import Collector, Columns, blank
-from tensorsdp.methods.protocols import blank_rows
 from tensorsdp.methods.same_decision import Inference
 from tensorsdp.model.beliefs import BeliefLayout
-from tensorsdp.model.notation import Notation
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.time import Timing
 from tensorsdp.tasks.evaluate import ColumnCounts
-from tensorsdp.tasks.table import warn_of_rows
 from tensorsdp.tasks.tracking.results import TrackedHealth, TrackedResult, health_columns, health_labels
-from tensorsdp.tasks.tracking.row_tables import WAYS_OUT
+from tensorsdp.tasks.tracking.row_tables import ways_to_track_less
 from tensorsdp.tasks.tracking.scanner import Belief, Scanner, narrowed, new_belief
 from tensorsdp.tasks.tracking.timeline import Timeline, place_rows
+from tensorsdp.text import listing, show_count, unknown
 
 _ENTRY_BYTES = (
     160  # For each entry of a row's table, at worst: with exponents, copies and the scan's scratch space.
@@ -55,9 +54,7 @@ class Tracker:
 
     def __init__(self, spec: QuerySpec, schema: Schema, timing: Timing) -> None:
         if spec.options.device != "cpu":
-            raise DeviceError(
-                "over_time needs device='cpu': each row waits for the one before, so a GPU cannot help"
-            )
+            raise DeviceError("tracking cannot use a GPU, since each row waits for the one before", USE_CPU)
         if spec.options.method not in ("auto", "exact"):
             raise QueryError(
                 f"over_time is always exact, so it cannot use method={spec.options.method!r}; leave it out"
@@ -69,7 +66,7 @@ class Tracker:
         spec.options.check_limits(
             f"a belief over {listing([*layout.linked, *(each.name for each in layout.lasting)])}, "
             f"with {show_count(self._entries)} entries in a row's table,",
-            WAYS_OUT,
+            *ways_to_track_less(spec),
             operations=self._operations,
             memory=3 * _ENTRY_BYTES * self._entries,
         )
@@ -89,7 +86,7 @@ class Tracker:
         spec, strict = self._spec, errors == "raise"
         reader = EvidenceReader(spec, open_readings(readings, self._schema, errors), strict)
         rows, observed, counts = reader.rows, reader.pattern.observed, ColumnCounts(spec, reader.pattern)
-        collector = Collector(rows, blank_rows(Inference(), spec, rows))
+        collector = Collector(rows, Inference().blank_rows(spec, rows))
         collector.columns |= {
             f"health {at}": np.full((rows, len(each)), np.nan) for at, each in enumerate(self._labels)
         }
@@ -106,7 +103,7 @@ class Tracker:
                     some,
                     held.beliefs,
                     held.clock,
-                    self._schema.notation.decimal or ".",
+                    reader.readings.decimal,
                     strict,
                 )
                 part = Collector(
@@ -142,7 +139,25 @@ class Tracker:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the beliefs and the last times. The file appears whole or not at all."""
-        save_held(self, self._held, path)
+        held = self._held
+        beliefs, entries = list(held.beliefs.values()), self._layout.entries
+        wide = [at for at, each in enumerate(beliefs) if each.table.dtype.kind == "c"]
+        state = State(
+            [each.unit for each in beliefs],
+            held.clock,
+            np.array([(each.time.real, each.time.imag) for each in beliefs]).reshape(-1, 2),
+            np.array([each.table.real for each in beliefs]).reshape(-1, entries),
+            np.array([each.bases for each in beliefs]).reshape(len(beliefs), *self._new.bases.shape),
+            np.array(wide, np.int64),
+            np.array([beliefs[at].table.imag for at in wide]).reshape(-1, entries),
+        )
+        save_state(path, self._identity(), state)
+
+    def copy(self) -> Tracker:
+        """A tracker with the same beliefs, which then goes its own way. It is quick, whatever the number of units."""
+        twin = object.__new__(Tracker)
+        vars(twin).update(vars(self), _lock=threading.RLock())
+        return twin
 
     def load(self, path: str | os.PathLike[str]) -> Self:
         """Replace all beliefs with those that a tracker of the same model saved."""
@@ -208,14 +223,12 @@ class Tracker:
     def _check_memory(self, units: int, nbytes: int) -> None:
         # Until a call ends it holds both the old beliefs and the new, and a quarter is left for the rows' tables.
         self._spec.options.check_limits(
-            f"tracking {units:,} units", "or forget some units", memory=nbytes * 2 / 0.75
+            f"tracking {units:,} units", Remedy("forget some units"), memory=nbytes * 2 / 0.75
         )
 
     def _result(self, observed: tuple[str, ...], columns: Columns, index: Any) -> TrackedResult:
         spec = self._spec
-        if spec.rule.utility_range is None and (
-            spec.rule.threshold is None or spec.options.variance is False
-        ):
+        if not spec.rule.wants_spread(spec.options.variance is not False):
             columns["spread"][:] = np.nan
         result = TrackedResult(spec.rule, spec.as_given(observed), warn_of_rows(columns), index, spec.levels)
         result.health = TrackedHealth(spec, self._labels, columns, index)
@@ -229,33 +242,6 @@ class Tracker:
 
     def __repr__(self) -> str:
         return f"<Tracker of {len(self._held.beliefs):,} units, with {self._layout.entries:,} entries in each belief>"
-
-
-# The command needs a little more than users do.
-
-
-def set_notation(tracker: Tracker, notation: Notation) -> None:
-    tracker._schema = replace(tracker._schema, notation=notation)
-
-
-def held_by(tracker: Tracker) -> Held:
-    """The present state, which later calls leave as it is."""
-    return tracker._held
-
-
-def save_held(tracker: Tracker, held: Held, path: str | os.PathLike[str]) -> None:
-    beliefs, entries = list(held.beliefs.values()), tracker._layout.entries
-    wide = [at for at, each in enumerate(beliefs) if each.table.dtype.kind == "c"]
-    state = State(
-        [each.unit for each in beliefs],
-        held.clock,
-        np.array([(each.time.real, each.time.imag) for each in beliefs]).reshape(-1, 2),
-        np.array([each.table.real for each in beliefs]).reshape(-1, entries),
-        np.array([each.bases for each in beliefs]).reshape(len(beliefs), *tracker._new.bases.shape),
-        np.array(wide, np.int64),
-        np.array([beliefs[at].table.imag for at in wide]).reshape(-1, entries),
-    )
-    save_state(path, tracker._identity(), state)
 
 
 def _bytes(belief: Belief) -> int:

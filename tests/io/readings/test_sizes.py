@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tensorsdp.io.readings import jsonl, sizes
+from tensorsdp.io import tables as sizes
+from tensorsdp.io.readings import jsonl
 from tensorsdp.io.readings.parquet import ParquetReader
-from tensorsdp.io.readings.sources import read_batches
 from tensorsdp.io.results.sinks import write_tables
-from tests.io.readings.ward import schema_of
+from tests.io.readings.ward import batches_of, schema_of
 
 BUDGET = 2**18
 NOTE = "x" * 2000
@@ -44,7 +44,7 @@ def test_parquet_batches_are_bounded_by_their_decoded_size(form, tmp_path):
     notes, options = STORED[form]
     path = str(tmp_path / "in.parquet")
     pq.write_table(pa.table({"CVP": ["HIGH"] * len(notes), "note": notes}), path, **options)
-    batches = list(read_batches(path, schema_of(), batch_bytes=BUDGET))
+    batches = list(batches_of(path, schema_of(), batch_bytes=BUDGET))
     assert BUDGET / 2 < max(batch.kept.nbytes for batch in batches) <= BUDGET
     assert pa.concat_tables(batch.kept for batch in batches)["note"].to_pylist() == notes.to_pylist()
     assert all((batch.readings.codes(0, batch.readings.rows) == 2).all() for batch in batches)
@@ -78,7 +78,7 @@ def test_the_columns_to_come_count_towards_a_batch(tmp_path):
     path.write_text("CVP\n" + "LOW\n" * 5000)
     rows = [
         each.readings.rows
-        for each in read_batches(str(path), schema_of(), batch_bytes=BUDGET, added_columns=200)
+        for each in batches_of(str(path), schema_of(), batch_bytes=BUDGET, added_columns=200)
     ]
     assert sum(rows) == 5000 and BUDGET / 4 < max(rows) * 200 * 8 <= BUDGET
 
@@ -89,7 +89,7 @@ def test_json_lines_with_few_of_many_keys(tmp_path, monkeypatch, nested):
     rows = [{"CVP": "LOW", f"k{at % 50}": [at] if nested else str([at])} for at in range(500)]
     path = tmp_path / "in.jsonl"
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    kept = [batch.kept for batch in read_batches(str(path), schema_of())]
+    kept = [batch.kept for batch in batches_of(str(path), schema_of())]
     assert max(len(table) * table.num_columns for table in kept) <= 1000
     assert [{k: v for k, v in row.items() if v} for table in kept for row in table.to_pylist()] == [
         {f"k{at % 50}": str([at])} for at in range(500)

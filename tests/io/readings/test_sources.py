@@ -14,9 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorsdp.errors import ReadingError, ReadingWarning
-from tensorsdp.io.readings import blocks, delimited, sources
-from tensorsdp.io.readings.sources import read_batches
-from tests.io.readings.ward import STATES, schema_of, slow_codes
+from tensorsdp.io.readings import blocks, delimited
+from tests.io.readings.ward import STATES, batches_of, schema_of, slow_codes
 
 CLEAN = "id,CVP,Pain\n007,LOW,None\n8,,NA\n9,HIGH,01\n"
 EXPECTED = [
@@ -53,7 +52,7 @@ def read(tmp_path_factory):
         else:
             path.write_bytes(data)
         rows, columns = [], []
-        for batch in read_batches(str(path), schema or schema_of(), **options):
+        for batch in batches_of(str(path), schema or schema_of(), **options):
             assert batch.offset == len(rows)
             columns.append(batch.kept.schema)
             kept = batch.kept.to_pylist() if batch.kept.num_columns else [{}] * batch.readings.rows
@@ -217,7 +216,7 @@ def test_blocks_may_end_anywhere(read, rows, delimiter, line_end, size, inches):
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(blocks, "BLOCK_BYTES", size)
-        patch.setattr(sources, "BATCH_ROWS", 3)
+        patch.setattr("tensorsdp.files.batches.BATCH_ROWS", 3)
         got = read(text, errors="mark")
     assert [(row["a"], row.get("CVP", -1), row["b"]) for row in got] == [
         (a, *slow_codes([cell], STATES["CVP"]), b) for a, cell, b in [('5"', "LOW", "")] * inches + rows
@@ -309,6 +308,6 @@ def test_damage_to_a_parquet_footer_never_loses_a_row(read):
 
 @pytest.mark.parametrize("observed", [None, ["CVP"]])
 def test_a_long_run_of_json_lines_may_have_nothing_observed(read, monkeypatch, observed):
-    monkeypatch.setattr(sources, "BATCH_ROWS", 2)
+    monkeypatch.setattr("tensorsdp.files.batches.BATCH_ROWS", 2)
     rows = read('{"id": [1]}\n' * 5 + '{"CVP": "HIGH"}\n', schema=schema_of(observed))
     assert rows == [{"id": "[1]"}] * 5 + [{"id": None, "CVP": 2}]

@@ -10,10 +10,8 @@ import pytest
 from tensorsdp.errors import ReadingError
 from tensorsdp.io.readings import blocks, schema
 from tensorsdp.io.readings.in_memory import open_readings
-from tensorsdp.io.readings.sources import read_batches
-from tensorsdp.io.results.output import passed_through
 from tensorsdp.model import names
-from tests.io.readings.ward import schema_of
+from tests.io.readings.ward import batches_of, schema_of
 
 WRITERS = {
     "csv": pyarrow.csv.write_csv,
@@ -24,7 +22,7 @@ WRITERS = {
 
 def one_row(path, format, others):
     WRITERS[format](pa.table({"CVP": ["HIGH"]} | {f"c{at}": [str(at)] for at in range(others)}), path)
-    return list(read_batches(str(path), schema_of()))
+    return list(batches_of(str(path), schema_of()))
 
 
 @pytest.mark.parametrize("format", WRITERS)
@@ -53,7 +51,7 @@ def test_ever_new_keys_are_refused_before_the_rest_is_read(tmp_path, monkeypatch
     path = tmp_path / "in.jsonl"
     path.write_text("".join(f'{{"CVP": "LOW", "k{at}": 1}}\n' for at in range(100)) + "broken")
     with pytest.raises(ReadingError, match="different keys, past the limit of 20;"):
-        list(read_batches(str(path), schema_of()))
+        list(batches_of(str(path), schema_of()))
 
 
 @pytest.mark.parametrize("listed", [False, True])
@@ -70,7 +68,7 @@ def test_no_name_is_compared_with_every_other(listed):
     variables, others = ([Name(f"{kind}{at}") for at in range(500)] for kind in ("variable", "id"))
     states = {"D": ["y"]} | {str(name): ["a"] for name in variables}
     wide = schema_of(*([variables, others] if listed else []), states=states)
-    assert passed_through([*variables, *others], wide) == others
+    assert wide.passed_through([*variables, *others]) == others
     assert len(compared) < 20 * 1000
 
 

@@ -1,7 +1,11 @@
 """A network with awkward state names, and an encoder too plain to share a fault with the fast ones."""
 
+from unittest import mock
+
 import numpy as np
 
+import tensorsdp as ts
+from tensorsdp.files import batches
 from tensorsdp.io.readings.in_memory import open_readings
 from tensorsdp.io.readings.schema import Schema
 from tensorsdp.model.network import Network
@@ -38,3 +42,13 @@ def slow_codes(cells, states):
     return [
         lowered.index(t) if t in lowered else -1 if t in ("", "na", "n/a", "?", "*") else -2 for t in texts
     ]
+
+
+def batches_of(path, schema=None, batch_bytes=2**26, **options):
+    """The batches that a query with this schema would get."""
+    schema = schema or schema_of()
+    name = schema.network.variables[0]
+    query = ts.compile(schema.network, decision=ts.most_probable(name), hidden=[])
+    query._schema = schema
+    with mock.patch.object(batches, "batch_bytes_for", lambda _: batch_bytes):
+        yield from batches.read_batches(path, query, notation=schema.notation, **options)

@@ -1,6 +1,5 @@
-"""What the results of all calls share: their conversions, and the warning about rows that are not ok."""
+"""What the results of all calls share: named columns, and their conversions."""
 
-import math
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -8,8 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorsdp.contraction.arrays import Bools
-from tensorsdp.errors import RowWarning, warn
-from tensorsdp.methods.columns import Columns
 
 
 class Table(ABC):
@@ -79,19 +76,3 @@ class LongTable(Table):
     @property
     def _index(self) -> Any:
         return None if self._row_index is None else self._row_index[self._lines[0]]
-
-
-def warn_of_rows(columns: Columns) -> Columns:
-    """Give the one warning that a call has for its impossible and invalid rows, and pass the columns on."""
-    logs = columns["log_evidence"]
-    if len(logs) == 0 or not math.isnan(logs[0] if len(logs) == 1 else logs.min()):
-        return columns
-    invalid = columns.get("invalid", np.zeros(len(logs), bool))
-    kinds = {"impossible (Pr(s) = 0)": np.isnan(logs) & ~invalid, "invalid": invalid}
-    parts = [
-        f"{np.count_nonzero(rows):,} {kind}, first row {rows.argmax() + 1}"
-        for kind, rows in kinds.items()
-        if rows.any()
-    ]
-    warn(RowWarning, f"of {len(logs):,} rows, some are not ok and have NaN results: {'; '.join(parts)}")
-    return columns

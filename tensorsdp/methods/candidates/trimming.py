@@ -3,8 +3,10 @@
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.model.rules import SLACK, Rule
-from tensorsdp.tasks.observing.offer import TIE
+from tensorsdp.model.rules.base import SLACK, Rule
+
+TIE = 1e-12
+"""Gains this close are equal, and a smaller one is none. So are costs this close in ratio, as 0.1 + 0.2 and 0.3."""
 
 
 def best_threshold(rule: Rule, beliefs: Floats, yes: Floats, no: Floats) -> tuple[float, float]:
@@ -12,7 +14,6 @@ def best_threshold(rule: Rule, beliefs: Floats, yes: Floats, no: Floats) -> tupl
 
     For each outcome g, `beliefs` is Pr(d | s, g), and `yes` and `no` are the masses of its scenarios that decide so.
     """
-    assert rule.threshold is not None
     (possible,) = np.nonzero(yes + no > 0)
     order = possible[np.argsort(beliefs[possible])]
     beliefs, total = beliefs[order], (yes + no).sum() or 1
@@ -20,7 +21,9 @@ def best_threshold(rule: Rule, beliefs: Floats, yes: Floats, no: Floats) -> tupl
     agreement = np.append(0, (no - yes)[order].cumsum()) + yes.sum()
     # Midway between two beliefs, a threshold is safest from round-off. The tie rule then says who reaches it.
     middles = (beliefs + np.append(beliefs[1:], 1)) / 2
-    thresholds = np.array([rule.threshold, *middles[np.diff(beliefs, append=1) > 4 * TIE * beliefs], 0])
+    thresholds = np.array(
+        [rule.require_threshold("rethreshold"), *middles[np.diff(beliefs, append=1) > 4 * TIE * beliefs], 0]
+    )
     found = agreement[beliefs.searchsorted(thresholds * SLACK)] / total
     best = np.argmax(found >= found.max() - TIE)
     return float(found[best]), float(thresholds[best])

@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tensorsdp.io.readings.jsonl import JSON_TEXT, to_json
+JSON_TEXT = {b"tensorsdp": b"json"}
+"""The metadata of a field that holds JSON as text, because no one Arrow type fits its values."""
 
 _TEXT = pa.large_string()
 
@@ -129,3 +130,16 @@ def _bytes(cells: Any) -> Any:
         return pa.py_buffer(b"")
     ends = np.frombuffer(offsets, np.int64)
     return data[ends[cells.offset] : ends[cells.offset + len(cells)]]
+
+
+def to_json(value: Any) -> str:
+    """Any cell as valid JSON: a number that is not finite is null, and a date or the like is its text."""
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=str)
+    except ValueError:
+        return to_json(json.loads(json.dumps(value, default=str), parse_constant=lambda _: None))
+
+
+def for_parquet(table: Any) -> Any:
+    """A table in which the columns that hold JSON are plain text."""
+    return pa.table(list(map(plain, table.schema, table.columns)), names=table.column_names)

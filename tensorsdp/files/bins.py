@@ -1,17 +1,19 @@
 """The file of `--bins`."""
 
 import math
+import os
 from collections import defaultdict
 
-from tensorsdp.errors import NetworkError, QueryError, quote, unknown
+from tensorsdp.errors import NetworkError, QueryError
 from tensorsdp.io.small_tables import read_columns
 from tensorsdp.model.names import loosely
 from tensorsdp.model.network import Network
-from tensorsdp.model.notation import Notation
+from tensorsdp.model.notation import PLAIN, Notation
 from tensorsdp.model.states import matching_states
+from tensorsdp.text import quote, unknown
 
 
-def with_bins_from(path: str, network: Network, notation: Notation) -> Network:
+def read_bins(path: str | os.PathLike[str], network: Network, notation: Notation = PLAIN) -> Network:
     """The network with the bins of a CSV file of `variable,state,low,high`. An empty end is unbounded."""
     bins: dict[str, dict[str, tuple[float, float]]] = defaultdict(dict)
     name = ""

@@ -1,21 +1,18 @@
-"""What a run says on standard error: its progress, and a summary at the end."""
+"""What a run came to, over all its batches."""
 
-import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from tensorsdp.cli.terminal import counted, say
-from tensorsdp.errors import printable
+from tensorsdp.text import counted, printable
 
 
 @dataclass
 class Summary:
-    """A tally of the batches of a run."""
+    """A tally of the batches of a run. Print it."""
 
     rows: int = 0
     evidence: dict[str, None] = field(default_factory=dict)
@@ -47,8 +44,17 @@ class Summary:
         if self.first_not_ok is None and self.statuses["ok"] < self.rows:
             self.first_not_ok = output["row"][output["ok"].index(False).as_py()].as_py()
 
-    def report(self) -> None:
-        say(str(self))
+    def extend(self, later: "Summary") -> None:
+        """Count the rows of another summary, which come after these."""
+        self.rows += later.rows
+        self.evidence |= later.evidence
+        self.kept = later.kept
+        self.statuses += later.statuses
+        self.guarantees += later.guarantees
+        self.first_not_ok = self.first_not_ok or later.first_not_ok
+        self.unread += later.unread
+        self.stable = None if later.stable is None else (self.stable or 0) + later.stable
+        self.widest = max(self.widest, later.widest)
 
     def __str__(self) -> str:
         not_ok = f"{self.rows - self.statuses['ok']:,} not ok"
@@ -73,48 +79,3 @@ class Summary:
 
 def _tally(counts: Counter[str], but: str) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in sorted(counts.items()) if name != but)
-
-
-class Bar:
-    """The rows that are done, and their share of the input where its size is known."""
-
-    def __init__(self, display: Any) -> None:
-        self._display, self._task = display, display.add_task(counted(0, "row"), total=None)
-        self._rows, self._share = 0, 0.0
-
-    def expect(self, rows: int, share: float | None) -> Callable[[float], None]:
-        """The `progress` for a batch of so many rows, which ends at this share of the input."""
-        before, start, done = self._rows, self._share, 0.0
-        self._rows, self._share = before + rows, share or 0.0
-
-        def advance(amount: float) -> None:
-            nonlocal done
-            done = min(done + amount, rows)
-            self._display.update(self._task, description=counted(before + round(done), "row"))
-            if share is not None and rows:
-                # Just short of the total, or rich would stop its clock after a file's first batch.
-                self._display.update(self._task, total=1.001, completed=start + (share - start) * done / rows)
-
-        return advance
-
-
-@contextmanager
-def progress_bar(wanted: bool = True) -> Iterator[Bar | None]:
-    """A bar on standard error, if that is a terminal."""
-    if not (wanted and sys.stderr.isatty()):
-        yield None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = [
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TextColumn("{task.description}"),
-        progress.TimeElapsedColumn(),
-        progress.TextColumn("left:"),
-        progress.TimeRemainingColumn(),
-    ]
-    console = Console(file=sys.stderr, markup=False, emoji=False, highlight=False)
-    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
-        yield Bar(display)

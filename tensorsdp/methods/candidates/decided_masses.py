@@ -12,7 +12,7 @@ from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.contraction.cells import Cells
 from tensorsdp.contraction.program import Halves
 from tensorsdp.contraction.tensors import Scope
-from tensorsdp.model.rules import Rule
+from tensorsdp.model.rules.base import Rule
 
 
 def decided_masses(

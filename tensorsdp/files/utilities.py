@@ -2,19 +2,21 @@
 
 import itertools
 import math
+import os
 
 import numpy as np
 
-from tensorsdp.errors import QueryError, listing, quote, unknown
+from tensorsdp.errors import QueryError
 from tensorsdp.io.small_tables import read_small_table
-from tensorsdp.model.actions import MOST_OUTCOMES, BestAction, best_action
 from tensorsdp.model.names import loosely
 from tensorsdp.model.network import Network
-from tensorsdp.model.notation import Notation
+from tensorsdp.model.notation import PLAIN, Notation
+from tensorsdp.model.rules.utilities import MOST_OUTCOMES, BestAction, best_action
 from tensorsdp.model.states import matching_states
+from tensorsdp.text import listing, quote, unknown
 
 
-def read_utilities(path: str, network: Network, notation: Notation) -> BestAction:
+def read_utilities(path: str | os.PathLike[str], network: Network, notation: Notation = PLAIN) -> BestAction:
     """From a CSV file with a column for each variable, which holds its states, and a column for each action."""
     table = read_small_table(path, network.variables, notation)
     names, first = [loosely(name, network.variables) for name in table.names], table.lines[0]

@@ -1,20 +1,21 @@
-"""Rules that choose among several actions: by bands of probability, or by expected utility."""
+"""The rule that chooses the action with the best expected utility. Its spread is the regret."""
 
 import copy
 import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import QueryError, listing, quote, unknown
+from tensorsdp.contraction.arrays import Floats, Ints
+from tensorsdp.errors import QueryError
 from tensorsdp.model.arguments import check_names, is_number
 from tensorsdp.model.network import Network
 from tensorsdp.model.options import Options
-from tensorsdp.model.rules import SLACK, Decision, Rule, check_event, check_size, states_of
+from tensorsdp.model.rules.base import Decided, Decision, Rule, check_actions, check_size, states_of
+from tensorsdp.text import listing, quote, unknown
 
 UTILITY_TIE = 1e-12
 """Expected utilities tie if they differ by no more than this share of the range of all utilities."""
@@ -22,58 +23,55 @@ MOST_OUTCOMES = 2**11
 """Joint states of the variables that utilities are given for. The engine's work grows with their square."""
 
 
-@dataclass(frozen=True)
-class Bands(Decision):
-    """The decision that `bands` returns. Its bounds fall."""
+@dataclass(frozen=True, eq=False)
+class UtilityRule(Rule):
+    """Its scores are utilities divided by their range, and so is its spread."""
 
-    event: tuple[Any, Any]
-    bounds: tuple[tuple[str, float], ...]
+    utility_range: float = 0.0
 
-    def rule(self, network: Network, options: Options) -> Rule:
-        variable, classes, chosen = check_event(network, self.event)
-        actions, bounds = zip(*self.bounds, strict=True)
-        cutoffs = SLACK * np.array(bounds[:-1])
-        # An action's score is that of the one below it, plus Pr(d) less its bound. So the scores rise for as
-        # long as Pr(d) reaches the bounds, and then fall.
-        steps = np.vstack([np.column_stack([1 - cutoffs, -cutoffs]), [0, 0]])
-        given = f"Pr({quote(variable)} = {' or '.join(map(quote, chosen))} | s)"
-        return Rule(
-            (variable,),
-            classes,
-            actions,
-            weights=np.ascontiguousarray(steps[::-1].cumsum(axis=0)[::-1]),
-            reported=np.tile([1.0, 0], (len(actions), 1)),
-            event=f"{variable}={' or '.join(chosen)}",
-            description=f"by the band of {given}: "
-            + ", ".join(f"{quote(a)} from {b!r}" for a, b in self.bounds),
-            cutoff=float(cutoffs[0]) if len(actions) == 2 else None,
-            field="action",
-        )
+    more_fields = ("expected_utility", "regret")
+    quantity = "expected_utility"
+    measures: ClassVar[tuple[str, ...]] = ("value", *Rule.measures)
+    estimates_spread = True
 
+    def least_sdp(self, decided: Decided) -> Floats:
+        return np.zeros(len(decided.action))
 
-def bands(event: tuple[str, str | Sequence[str]], bounds: Mapping[str, float]) -> Bands:
-    """A `decision` for `compile`: take the action with the highest bound that Pr(d | s) reaches.
+    def spread(self, masses: Floats, action: Ints, reported: Floats) -> Floats:
+        return self._regret(masses, action)
 
-    `event` is d, as `(variable, state)`. `bounds` is `{action: lowest probability}`, and the lowest is 0.
-    """
-    if not (isinstance(event, tuple | list) and len(event) == 2):
-        raise QueryError(f"bands: the event is {quote(event)}, but must be (variable, state)")
-    for action, bound in _by_action("bands", bounds, "lowest probability").items():
-        if not is_number(bound) or not 0 <= bound <= 1:
-            raise QueryError(f"bands: the bound of {quote(action)} is {quote(bound)}, but must be in [0, 1]")
-    falling = sorted(
-        ((str(action), float(bound)) for action, bound in bounds.items()), key=lambda each: -each[1]
-    )
-    for (one, bound), (other, below) in itertools.pairwise(falling):
-        if bound == below:
-            raise QueryError(
-                f"bands: {quote(one)} and {quote(other)} both start at {bound!r}; bounds must differ"
-            )
-    if falling[-1][1] != 0:
-        raise QueryError(
-            f"bands: the lowest bound is {falling[-1][1]!r}, but must be 0, or no action is taken below it"
-        )
-    return Bands((event[0], check_names("bands", event[1]) or event[1]), tuple(falling))
+    def report(self, field: str, reported: Floats, spread: Floats | None = None) -> Floats:
+        if field == "regret" and spread is not None:
+            return self.utility_range * spread
+        return super().report(field, reported)
+
+    def value(self, joint: Floats, action: Ints) -> Floats:
+        return self.utility_range * self._regret(joint, action).sum(axis=0)
+
+    def sentence(self, action: int, reported: float) -> str:
+        return f"{self.actions[action]}, which has the best expected utility, {reported:.6g}"
+
+    @property
+    def label(self) -> str:
+        return "expected utility"
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        least = float(self.reported.min())
+        return least, least + (self.utility_range or 1)
+
+    def _regret(self, masses: Floats, action: Ints) -> Floats:
+        """The best score less that of `action`, from masses shaped `(classes, ...)`.
+
+        It is 0 where that action would be chosen, so that round-off leaves no trace.
+        """
+        own = np.broadcast_to(action, masses.shape[1:]).ravel()
+        lost = np.empty(len(own))
+        for some, part in self._in_pieces(masses):
+            scores = self.scores(part)
+            behind = scores.max(axis=0) - np.take_along_axis(scores, own[None, some], axis=0)[0]
+            lost[some] = behind * (self._first_best(scores, part) != own[some])
+        return lost.reshape(masses.shape[1:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +92,7 @@ class BestAction(Decision):
         check_size(options, len(self.utilities), math.prod(shape))
         table = np.array([self._row(action, states) for action in self.utilities])
         span = check_range("best_action", table)
-        return Rule(
+        return UtilityRule(
             self.variables,
             np.arange(math.prod(shape)).reshape(shape),
             tuple(self.utilities),
@@ -104,7 +102,6 @@ class BestAction(Decision):
             event=f"best action for {', '.join(self.variables)}",
             description=f"the best of {listing(self.utilities)}, by the utility of {listing(self.variables)}",
             margin=UTILITY_TIE,
-            field="action",
             utility_range=span,
         )
 
@@ -144,7 +141,7 @@ def best_action(variable: str | Sequence[str], utilities: Mapping[str, Any]) -> 
     if not variables:
         raise QueryError("best_action needs a variable that the utilities depend on")
     return BestAction(
-        variables, copy.deepcopy(dict(_by_action("best_action", utilities, "{state: utility}")))
+        variables, copy.deepcopy(dict(check_actions("best_action", utilities, "{state: utility}")))
     )
 
 
@@ -154,14 +151,3 @@ def check_range(where: str, utilities: Floats) -> float:
     if not span < math.inf:
         raise QueryError(f"{where}: the utilities lie too far apart for float64; scale them down")
     return span
-
-
-def _by_action(where: str, given: Any, what: str) -> Mapping[str, Any]:
-    if not isinstance(given, Mapping) or not given:
-        raise QueryError(f"{where} takes {{action: {what}}}, with at least one action, not {quote(given)}")
-    for action in given:
-        if not isinstance(action, str) or not action:
-            raise QueryError(
-                f"{where}: the action {quote(action)} must be a name, which is a non-empty string"
-            )
-    return given

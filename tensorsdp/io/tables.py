@@ -1,6 +1,6 @@
 """The limits on a batch of readings, and the memory that the cells of an Arrow table take."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -84,3 +84,8 @@ def _lengths(cells: Any) -> NDArray[Any]:
     if pa.types.is_dictionary(kind):
         return pa.array(_lengths(cells.dictionary)).take(cells.indices).fill_null(0).to_numpy()
     return np.full(len(cells), kind.byte_width if pa.types.is_fixed_size_binary(kind) else 0)
+
+
+def with_columns(table: Any, columns: Mapping[str, Any]) -> Any:
+    """An Arrow table with more columns at its end. Appending them one by one would take quadratic time."""
+    return pa.table([*table.columns, *columns.values()], names=[*table.column_names, *columns])

@@ -9,18 +9,17 @@ import numpy as np
 
 from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
-from tensorsdp.errors import QueryError, quote
+from tensorsdp.errors import QueryError
+from tensorsdp.methods.candidates.trimming import TIE
 from tensorsdp.model.arguments import check_choice, is_number
 from tensorsdp.model.spec import QuerySpec
-
-TIE = 1e-12
-"""Gains this close are equal, and a smaller one is none. So are costs this close in ratio, as 0.1 + 0.2 and 0.3."""
+from tensorsdp.text import listing, quote
 
 MEASURES = ("information", "flip_probability", "value", "expected_sdp")
 
 
 @dataclass(frozen=True)
-class Offer:
+class Candidates:
     """Variables of H that may be observed, what each costs, and the measure to choose by."""
 
     names: tuple[str, ...]
@@ -56,22 +55,20 @@ class Offer:
         return np.where(allowed.any(axis=1), np.where(allowed, costs, np.inf).argmin(axis=1), -1)
 
 
-def check_offer(spec: QuerySpec, candidates: Any, costs: Any, by: Any) -> Offer:
+def check_candidates(spec: QuerySpec, candidates: Any, costs: Any, by: Any) -> Candidates:
     priced = {} if costs is None else check_costs(spec, costs)
     if candidates is None:
-        names = spec.hidden if costs is None else tuple(priced)
+        names = spec.all_hidden if costs is None else tuple(priced)
     else:
         names = spec.check_hidden("candidates", candidates)
-    has_utilities = spec.rule.utility_range is not None
-    by = ("value" if has_utilities else "information") if by is None else by
+    by = spec.rule.measures[0] if by is None else by
     check_choice("by", by, MEASURES)
-    if by == "information" and spec.rule.diagram:
+    if by not in spec.rule.measures:
         raise QueryError(
-            "an influence diagram has no one variable for by='information' to be about; use 'value'"
+            f"the decision is {spec.rule.description}, so candidates cannot be ranked by {quote(by)}; "
+            f"use one of {listing(spec.rule.measures)}"
         )
-    if by == "value" and not has_utilities:
-        raise QueryError(f"by='value' needs utilities, but the decision is {spec.rule.description}")
-    return Offer(names, tuple(priced.get(name, 1.0) for name in names), by)
+    return Candidates(names, tuple(priced.get(name, 1.0) for name in names), by)
 
 
 def check_costs(spec: QuerySpec, costs: Any) -> dict[str, float]:

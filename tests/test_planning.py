@@ -101,15 +101,15 @@ def test_kept_plans_stay_within_the_memory_limit():
 
 def test_max_work_holds_for_all_candidates_of_a_row_together(monkeypatch):
     monkeypatch.setattr("tensorsdp.methods.exact_row.plan.ExactRowPlan.answer", lambda *_: 1 / 0)
-    costs = {f"F{n + 1}": 1 for n in range(20)}
+    costs, exact = {f"F{n + 1}": 1 for n in range(20)}, naive(40, method="exact", max_work=1e10)
     with pytest.raises(
         ts.TooLargeError, match=r"the 211 affordable sets needs \d.\de1\d operations.*the budget"
     ):
-        naive(40).select_observations({}, costs, 2)
+        exact.select_observations({}, costs, 2)
     with pytest.raises(ts.TooLargeError, match=r"these candidates needs \d.\de1\d operations"):
-        naive(40).expected_sdp({}, costs)
+        exact.expected_sdp({}, costs)
     monkeypatch.undo()
-    assert 0.5 < naive(40).expected_sdp({}, ["F1"])[0, 0] < 1  # One alone is within the limit.
+    assert 0.5 < exact.expected_sdp({}, ["F1"])[0, 0] < 1  # One alone is within the limit.
 
 
 def sensor_network(configurations, readings):

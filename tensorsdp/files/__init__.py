@@ -1,0 +1,28 @@
+"""Files of readings and results, of any size, and the small files that go with them: all that the command uses."""
+
+from tensorsdp.files.batches import Batch, read_batches
+from tensorsdp.files.bins import read_bins
+from tensorsdp.files.costs import read_costs
+from tensorsdp.files.output import as_texts, first_rows, format_of, results_table, write_results
+from tensorsdp.files.summary import Summary
+from tensorsdp.files.utilities import read_utilities
+from tensorsdp.io.files import is_written_in_place
+from tensorsdp.model.notation import Notation
+from tensorsdp.model.notation import check_notation as notation
+
+__all__ = [
+    "Batch",
+    "Notation",
+    "Summary",
+    "as_texts",
+    "first_rows",
+    "format_of",
+    "is_written_in_place",
+    "notation",
+    "read_batches",
+    "read_bins",
+    "read_costs",
+    "read_utilities",
+    "results_table",
+    "write_results",
+]

@@ -1,0 +1,401 @@
+"""The one place where plans are chosen. Read `choose` first: the functions below it are its steps, in order.
+
+The more that is known about some rows, the cheaper their plan can be, but each plan takes time to make. So the
+plan that serves most rows is tried first, and narrower ones only as far as they pay.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tensorsdp import tuning
+from tensorsdp.contraction.arrays import Ints
+from tensorsdp.contraction.evidence import Evidence, grouped
+from tensorsdp.contraction.planning.search import QUICK
+from tensorsdp.contraction.steps import Arithmetic
+from tensorsdp.errors import TooLargeError
+from tensorsdp.methods.candidates.estimates import SampledCandidates, SampledTrimming, with_candidates
+from tensorsdp.methods.candidates.outcomes import OutcomesPlan, cost_of_outcomes, outcomes_of
+from tensorsdp.methods.candidates.sweeps import ExpectedSdp, SweepsPlan
+from tensorsdp.methods.certified import CertifiedPlan
+from tensorsdp.methods.combined import Refusal, Retried, WithVariance
+from tensorsdp.methods.dense import DensePlan
+from tensorsdp.methods.effort import Effort
+from tensorsdp.methods.enumeration import EnumerationPlan
+from tensorsdp.methods.exact import ExactPlan
+from tensorsdp.methods.exact_row.plan import ExactRowPlan
+from tensorsdp.methods.marginals import Classes
+from tensorsdp.methods.outputs import OutputsPlan, OutputsTask
+from tensorsdp.methods.pooling import PooledPlan, pooled_rows
+from tensorsdp.methods.protocols import Choice, Method, Plan, Request, ScenarioTask, Task
+from tensorsdp.methods.reach import cost_alone, out_of_reach
+from tensorsdp.methods.same_decision import Inference, SameDecision, Scoring
+from tensorsdp.methods.sampling.listed import ListedPlan
+from tensorsdp.methods.sampling.plan import SampledPlan, usual_draws
+from tensorsdp.methods.sampling.sampler import Sampler, kinds_of_rows
+from tensorsdp.methods.sampling.sdp import SampledSdp
+from tensorsdp.model.graphs import EvidencePattern
+
+Made = TypeVar("Made")
+
+_MAY_BE_SAMPLED = ("auto", "cheapest", "verdict", "sampled")
+
+
+def choose(request: Request, evidence: Evidence) -> Iterator[Choice]:
+    """A plan for each of some distinct rows. Each plan is made only when it is asked for, as there may be many.
+
+    1. One plan for any rows of these columns, if it is so cheap that sorting the rows would not pay.
+    2. One plan for rows that leave equally many tests of one kind open.
+    3. Draws, for the rows on which the exact plans are not worth trying.
+    4. One plan for the rows at hand; or one for each pattern of blanks; or one for each row.
+
+    A row leaves the exact plans only in step 3 or alone in step 4, and both go by that row alone.
+    """
+    left = np.arange(evidence.rows)
+    if (plan := shared_plan(request)) is not None:
+        yield Choice(left, plan)
+        return
+    for step in (_in_pools, _by_draws, _by_blanks):
+        untaken = np.ones(len(left), bool)
+        for choice in step(request, evidence):
+            untaken[choice.rows] = False
+            yield choice._replace(rows=left[choice.rows])
+        if not untaken.any():
+            return
+        left, evidence = left[untaken], evidence.take(untaken)
+
+
+def shared_plan(request: Request) -> Plan | None:
+    """Step 1. It needs no rows, so a call can ask for it before it reads them."""
+
+    def make() -> Plan | None:
+        if request.task.plans_for != "whatever pays":
+            return batch_plan(request) if request.task.plans_for == "any rows" else None
+        if not _tries_batch(request):
+            return None
+        ceiling = max(tuning.CHEAP_ROW, tuning.QUICK_CALL / request.effort.call_rows)
+        plan = batch_plan(_with(request, ceiling=ceiling))
+        return plan if plan.operations <= ceiling and not plan.skips_variance else None
+
+    return request.cache.get(("shared", request.task, request.pattern, request.effort), make)
+
+
+def _in_pools(request: Request, evidence: Evidence) -> Iterator[Choice]:
+    """Step 2."""
+    if not request.task.merges or request.task.method == "dense" or not _tries_batch(request):
+        return
+    for group in pooled_rows(request, evidence):
+        effort = request.effort.for_rows(len(group.rows))._replace(ceiling=tuning.PLANNING)
+        plan = batch_plan(request._replace(pattern=group.pattern, effort=effort))
+        if plan.operations <= tuning.PLANNING and (group.alike or not plan.skips_variance):
+            yield Choice(group.rows, PooledPlan(plan, group.columns))
+
+
+def _by_draws(request: Request, evidence: Evidence) -> Iterator[Choice]:
+    """Step 3."""
+    method, rule = _method(request), request.spec.rule
+    if method not in _MAY_BE_SAMPLED:
+        return
+    candidates, why = np.arange(evidence.rows), list[str]()
+    if method == "auto":
+        candidates = np.flatnonzero(out_of_reach(request, evidence, request.spec.options.trial_work))
+        why.append("the exact SDP is past the limit on work")
+    for group, pattern in kinds_of_rows(request, evidence.take(candidates)) if len(candidates) else ():
+        of_kind, rows = request._replace(pattern=pattern), candidates[group]
+        if isinstance(sampler := _sampler(of_kind), Refusal):
+            continue
+        cells = sampler.open_cells(evidence.take(rows))
+        few = cells <= tuning.LISTED_CELLS
+        if method == "verdict" and few.any():
+            classes = _helper(
+                of_kind, Classes(), sampler.cells_pattern, request.effort.for_share(cells[few].sum())
+            )
+            if not isinstance(classes, Refusal):
+                inference = _inference(of_kind, sampler, evidence.take(rows[few]))
+                yield Choice(rows[few], ListedPlan(of_kind, inference, sampler, classes))
+                rows = rows[~few]
+        if method == "cheapest":
+            rows = rows[~few & (cost_alone(cells, rule) > sampler.each * usual_draws(request))]
+        if len(rows) and not isinstance(plan := _sampled(of_kind, evidence.take(rows)), Refusal):
+            yield Choice(rows, plan, tuple(why))
+
+
+def _by_blanks(request: Request, evidence: Evidence) -> Iterator[Choice]:
+    """Step 4. A group of rows with the same blanks shares one plan with the others, unless its own pays."""
+    task, patterns = request.task, evidence.patterns()
+    together, sharing = None, np.zeros(evidence.rows, bool)
+    if patterns.max() > 0 and task.plans_for != "one pattern" and _tries_batch(request):
+        effort = request.effort.for_rows(evidence.rows)._replace(ceiling=tuning.PLANNING)
+        together = batch_plan(request._replace(pattern=request.pattern.fitted(evidence), effort=effort))
+        sharing = np.bincount(patterns)[patterns] * together.probe(evidence) <= tuning.PLANNING
+    (to_check,) = np.nonzero(~sharing | (together is not None and together.skips_variance))
+    for rows in grouped(to_check, patterns[to_check]):
+        alike = evidence.take(rows)
+        own = request._replace(
+            pattern=request.pattern.fitted(alike), effort=request.effort.for_rows(len(rows))
+        )
+        is_owed_variance = (
+            sharing[rows[0]] and isinstance(task, ScenarioTask) and not task.needs(own).skips_variance
+        )
+        if is_owed_variance or not sharing[rows[0]]:
+            sharing[rows] = False
+            yield from _for_one_pattern(own, alike, rows)
+    if together is not None and sharing.any():
+        yield Choice(np.flatnonzero(sharing), together)
+
+
+def _for_one_pattern(request: Request, evidence: Evidence, rows: Ints) -> Iterator[Choice]:
+    ways = _row_plans(request)
+    if not ways:
+        yield Choice(rows, _last_resort(request, batch_plan(_with(request, reach=tuning.FAR_REACH))))
+        return
+    # For a lone row, a long search is left to its own plan, which can look at the row's numbers.
+    if _tries_batch(request) and (
+        evidence.rows > 1 or batch_plan(_with(request, search=QUICK)).operations <= tuning.PLANNING
+    ):
+        plan = batch_plan(request)
+        if plan.memory <= max(request.spec.options.working_memory, tuning.WORTH_SLICING):
+            # The first row shows whether merging scenarios pays on this network.
+            beyond_planning = plan.probe(evidence) - tuning.PLANNING
+            if (
+                beyond_planning <= 0
+                or beyond_planning <= ways[0](request, evidence.take(slice(1))).operations
+            ):
+                yield Choice(rows, plan)
+                return
+    for at in range(evidence.rows):
+        refusals = []
+        for way in ways:
+            if not isinstance(plan := way(request, evidence.take(slice(at, at + 1))), Refusal):
+                break
+            refusals.append(plan.error.args[0])
+        yield Choice(rows[at : at + 1], _last_resort(request, plan), tuple(refusals[: ways.index(way)]))
+
+
+# The plans for any rows of a pattern.
+
+
+def batch_plan(request: Request) -> Plan:
+    """The exact plan for any rows of the request's pattern, or its refusal."""
+    task = request.task
+
+    def make() -> Plan:
+        if isinstance(task, OutputsTask):
+            return OutputsPlan(request, task)
+        if isinstance(task, ExpectedSdp):
+            return SweepsPlan(_on_trial(request), task)
+        if task.method == "dense":
+            return DensePlan(request, task)
+        assert isinstance(task, ScenarioTask)
+        return ExactPlan(_on_trial(request), task)
+
+    return request.cache.get((task, request.pattern, request.effort), lambda: _attempt(request, make))
+
+
+def _tries_batch(request: Request) -> bool:
+    if request.effort.singly and _row_plans(request):
+        return False
+    return _method(request) in ("exact", "auto", "cheapest", "dense")
+
+
+def _method(request: Request) -> Method:
+    """The task's method. But where one exact plan costs no more than draws would, a verdict is simply exact."""
+
+    def for_verdict() -> Method:
+        general = request._replace(pattern=request.pattern.widest(), effort=Effort())
+        inference = batch_plan(_with(general._replace(task=Inference()), search=QUICK))
+        ceiling = max(tuning.TYPICAL_DRAWS * inference.operations, tuning.ALWAYS_EXACT)
+        is_cheap = ceiling < math.inf and batch_plan(_with(general, ceiling=ceiling)).operations <= ceiling
+        return "auto" if is_cheap else "verdict"
+
+    if request.task.method != "verdict":
+        return request.task.method
+    return request.cache.get(("verdict", request.task, request.pattern.widest()), for_verdict)
+
+
+# The plans for one row.
+
+
+def _row_plans(request: Request) -> list[Callable[[Request, Evidence], Plan]]:
+    """The first of these that is not refused is used."""
+    task, method = request.task, request.task.method
+    if method in ("enumerate", "certified", "sampled"):
+        return [{"enumerate": _enumerated, "certified": _certified, "sampled": _sampled_row}[method]]
+    ways: list[Callable[[Request, Evidence], Plan]] = []
+    if isinstance(task, ExpectedSdp):
+        ways.append(_by_candidates)
+    elif task.merges and method != "dense":
+        ways.append(_exact_row)
+    if method in _MAY_BE_SAMPLED:
+        can_certify = isinstance(task, SameDecision) and request.spec.rule.cutoff is not None
+        ways += [_certified, _sampled_row] if can_certify else [_sampled_row]
+    return ways
+
+
+def _exact_row(request: Request, row: Evidence) -> Plan:
+    """If merging and slicing do not bring the row within the limits, the batch plan is tried once more.
+
+    Its estimates differ a little, and what a row would get among others it must also get alone.
+    """
+    plan = _attempt(request, lambda: ExactRowPlan(_on_trial(request), _row_inference(request), row))
+    if isinstance(plan, Refusal):
+        last = batch_plan(
+            _with(request._replace(effort=request.effort.for_rows(1)), search=QUICK, reach=tuning.NEAR_REACH)
+        )
+        return plan if isinstance(last, Refusal) else last
+    return plan
+
+
+def _by_candidates(request: Request, row: Evidence) -> Plan:
+    """For expected SDPs: the cheaper of sweeps with the candidates open, and an SDP for each outcome."""
+    sweeps, sdp = batch_plan(_with(request, reach=tuning.NEAR_REACH)), request._replace(task=SameDecision())
+    whole = _attempt(sdp, lambda: ExactRowPlan(sdp, _row_inference(request), row))
+    most = min(sweeps.operations, _on_trial(request).spec.options.max_work)
+    if isinstance(whole, Refusal) or cost_of_outcomes(request, whole) >= most:
+        return sweeps
+    parts = []
+    for pattern, outcomes in outcomes_of(request, row):
+        own = sdp._replace(pattern=pattern, effort=request.effort.for_rows(outcomes.rows))
+        parts.append((outcomes, list(choose(own, outcomes))))
+    return OutcomesPlan(request, _row_inference(request), whole, parts)
+
+
+def _enumerated(request: Request, row: Evidence) -> Plan:
+    return _attempt(request, lambda: EnumerationPlan(request))
+
+
+def _certified(request: Request, row: Evidence) -> Plan:
+    return _with_variance(
+        request, _attempt(request, lambda: CertifiedPlan(request, _row_inference(request), row)), row
+    )
+
+
+def _row_inference(request: Request) -> Plan:
+    """One plan serves all rows, unless it is so expensive that this row's own is worth making."""
+    effort = request.effort.for_rows(1)
+    plan = _helper(request, Inference(), request.pattern.widest(), effort._replace(ceiling=tuning.PLANNING))
+    if plan.operations <= tuning.PLANNING:
+        return plan
+    return _helper(request, Inference(), request.pattern, effort._replace(reach=tuning.FAR_REACH))
+
+
+# The plans that draw.
+
+
+def _sampled_row(request: Request, row: Evidence) -> Plan:
+    ((_, pattern),) = kinds_of_rows(request, row)
+    return _sampled(request._replace(pattern=pattern), row)
+
+
+def _sampled(request: Request, evidence: Evidence) -> Plan:
+    """The plan for rows of one of the kinds that `kinds_of_rows` gives."""
+    task, rule = request.task, request.spec.rule
+    if isinstance(sampler := _sampler(request), Refusal):
+        return sampler
+    effort = request.effort.for_share(evidence.rows * usual_draws(request))
+    if (
+        not sampler.serves_any_row
+    ):  # The scorer's cost then limits the draws, so it must not depend on other rows.
+        effort = Effort(tuning.TYPICAL_DRAWS, reach=tuning.FAR_REACH)
+    inference = _inference(request, sampler, evidence)
+    scorer = _helper(request, Scoring(least=task.least_weight(rule)), sampler.pattern, effort)
+    for helper in (inference, scorer):
+        if isinstance(helper, Refusal):
+            return helper
+    if isinstance(task, SameDecision):
+        classes = (
+            _helper(request, Classes(), sampler.cells_pattern, effort) if rule.estimates_spread else None
+        )
+        plan = SampledSdp(request, inference, sampler, scorer, classes)
+        return plan if task.method == "verdict" else _with_variance(request, plan, evidence)
+    if isinstance(task, ExpectedSdp):
+        effort = request.effort.for_share(evidence.rows * 2 * len(task.candidates))._replace(
+            reach=tuning.FAR_REACH
+        )
+        deciding = _helper(request, Inference(), with_candidates(request, sampler), effort)
+        kind = SampledTrimming if task.rethreshold else SampledCandidates
+        return _attempt(request, lambda: kind(request, inference, sampler, scorer, deciding))
+    return SampledPlan(request, inference, sampler, scorer)
+
+
+def _sampler(request: Request) -> Sampler | Refusal:
+    task = request.task
+    also = tuple(task.variables) if isinstance(task, ExpectedSdp) else ()
+    return request.cache.get(
+        ("sampler", request.pattern, also), lambda: _attempt(request, lambda: Sampler(request, also))
+    )
+
+
+def _inference(request: Request, sampler: Sampler, evidence: Evidence) -> Plan:
+    """In a cheap network one plan serves all calls. In another, it is fitted to what these rows read."""
+    if sampler.serves_any_row:
+        pattern, effort = request.pattern, request.effort.for_share(evidence.rows)
+    else:
+        pattern, effort = request.pattern.fitted(evidence), request.effort.for_rows(evidence.rows)
+    return _helper(request, Inference(), pattern, effort._replace(reach=tuning.FAR_REACH))
+
+
+def _with_variance(request: Request, interval: Plan, evidence: Evidence) -> Plan:
+    """An interval gets the exact variance if the user insists on it, or if it costs no more than the interval."""
+    task = request.task
+    assert isinstance(task, SameDecision)
+    if isinstance(interval, Refusal) or not (task.variance and request.spec.rule.has_variance):
+        return interval
+    exact = request._replace(
+        task=SameDecision(variance=True),
+        pattern=request.pattern.fitted(evidence),
+        effort=request.effort.for_rows(evidence.rows),
+    )
+    if task.variance is True:
+        return WithVariance(request, interval, list(choose(exact, evidence)))
+    budget = min(max(interval.operations, tuning.QUICK_CALL), tuning.CHEAP_VARIANCE)
+    if exact.relevant_graph().cells > min(budget, tuning.ALWAYS_VARIANCE):
+        return interval
+    plan = batch_plan(_with(exact, ceiling=budget))
+    return (
+        WithVariance(request, interval, [Choice(np.arange(evidence.rows), plan)])
+        if plan.operations <= budget
+        else interval
+    )
+
+
+# What the steps share.
+
+
+def _attempt(request: Request, make: Callable[[], Made]) -> Made | Refusal:
+    """Here, and only here, a plan that is past the limits becomes a value."""
+    try:
+        return make()
+    except TooLargeError as error:
+        return Refusal(request, error)
+
+
+def _helper(request: Request, task: Task, pattern: EvidencePattern, effort: Effort) -> Plan:
+    """An exact plan for another plan to use. It sees to its own underflow."""
+    plain = request._replace(task=task, pattern=pattern, effort=effort._replace(arithmetic=Arithmetic.PLAIN))
+    if isinstance(plan := batch_plan(plain), Refusal):
+        return plan
+    extended = _with(plain, arithmetic=Arithmetic.EXTENDED, reach=0)
+    return Retried(plan, _last_resort(extended, batch_plan(extended)))
+
+
+def _last_resort(request: Request, plan: Plan) -> Plan:
+    """A refusal that is going to be run can still answer impossible rows."""
+    if not isinstance(plan, Refusal):
+        return plan
+    support = batch_plan(_with(request._replace(task=Inference()), arithmetic=Arithmetic.SUPPORT))
+    return Refusal(request, plan.error, None if isinstance(support, Refusal) else support)
+
+
+def _on_trial(request: Request) -> Request:
+    """Where draws could take over, an exact plan is held to `trial_work`, or it might run for hours."""
+    options = request.spec.options
+    if request.task.method not in _MAY_BE_SAMPLED or options.trial_work == options.max_work:
+        return request
+    return request._replace(spec=request.spec.with_options(max_work=options.trial_work))
+
+
+def _with(request: Request, **changes: Any) -> Request:
+    return request._replace(effort=request.effort._replace(**changes))

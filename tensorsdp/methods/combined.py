@@ -1,0 +1,111 @@
+"""Plans that are made of other plans."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable
+
+import numpy as np
+
+from tensorsdp.backends.workers import Workers
+from tensorsdp.contraction.evidence import Evidence
+from tensorsdp.errors import TooLargeError
+from tensorsdp.methods.columns import GUARANTEES, Collector, Columns, redo
+from tensorsdp.methods.protocols import Choice, Inferred, Plan, Request
+from tensorsdp.model.rules.base import Decided
+
+
+class Refusal(Plan):
+    """Stands for a plan that could not be made. It becomes an error only if it is run.
+
+    An impossible row has an answer whatever its size. `support` is a plan that tells which rows are impossible.
+    """
+
+    method, operations, memory = "none", math.inf, math.inf
+
+    def __init__(self, request: Request, error: TooLargeError, support: Plan | None = None) -> None:
+        self._request, self._support = request, support
+        self.error = error.with_traceback(None)  # Its frames would keep whatever was made for the plan.
+
+    def describe(self) -> str:
+        return f"Refused: {self.error}."
+
+    def run(self, evidence: Evidence, workers: Workers) -> Columns:
+        if self._support is not None and np.isnan(self._support.run(evidence, workers)["log_evidence"]).all():
+            return self._request.task.blank_rows(self._request.spec, evidence.rows)
+        raise TooLargeError(*self.error.args)
+
+
+class Wrapper(Plan):
+    """A plan that adds something to another, and has its costs."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.method, self.operations, self.memory = plan, plan.method, plan.operations, plan.memory
+
+    def describe(self) -> str:
+        return self.plan.describe()
+
+
+class Retried(Wrapper):
+    """A plan, and the same in extended arithmetic for the rows that underflow. Other plans are given these."""
+
+    def __init__(self, plan: Plan, extended: Plan) -> None:
+        super().__init__(plan)
+        self._extended = extended
+
+    def run(self, evidence: Evidence, workers: Workers) -> Columns:
+        columns = self.plan.run(evidence, workers)
+        return redo(
+            columns, "underflowed", evidence, lambda rows: self._extended.run(rows, workers.scaled(0))
+        )
+
+
+class WithVariance(Wrapper):
+    """An interval for the SDP, with the variance from an exact plan. Chebyshev's bound may narrow a proven interval."""
+
+    def __init__(self, request: Request, interval: Plan, variance: list[Choice]) -> None:
+        super().__init__(interval)
+        self._rule, self._variance = request.spec.rule, variance
+
+    def run(self, evidence: Evidence, workers: Workers) -> Columns:
+        exact = run_choices(self._variance, evidence, workers.scaled(0))
+        columns = self.plan.run(evidence, workers) | {"spread": exact["spread"]}
+        if "underflowed" in exact:
+            columns["underflowed"] = exact["underflowed"]
+        elif "guarantee" in columns and columns["guarantee"].max() == GUARANTEES.index("certified"):
+            bound = self._rule.report("chebyshev_bound", columns["reported"], columns["spread"])
+            columns["lower"] = np.minimum(np.fmax(columns["lower"], bound), columns["upper"])
+            columns["sdp"] = (columns["lower"] + columns["upper"]) / 2
+        return columns
+
+
+class InferredPlan(Plan):
+    """A plan that starts from each row's decision on its reading alone, which the plan `inference` gives."""
+
+    def __init__(self, request: Request, inference: Plan) -> None:
+        self.request, self._inference = request, inference
+
+    @abstractmethod
+    def answer(self, rows: Inferred, workers: Workers) -> Columns:
+        """The columns of some possible rows, but for "log_evidence". Progress adds up to their number."""
+
+    def run(self, evidence: Evidence, workers: Workers) -> Columns:
+        spec, found = self.request.spec, self._inference.run(evidence, workers.scaled(0))
+        rows = Inferred(
+            evidence, Decided(spec.rule, found["action"], found["reported"]), found["log_evidence"]
+        )
+        collector = Collector(evidence.rows, self.request.task.blank_rows(spec, evidence.rows))
+        (possible,) = np.nonzero(found["action"] >= 0)
+        workers.advance(evidence.rows - len(possible))
+        if len(possible):
+            collector.put(possible, self.answer(rows.take(possible), workers))
+        return collector.columns | {"log_evidence": rows.log_evidence}
+
+
+def run_choices(choices: Iterable[Choice], evidence: Evidence, workers: Workers) -> Columns:
+    """Run each plan on its rows. Together they must cover all the rows."""
+    collector = Collector(evidence.rows)
+    for rows, plan, _ in choices:
+        if np.array_equal(rows, np.arange(evidence.rows)):
+            return plan.run(evidence, workers)
+        collector.put(rows, plan.run(evidence.take(rows), workers))
+    return collector.columns

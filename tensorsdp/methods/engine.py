@@ -1,0 +1,96 @@
+"""Running a task: `choose` gives the plans, and rows that a plan could not finish go to it again."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from tensorsdp import tuning
+from tensorsdp.backends.workers import Workers
+from tensorsdp.contraction.evidence import Evidence
+from tensorsdp.contraction.steps import Arithmetic
+from tensorsdp.methods import effort
+from tensorsdp.methods.cache import PlanCache
+from tensorsdp.methods.choose import choose, shared_plan
+from tensorsdp.methods.columns import Columns, redo, take
+from tensorsdp.methods.combined import run_choices
+from tensorsdp.methods.effort import Effort, rounded
+from tensorsdp.methods.protocols import Job, Plan, Request, Task
+from tensorsdp.methods.same_decision import SameDecision
+from tensorsdp.model.graphs import EvidencePattern
+from tensorsdp.model.spec import QuerySpec
+
+
+@dataclass(slots=True)
+class _Usage:
+    """How much has been asked of one kind of task on one pattern."""
+
+    rows: int = 0
+    calls: int = 0
+
+
+class Engine:
+    """Answers the tasks of one query. Its only state is its cache."""
+
+    def __init__(self, spec: QuerySpec) -> None:
+        self.spec, self.cache = spec, PlanCache(spec.options.cache_memory)
+
+    def request(self, task: Task, pattern: EvidencePattern, rows: int) -> Request:
+        """The request for a call on so many rows. Its effort is the only place where the query's past counts."""
+        usage = self.cache.get((type(task), pattern), _Usage)
+        usage.rows, usage.calls = usage.rows + rows, usage.calls + 1
+        if usage.calls < tuning.REPEATED_CALLS:
+            expected, calls = usage.rows, 1 << (usage.calls.bit_length() - 1)
+        else:
+            expected, calls = max(usage.rows, tuning.MANY_ROWS), tuning.REPEATED_CALLS
+        earned = Effort(rounded(expected), rounded(rows), calls, *effort.USUAL[3:])
+        return Request(self.spec, self.cache, task, pattern, earned)
+
+    def run(self, task: Task, pattern: EvidencePattern, evidence: Evidence, workers: Workers) -> Columns:
+        """The task's columns for some rows of a pattern."""
+        request = self.request(task, pattern, evidence.rows)
+        return run(request, shared_plan(request), evidence, workers)
+
+
+class Procedure(Job):
+    """A job that has the engine run other tasks, as a replay does. Each is held to the limits by itself."""
+
+    @abstractmethod
+    def run(self, engine: Engine, pattern: EvidencePattern, evidence: Evidence, workers: Workers) -> Columns:
+        """As `Plan.run`, for distinct rows. Rows that are not ok must come back blank."""
+
+
+def run(request: Request, shared: Plan | None, evidence: Evidence, workers: Workers) -> Columns:
+    """The columns for some rows. `shared` is what `shared_plan` gives for the request."""
+    if shared is not None:
+        return _finished(request, shared.run(evidence, workers), evidence, workers)
+
+    def run_chosen(rows: Evidence, workers: Workers) -> Columns:
+        return _finished(request, run_choices(choose(request, rows), rows, workers), rows, workers)
+
+    return once_each(run_chosen, evidence, workers)
+
+
+def once_each(work: Callable[[Evidence, Workers], Columns], evidence: Evidence, workers: Workers) -> Columns:
+    """Do some work only for the distinct rows."""
+    distinct, places = evidence.distinct()
+    if distinct.rows == evidence.rows:
+        return work(evidence, workers)
+    return take(work(distinct, workers.scaled(evidence.rows / distinct.rows)), places)
+
+
+def _finished(request: Request, columns: Columns, evidence: Evidence, workers: Workers) -> Columns:
+    if "underflowed" not in columns and "unsettled" not in columns:
+        return columns
+
+    def again(task: Task, arithmetic: Arithmetic) -> Callable[[Evidence], Columns]:
+        def rerun(rows: Evidence) -> Columns:
+            changed = request._replace(
+                task=task, effort=request.effort.for_rows(rows.rows)._replace(arithmetic=arithmetic)
+            )
+            return run(changed, shared_plan(changed), rows, workers.scaled(0))
+
+        return rerun
+
+    if isinstance(task := request.task, SameDecision):
+        redo(columns, "unsettled", evidence, again(replace(task, method="auto"), request.effort.arithmetic))
+    return redo(columns, "underflowed", evidence, again(task, Arithmetic.EXTENDED))

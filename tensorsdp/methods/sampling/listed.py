@@ -1,0 +1,80 @@
+"""The exact SDP of rows with few cells, by one inference for each cell. All such rows share one program."""
+
+import numpy as np
+
+from tensorsdp import tuning
+from tensorsdp.backends.workers import Workers
+from tensorsdp.contraction.arrays import Floats, Ints, spans
+from tensorsdp.contraction.evidence import Evidence
+from tensorsdp.methods.columns import Columns, concatenate
+from tensorsdp.methods.combined import InferredPlan
+from tensorsdp.methods.protocols import Inferred, Plan, Request
+from tensorsdp.methods.same_decision import SameDecision
+from tensorsdp.methods.sampling.sampler import Sampler
+from tensorsdp.model.graphs import Read
+from tensorsdp.model.states import BLANK
+
+
+class ListedPlan(InferredPlan):
+    """`classes` gives the posterior of the classes for a reading of the sampler's `cells_pattern`."""
+
+    method = "exact"
+
+    def __init__(self, request: Request, inference: Plan, sampler: Sampler, classes: Plan) -> None:
+        super().__init__(request, inference)
+        self._sampler, self._classes = sampler, classes
+        self.operations, self.memory = tuning.LISTED_CELLS * classes.operations, classes.memory
+
+    def describe(self) -> str:
+        return f"A row with up to {tuning.LISTED_CELLS} cells gets an inference for each."
+
+    def answer(self, rows: Inferred, workers: Workers) -> Columns:
+        cell_bytes = len(self._sampler.pattern.read) + 16 * self.request.spec.rule.class_count
+        chunks = spans(rows.evidence.rows, tuning.DRAW_BYTES / (cell_bytes * tuning.LISTED_CELLS))
+        return concatenate([self._answer(rows.take(some), workers) for some in chunks])
+
+    def _answer(self, rows: Inferred, workers: Workers) -> Columns:
+        task, (rule, action, reported) = self.request.task, rows.decided
+        assert isinstance(task, SameDecision)
+        owners, readings = self._cells(rows.evidence)
+        found = self._classes.run(readings, workers.scaled(0))
+        posterior = np.nan_to_num(found["classes"].T)
+        masses = np.nan_to_num(np.exp(found["log_evidence"] - rows.log_evidence[owners]))
+        has_choice = np.bincount(owners) > 1
+
+        def mean(values: Floats) -> Floats:
+            return np.bincount(owners, masses * values) / np.bincount(owners, masses)
+
+        sdp, spread = (
+            np.where(has_choice, mean(rule.choose(posterior) == action[owners]), 1),
+            np.full(len(action), np.nan),
+        )
+        if task.goal(self.request.spec, 1).spread:
+            spread = mean(rule.spread(posterior, action[owners], reported[owners])) * has_choice
+        workers.advance(len(action))
+        return {"reported": reported, "action": action, "sdp": sdp, "spread": spread}
+
+    def _cells(self, evidence: Evidence) -> tuple[Ints, Evidence]:
+        """The row of each cell, and the cells as readings. A cell's number, digit by digit, gives its states."""
+        pattern, states = self._sampler.cells_pattern, self._sampler.open_states(evidence)
+        counts = states.prod(axis=0)
+        owners = np.repeat(np.arange(len(counts)), counts)
+        numbers, readings = (
+            np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners],
+            evidence.take(owners),
+        )
+        added = np.full((len(pattern.read) - len(readings.codes), len(owners)), BLANK, np.int32)
+        codes, column = (
+            np.vstack([added, readings.codes]),
+            {name: at for at, name in enumerate(pattern.observed)},
+        )
+        for name, radix in zip(self._sampler.relevant, states, strict=True):
+            line = codes[column[name]]
+            if (
+                pattern.read[column[name]] == Read.ALWAYS
+            ):  # The health of an unread sensor is in its first state.
+                np.maximum(line, 0, out=line)
+            if radix.max() > 1:
+                numbers, digit = np.divmod(numbers, radix[owners])
+                np.copyto(line, digit, where=radix[owners] > 1)
+        return owners, Evidence(codes, readings.logs)

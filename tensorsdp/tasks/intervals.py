@@ -1,0 +1,57 @@
+"""When a call may estimate, and what it then tells the user."""
+
+import numpy as np
+
+from tensorsdp.errors import IntervalWarning, Remedy, warn
+from tensorsdp.methods.columns import GUARANTEES, Columns, ends_of
+from tensorsdp.methods.protocols import Method
+from tensorsdp.methods.sampling.stopping import settled
+from tensorsdp.model.rules.base import SLACK
+from tensorsdp.model.spec import QuerySpec
+
+
+def exact_if_it_fits(spec: QuerySpec) -> Method:
+    """The method of a call whose result has no place for an interval. It estimates only what is past the limits."""
+    return "auto" if spec.options.allows_intervals else "exact"
+
+
+def cheapest_if_asked(spec: QuerySpec) -> Method:
+    """The method of a call that says which rows are estimates. It draws wherever `evaluate` would."""
+    asked = spec.options.method == "sampled" or (spec.options.method == "auto" and spec.levels is not None)
+    return "cheapest" if asked else exact_if_it_fits(spec)
+
+
+def warn_of_intervals(spec: QuerySpec, what: str, method: Method, columns: Columns) -> Columns:
+    """Warn of an interval that stands in for an exact value, or that misses the tolerance; and pass the columns on."""
+    if "guarantee" not in columns or not columns["guarantee"].any():
+        return columns
+    (lower, upper), notes = ends_of(columns), []
+    levels, tolerances = np.nan, np.full(lower.shape, spec.tolerance)
+    if lower.ndim == 1 and spec.levels is not None:  # A verdict needs no narrow interval.
+        levels, tolerances = (
+            np.array(spec.levels)[columns["action"]] * SLACK,
+            spec.tolerances[columns["action"]],
+        )
+    widths = np.nan_to_num(upper - lower) / 2
+    kinds = [GUARANTEES[at] for at in np.unique(columns["guarantee"]) if at]
+    if method == "auto":
+        notes.append(
+            f"the exact {what} is past the limit on work or memory, so it is estimated by a {' and '.join(kinds)} "
+            f"interval, to within ±{widths.max(initial=0):.2g}"
+        )
+        if spec.options.device == "cuda" and "certified" in kinds:
+            notes.append("certified intervals were computed on the CPU")
+    missed = np.where(settled(lower, upper, levels, tolerances), 0, widths)
+    if missed.any():
+        notes.append(
+            f"the tolerance of {tolerances.flat[missed.argmax()]:g} was not met: the widest interval is "
+            f"±{missed.max():.2g}, which more work may narrow unless its mass lies on a tie"
+        )
+    if notes:
+        warn(
+            IntervalWarning,
+            "; ".join(notes),
+            Remedy("raise {}", "max_work"),
+            Remedy("raise {}", "memory_limit"),
+        )
+    return columns

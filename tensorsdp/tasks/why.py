@@ -1,0 +1,102 @@
+"""`why`: what one decision rests on. It gathers the answers of the other calls on one reading."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from tensorsdp.backends.workers import working
+from tensorsdp.contraction.evidence import Evidence
+from tensorsdp.errors import ReadingError, TooLargeError
+from tensorsdp.io.evidence import EvidenceReader
+from tensorsdp.methods.engine import Engine
+from tensorsdp.methods.same_decision import Inference
+from tensorsdp.model.graphs import EvidencePattern
+from tensorsdp.tasks.evaluate import evaluate
+from tensorsdp.tasks.influence import influence
+from tensorsdp.tasks.mechanisms import mechanisms
+from tensorsdp.tasks.observing.candidates import check_candidates
+from tensorsdp.tasks.observing.ranking import rank_observations
+from tensorsdp.tasks.sensitivity import sensitivity
+from tensorsdp.tasks.sensor_health import sensor_health
+from tensorsdp.tasks.thresholds import stable_thresholds
+from tensorsdp.tasks.why_text import Threat, Why
+
+Part = TypeVar("Part")
+
+
+def decide(engine: Engine, reader: EvidenceReader, call: str) -> tuple[int, float]:
+    """The action on one possible reading, and its reported number. They take one ordinary inference."""
+    row = reader.one_row(call)
+    with working(engine.spec) as workers:
+        found = engine.run(Inference(), reader.pattern, row, workers)
+    if found["action"][0] < 0:
+        raise ReadingError("the reading is impossible under the network (Pr(s) = 0)")
+    return int(found["action"][0]), float(found["reported"][0])
+
+
+def why(engine: Engine, reader: EvidenceReader, top: int, table_entries: bool) -> Why:
+    spec, decided = engine.spec, decide(engine, reader, "why")
+    reading, has_threshold = next(reader.states(slice(0, 1))), bool(spec.rule.thresholds)
+    refused: dict[str, TooLargeError] = {}
+
+    def part(name: str, make: Callable[[], Part], applies: bool = True) -> Part | None:
+        try:
+            return make() if applies else None
+        except TooLargeError as error:
+            refused[name] = error.with_traceback(None)
+            return None
+
+    reads_a_sensor = any(reading.get(sensor.name) for sensor in spec.sensors)
+    return Why(
+        spec.rule,
+        *decided,
+        top,
+        reading,
+        result=part("result", lambda: evaluate(engine, reader)),
+        stable_thresholds=part(
+            "stable_thresholds", lambda: stable_thresholds(engine, reader)[0], has_threshold
+        ),
+        influence=part("influence", lambda: influence(engine, reader)),
+        threats=part("threats", lambda: _threats(engine, reader, decided[0], top)),
+        sensor_health=part("sensor_health", lambda: sensor_health(engine, reader), reads_a_sensor),
+        scenarios=part("scenarios", lambda: mechanisms(engine, reader, top, flipping=False)),
+        flipping=part(
+            "flipping", lambda: mechanisms(engine, reader, top, flipping=True), "scenarios" not in refused
+        ),
+        sensitivity=part(
+            "sensitivity", lambda: sensitivity(engine, reader, top), has_threshold and table_entries
+        ),
+        refused=refused,
+    )
+
+
+def _threats(engine: Engine, reader: EvidenceReader, action: int, top: int) -> list[Threat]:
+    """The open variables of H: those likeliest to change the decision alone, and then those that tell most."""
+    spec = engine.spec
+    ranking = rank_observations(
+        engine, reader, check_candidates(spec, None, None, None), False, verdicts=False
+    )
+    flips, gains, threats = ranking.flip_probability[0], ranking.gain()[0], list[Threat]()
+    for at in np.lexsort([-gains.round(12), -flips.round(12)]):
+        name, turns = ranking.candidates[at], {}
+        if np.isnan(flips[at]):
+            continue
+        if flips[at] and name in spec.network and len(threats) < top:
+            actions = zip(spec.network.states(name), _actions_if_read(engine, reader, name), strict=True)
+            turns = {state: spec.rule.actions[each] for state, each in actions if each not in (-1, action)}
+        threats.append(Threat(name, float(flips[at]), float(gains[at]), turns))
+    return threats
+
+
+def _actions_if_read(engine: Engine, reader: EvidenceReader, variable: str) -> list[int]:
+    """The action if the row also read each state of a variable; -1 where that is impossible."""
+    observed, soft = reader.pattern.observed, reader.pattern.soft
+    states = np.arange(len(engine.spec.network.states(variable)), dtype=np.int32)
+    rows = reader.one_row("why").take(np.zeros(len(states), int))
+    if variable in observed:
+        rows.codes[observed.index(variable)] = states
+    else:
+        observed, rows = (variable, *observed), Evidence(np.vstack([states, rows.codes]), rows.logs)
+    with working(engine.spec) as workers:
+        return list(engine.run(Inference(), EvidencePattern.general(observed, soft), rows, workers)["action"])

@@ -1,0 +1,224 @@
+"""What `why` returns: its parts, and the report that they make."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorsdp.contraction.arrays import Floats
+from tensorsdp.errors import TooLargeError
+from tensorsdp.model.rules.base import Rule
+from tensorsdp.tasks.influence import Influence
+from tensorsdp.tasks.mechanisms import Mechanisms
+from tensorsdp.tasks.result import Result
+from tensorsdp.tasks.sensitivity import Sensitivity
+from tensorsdp.tasks.sensor_health import SensorHealth
+from tensorsdp.text import aligned, apart, printable
+
+# With more variables than this, those that are the same in every scenario shown get no column.
+_FEW_COLUMNS = 4
+
+Lines = Iterator[str]
+
+
+class Threat(NamedTuple):
+    """A variable of H that the reading leaves open."""
+
+    variable: str
+    flip_probability: float
+    gain: float
+    """Its information; or with utilities, its value."""
+    turns: dict[str, str]
+    """For the `top` threats: the states that would change the decision, each with the new one."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Why:
+    """What one decision rests on. Print it. A part is None where it does not apply, or is past the limits."""
+
+    _rule: Rule
+    _action: int
+    _reported: float
+    _top: int
+    reading: dict[str, str | None]
+    result: Result | None
+    stable_thresholds: Floats | None
+    influence: Influence | None
+    threats: list[Threat] | None
+    sensor_health: SensorHealth | None
+    scenarios: Mechanisms | None
+    flipping: Mechanisms | None
+    """The likeliest scenarios that change the decision."""
+    sensitivity: Sensitivity | None
+    refused: dict[str, TooLargeError]
+    """Why each part that is past the limits was refused."""
+
+    def text(self, as_flags: bool = False) -> str:
+        """The report. With `as_flags`, its advice names the command's flags in place of Python's keywords."""
+        # The parts with no title go through every scenario, and would say little where those are too many.
+        parts = (
+            ("result", "SDP", self._sdp),
+            ("stable_thresholds", "", self._thresholds),
+            ("influence", "The readings", self._drivers),
+            ("threats", "The hidden variables", self._threats),
+            ("sensor_health", "Sensor health", self._health),
+            ("scenarios", "", self._scenarios),
+            ("sensitivity", "The table entries", self._entries),
+        )
+        lines = [f"Decision: {self._rule.sentence(self._action, self._reported)}"]
+        for name, title, describe in parts:
+            if (part := getattr(self, name)) is not None:
+                lines += describe(part)
+            elif title and name in self.refused:
+                lines += ["", f"{title}: not shown, since {self.refused[name].text(as_flags)}"]
+        return "\n".join(map(printable, lines))
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def _sdp(self, result: Result) -> Lines:
+        is_exact, verdict = result.guarantee[0] == "exact", ""
+        if hasattr(result, "stable"):
+            verdict = ", so stable" if result.stable[0] else ", so not stable"
+        if is_exact:
+            yield f"SDP: {result.sdp[0]:.6g}{verdict}"
+        else:
+            yield f"SDP: from {result.sdp_lower[0]:.6g} to {result.sdp_upper[0]:.6g} ({result.guarantee[0]}){verdict}"
+        if hasattr(result, "regret"):
+            about = "" if is_exact else "about "
+            yield f"Regret: {about}{result.regret[0]:.6g}, which is what knowing H would be worth"
+
+    def _thresholds(self, ends: Floats) -> Lines:
+        start, end = apart(*ends)
+        opening = "[0" if ends[0] < 0 else f"({start}"
+        yield f"Stable thresholds: any in {opening}, {end}] gives this decision and this SDP"
+
+    def _drivers(self, found: Influence) -> Lines:
+        """The readings without which the decision would change, and then those that move it most."""
+        rule, every = self._rule, range(len(self._rule.actions))
+        name_of = dict(zip(rule.outcomes(np.array(every)).tolist(), rule.actions, strict=True))
+        without = [name_of.get(each) for each in found.decision[0].tolist()]
+        reported, changes = getattr(found, rule.quantity)[0], np.array(without) != rule.actions[self._action]
+        moves = (self._reported - reported).round(12) + 0.0  # Adding 0 turns -0 into 0.
+        order = [at for at in np.lexsort([-np.abs(moves), ~changes]) if not np.isnan(moves[at])]
+        rows = [
+            (
+                found.variables[at],
+                self.reading.get(found.variables[at]) or "likelihoods",
+                self._number(reported[at]),
+                f"{moves[at]:+.6f}",
+                f"to {without[at]}" if changes[at] else "same",
+            )
+            for at in order[: self._top]
+        ]
+        if rows:
+            names = [
+                "variable",
+                "reads",
+                f"{self._heading('s')} without it",
+                "it adds",
+                "decision without it",
+            ]
+            yield from _table(
+                f"The readings that drive the decision{self._part_of(order)}", names, rows, (2, 3)
+            )
+
+    def _threats(self, threats: list[Threat]) -> Lines:
+        rows = []
+        for name, flips, gain, turns in threats[: self._top]:
+            how = [f"to {action} if {state}" for state, action in turns.items()]
+            rows.append((name, _share(flips), _share(gain), "; ".join(how[: self._top])))
+        if rows:
+            which = (
+                "could overturn it alone"
+                if threats[0].flip_probability
+                else "tell most; none alone could overturn it"
+            )
+            names = ["variable", "Pr(flip)", self._rule.measures[0], "how"]
+            yield from _table(
+                f"The hidden variables that {which}{self._part_of(threats)}", names, rows, (1, 2)
+            )
+
+    def _health(self, health: SensorHealth) -> Lines:
+        rows = []
+        for at in np.argsort(health.truthful[0].round(12), kind="stable"):
+            name = health.sensors[at]
+            if self.reading.get(name) is not None:
+                faults = {
+                    kind: each[0] for kind, each in health.posterior(name).items() if kind != "truthful"
+                }
+                worst = max(faults, key=faults.__getitem__, default="")
+                fault = (worst, _share(faults[worst])) if faults.get(worst) else ("none", "")
+                rows.append((name, self.reading[name], _share(health.truthful[0, at]), *fault))
+        names = ["sensor", "reads", "Pr(truthful)", "likeliest fault", "Pr(fault)"]
+        yield from _table("Sensor health, the least trusted first", names, rows, (2, 4))
+        if any(row[3].startswith("{") for row in rows):
+            yield "A fault {a, b} gives this reading just when the sensor's parents are in one of those states."
+
+    def _scenarios(self, likeliest: Mechanisms) -> Lines:
+        if not likeliest.variables:
+            yield from (
+                "",
+                "Nothing is left hidden, so the SDP is 1. An unread sensor counts only if it is hidden.",
+            )
+            return
+        yield from self._scenario_table("The likeliest scenarios h", likeliest)
+        if self.flipping:
+            yield from self._scenario_table("The likeliest that change the decision", self.flipping)
+        elif self.flipping is not None:
+            yield from ("", "No scenario changes the decision.")
+
+    def _scenario_table(self, title: str, table: Mechanisms) -> Lines:
+        variables, chosen = np.array(table.variables), getattr(table, self._rule.field, None)
+        shown = (table.scenarios != table.scenarios[0]).any(axis=0) | (len(variables) <= _FEW_COLUMNS)
+        outcomes = [
+            "same" if same else "changes" if chosen is None else f"to {chosen[at]}"
+            for at, same in enumerate(table.same_decision)
+        ]
+        numbers = map(self._number, getattr(table, self._rule.quantity))
+        rows = list(
+            zip(*table.scenarios.T[shown], map(_share, table.posterior), numbers, outcomes, strict=True)
+        )
+        names, width = [*variables[shown], "Pr(h|s)", self._heading("s,h"), "decision"], int(shown.sum())
+        yield from _table(f"{title} (together {table.posterior.sum():.6g})", names, rows, (width, width + 1))
+        if not shown.all():
+            common = zip(variables[~shown], table.scenarios[0, ~shown], strict=True)
+            yield "In each: " + ", ".join(f"{name}={state}" for name, state in common)
+
+    def _entries(self, table: Sensitivity) -> Lines:
+        lines = zip(table.entry, table.value, table.flips_at, table.slope, strict=True)
+        rows = [
+            (name, _share(value), _share(at), f"{slope:+.6g}")
+            for name, value, at, slope in lines
+            if not np.isnan(at)
+        ]
+        if rows:
+            names = ["entry", "value", "flips at", "slope"]
+            yield from _table("The table entries that would overturn it soonest", names, rows, (1, 2, 3))
+        else:
+            yield from ("", "No one table entry could overturn the decision.")
+
+    def _heading(self, given: str) -> str:
+        return f"Pr(d|{given})" if self._rule.quantity == "probability" else "utility"
+
+    def _number(self, reported: float) -> str:
+        return _share(reported) if self._rule.quantity == "probability" else f"{reported:.6g}"
+
+    def _part_of(self, items: Sequence[object]) -> str:
+        return f" (the first {self._top:,} of {len(items):,})" if self._top < len(items) else ""
+
+
+def _table(
+    title: str, names: Sequence[str], rows: Sequence[Sequence[object]], right: Sequence[int]
+) -> list[str]:
+    return ["", title, "", *aligned([names, *rows], right)]
+
+
+def _share(probability: float) -> str:
+    """A probability as text. A tiny one is not rounded to 0.
+
+    >>> _share(0.25), _share(3e-9), _share(0.0)
+    ('0.250000', '3.00e-09', '0.000000')
+    """
+    return f"{probability:.2e}" if 0 < probability < 1e-4 else f"{probability:.6f}"

@@ -1,0 +1,128 @@
+"""Users' names and numbers as text for people. A name is shown as it is, and never obeyed as an escape code."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+__all__ = ["aligned", "counted", "listing", "printable", "quote", "unknown"]
+
+_LISTED = 12
+_QUOTED_LENGTH = 80
+# Control characters, and those that reorder or break the text around them.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def quote(name: object) -> str:
+    """A name fit for a one-line message: control characters are escaped, and a long one is cut."""
+    text = repr(name.item() if _is_numpy_scalar(name) else name)  # type: ignore[attr-defined]
+    return text if len(text) <= _QUOTED_LENGTH else text[: _QUOTED_LENGTH - 3] + "..."
+
+
+def printable(text: str) -> str:
+    r"""Text on one line, with its control characters spelt out.
+
+    >>> print(printable("a\x1b[31m\n"))
+    a\x1b[31m\n
+    """
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def listing(names: Iterable[object]) -> str:
+    """The first few names, quoted."""
+    names = list(names)
+    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
+    return ", ".join(map(quote, names[:_LISTED])) + more if names else "none"
+
+
+def fold(name: str) -> str:
+    """A name without its letter case, the spaces around it, or a choice of how to encode its accents."""
+    return unicodedata.normalize("NFD", name.lstrip("\ufeff").strip()).casefold()
+
+
+def nearest(name: object, valid: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The valid name most like `name`, if any is alike."""
+    import difflib
+
+    folded = {fold(each): each for each in valid}
+    close = difflib.get_close_matches(fold(str(name))[:_QUOTED_LENGTH], folded, n=1, cutoff=cutoff)
+    return folded[close[0]] if close else None
+
+
+def unknown(name: object, what: str, valid: Iterable[str]) -> str:
+    """The message for a name that is not valid.
+
+    >>> unknown("hihg", "a state of 'CVP'", ["low", "high"])
+    "'hihg' is not a state of 'CVP'; did you mean 'high'? Valid: 'low', 'high'"
+    """
+    valid = list(valid)
+    close = nearest(name, valid)
+    hint = "." if close is None else f"; did you mean {quote(close)}?"
+    return f"{quote(name)} is not {what}{hint} Valid: {listing(valid)}"
+
+
+def show_count(count: float) -> str:
+    """
+    >>> show_count(6457), show_count(3**30), show_count(2**2000)
+    ('6,457', '2.1e14', '1.1e602')
+    """
+    if count < 1e7:
+        return f"{round(count):,}"
+    power = math.floor(math.log10(count) + 0.002)  # 9.96e7 is shown as 1.0e8.
+    return f"{10 ** (math.log10(count) - power):.1f}e{power}"
+
+
+def show_bytes(size: float) -> str:
+    """
+    >>> show_bytes(900), show_bytes(4 * 2**30)
+    ('900 bytes', '4 GiB')
+    """
+    if not 2**10 <= size < 2**50:
+        return f"{show_count(size)} bytes"
+    power = int(math.log2(size) // 10)
+    return f"{round(size / 1024**power, 1):g} {' KMGT'[power]}iB"
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun: `1 row`, `1,000 rows`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def aligned(
+    rows: Iterable[Sequence[object]], right: Iterable[int] = (), least: Sequence[int] = ()
+) -> list[str]:
+    """The lines of a table: its first row, a rule under that, and its other rows. No cell is cut or wrapped.
+
+    The columns at the positions in `right` are set to the right. `least` gives each column a least width.
+
+    >>> aligned([("state", "n"), ("pos", 12)], right=[1])
+    ['state   n', '-----  --', 'pos    12']
+    """
+    from rich.cells import cell_len
+
+    lines = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    widths, right = list(map(max, widths, least)) or widths, set(right)
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        for at, width in enumerate(widths):
+            gap = " " * (width - cell_len(line[at]))
+            line[at] = gap + line[at] if at in right else line[at] + gap
+    return ["  ".join(line).rstrip() for line in lines]
+
+
+def _is_numpy_scalar(value: object) -> bool:
+    """Known by name, so that the command can report an error before NumPy is imported."""
+    return any(kind.__module__ == "numpy" and kind.__name__ == "generic" for kind in type(value).__mro__)
+
+
+def apart(first: float, second: float) -> tuple[str, str]:
+    """Two numbers to six digits, or to as many more as tell them apart. Ties stay alike.
+
+    >>> apart(0.4999998, 0.5), apart(0.1 + 0.2, 0.3)
+    (('0.4999998', '0.5'), ('0.3', '0.3'))
+    """
+    digits = 6
+    while f"{first:.{digits}g}" == f"{second:.{digits}g}" and abs(first - second) > 1e-12 * second:
+        digits += 1
+    return f"{first:.{digits}g}", f"{second:.{digits}g}"
