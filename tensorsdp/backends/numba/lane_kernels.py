@@ -7,13 +7,19 @@ from typing import Any
 
 from tensorsdp.backends.numba.jit import kernel, part, section
 from tensorsdp.backends.numba.lane_sweeps import (
+    CLASSES,
+    HAS_HALVES,
     LEAST,
+    LEFT,
+    RIGHT,
+    SCRATCH,
+    SPREAD,
     choose_range,
     decide,
+    extent,
     normalise,
     sweep_ranges,
     sweep_scores,
-    sweep_threshold,
 )
 from tensorsdp.backends.numba.lowering import END, EXPORT, LIKELIHOOD, PRODUCT, SUMS
 from tensorsdp.backends.numba.products import add_products, multiply, scale
@@ -23,7 +29,6 @@ from tensorsdp.backends.numba.vectors import (
     fma,
     gather,
     gather_four,
-    if_at_least,
     larger,
     load,
     pointer,
@@ -34,9 +39,6 @@ from tensorsdp.contraction.arrays import Codes, Floats, Ints
 
 SPARE = 8
 """Floats that a workspace needs beyond its entries, so that vectors can start on a cache line."""
-
-SHAPE = 12
-"""The length of the `shape` of `run_rows`."""
 
 
 @section
@@ -95,23 +97,14 @@ def aligned(workspace: Floats) -> Any:
     return advance(pointer(workspace), -(workspace.ctypes.data // 8 % SPARE) % SPARE)
 
 
-@section
-def _sweep_for_threshold(left: Any, right: Any, sizes: Any, cutoff: Any, results: Any) -> None:
-    n_g, n_i, n_j, n_k, spread = sizes[4], sizes[5], sizes[6], sizes[7], sizes[9] != 0
-    evidence, mean = normalise(left, right, n_g, n_i, n_j, n_k)
-    above, below, squares = sweep_threshold(left, right, n_g, n_i, n_j, n_k, cutoff, mean, spread)
-    sdp = if_at_least(mean, cutoff, above, below) / (above + below)
-    _put(results, mean, evidence, sdp, squares, if_at_least(mean, cutoff, splat(0.0), splat(1.0)))
-
-
 @part
 def _sweep_for_ranges(left: Any, right: Any, sizes: Any, ranges: Floats, results: Any) -> None:
-    n_g, n_i, n_j, n_k, spread = sizes[4], sizes[5], sizes[6], sizes[7], sizes[9] != 0
+    n_g, n_i, n_j, n_k = extent(sizes)
     evidence, mean = normalise(left, right, n_g, n_i, n_j, n_k)
     choose_range(ranges, mean, results)
-    same, mass, regret = sweep_ranges(left, right, n_g, n_i, n_j, n_k, ranges, results, spread)
+    same, mass, spread = sweep_ranges(left, right, sizes, ranges, results, mean, sizes[SPREAD])
     reported = fma(load(results, 5 * WIDTH), mean, load(results, 6 * WIDTH) * (splat(1.0) - mean))
-    _put(results, reported, evidence, same / mass, regret, load(results, 2 * WIDTH))
+    _put(results, reported, evidence, same / mass, spread, load(results, 2 * WIDTH))
 
 
 @part
@@ -140,36 +133,35 @@ def run_rows(
     places: Ints,
     shape: Ints,
     out: Floats,
-    cutoff: float | None,
     ranges: Floats | None,
     rule: Floats | None,
     halves: tuple[Floats, Floats] | None,
 ) -> None:
-    """Run every row. At most one of the last four arguments is given, and only the code for that is compiled.
+    """Run every row. At most one of the last three arguments is given, and only the code for that is compiled.
 
-    `shape` holds the places of the halves and of some scratch space, whether there are halves, the `Extent`,
-    whether the spread is wanted, and the numbers of actions and of scores.
-
-    With a rule's `cutoff`, its `ranges`, or the `rule` as `packed` gives it, `out` gets the reported number,
+    With a rule's `ranges`, or the `rule` as `packed` gives it, `out` gets the reported number,
     Pr(s), the SDP, the spread and the action. With `halves` to fill, it gets Pr(s). Otherwise it gets the
     exported lines.
     """
     work, rows, sizes = aligned(workspace), codes.shape[1], pointer(shape)
-    left, right, scratch = advance(work, sizes[0]), advance(work, sizes[1]), advance(work, sizes[2])
+    left, right, scratch = (
+        advance(work, sizes[LEFT]),
+        advance(work, sizes[RIGHT]),
+        advance(work, sizes[SCRATCH]),
+    )
     for first in range(0, rows, WIDTH):
         lanes = min(WIDTH, rows - first)
         _run(pointer(instructions), pointer(tables), codes, soft, first, work, pointer(places), out)
-        if cutoff is not None:
-            _sweep_for_threshold(left, right, sizes, splat(cutoff), scratch)
         if ranges is not None:
             _sweep_for_ranges(left, right, sizes, ranges, scratch)
         if rule is not None:
             _sweep_for_any_rule(left, right, sizes, rule, scratch)
         if halves is not None:
-            store(scratch, 0, _make_cells(left, right, sizes[4] * sizes[7], sizes[5], sizes[6], sizes[8]))
+            n_g, n_i, n_j, n_k = extent(sizes)
+            store(scratch, 0, _make_cells(left, right, n_g * n_k, n_i, n_j, sizes[CLASSES]))
             _export(left, halves[0], first, lanes)
             _export(right, halves[1], first, lanes)
-        if sizes[3]:
+        if sizes[HAS_HALVES]:
             write_lines(scratch, len(out), advance(pointer(out), first), rows, lanes)
 
 

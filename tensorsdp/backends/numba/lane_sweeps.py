@@ -23,6 +23,27 @@ from tensorsdp.contraction.arrays import Floats
 LEAST = 1e-300
 """Divisors are raised to this, which makes 0/0 = 0."""
 
+LEFT, RIGHT, SCRATCH, HAS_HALVES, EXTENT, CLASSES, SPREAD, ACTIONS, SCORES, SHAPE = (
+    0,
+    1,
+    2,
+    3,
+    4,
+    8,
+    9,
+    10,
+    11,
+    12,
+)
+"""The entries of a kernel's `shape`, and its length. The first three are places in the workspace."""
+
+NO_SPREAD, REGRET, VARIANCE = range(3)
+
+
+@part
+def extent(shape: Any) -> tuple[int, int, int, int]:
+    return shape[EXTENT], shape[EXTENT + 1], shape[EXTENT + 2], shape[EXTENT + 3]
+
 
 @part
 def tally(yes: Any, mass: Any, cutoff: Any, above: Any, below: Any) -> tuple[Any, Any]:
@@ -83,33 +104,6 @@ def _two_cells(a: Any, b0: Any, n_k: int, has_second: bool) -> tuple[Any, Any, A
     return yes0, mass0, yes1, mass1
 
 
-@section
-def sweep_threshold(
-    left: Any, right: Any, n_g: int, n_i: int, n_j: int, n_k: int, cutoff: Any, mean: Any, variance: bool
-) -> tuple[Any, Any, Any]:
-    """The mass above and below the threshold, and the variance, without writing a cell."""
-    zero = splat(0.0)
-    less_mean = zero - mean
-    all_above = all_below = all_squares = zero
-    for g in range(n_g):
-        for i in range(n_i):
-            a = advance(left, (g * n_i + i) * n_k * 2 * WIDTH)
-            above = below = squares = zero
-            for j in range(0, n_j, 2):
-                yes0, mass0, yes1, mass1 = _two_cells(
-                    a, advance(right, (g * n_j + j) * n_k * WIDTH), n_k, j + 1 < n_j
-                )
-                above, below = tally(yes0, mass0, cutoff, above, below)
-                if variance:
-                    squares = add_square(yes0, mass0, less_mean, squares)
-                if j + 1 < n_j:
-                    above, below = tally(yes1, mass1, cutoff, above, below)
-                    if variance:
-                        squares = add_square(yes1, mass1, less_mean, squares)
-            all_above, all_below, all_squares = all_above + above, all_below + below, all_squares + squares
-    return all_above, all_below, all_squares
-
-
 @part
 def choose_range(ranges: Floats, mean: Any, own: Any) -> None:
     """Under a rule with `ranges`: write to `own` the line of each row's action."""
@@ -124,11 +118,12 @@ def choose_range(ranges: Floats, mean: Any, own: Any) -> None:
 
 @part
 def sweep_ranges(
-    left: Any, right: Any, n_g: int, n_i: int, n_j: int, n_k: int, ranges: Floats, own: Any, regret: bool
+    left: Any, right: Any, shape: Any, ranges: Floats, own: Any, mean: Any, spread: int
 ) -> tuple[Any, Any, Any]:
-    """The mass whose Q lies in the range of each row's action, all the mass, and the regret."""
+    """The mass whose Q lies in the range of each row's action, all the mass, and the spread."""
+    n_g, n_i, n_j, n_k = extent(shape)
     zero, low, high, leads = splat(0.0), load(own, 0), load(own, WIDTH), advance(own, 7 * WIDTH)
-    others = len(ranges) - 1 if regret else 0
+    others, less_mean = len(ranges) - 1 if spread == REGRET else 0, zero - mean
     for line in range(others):  # What each other action's score exceeds the row's own by.
         for at in range(2):
             other = if_at_least(
@@ -147,12 +142,18 @@ def sweep_ranges(
                 if j + 1 == n_j:
                     yes1 = mass1 = zero
                 same = same + (_within(yes0, mass0, low, high) + _within(yes1, mass1, low, high))
-                total, lead0, lead1 = total + (mass0 + mass1), zero, zero
-                for line in range(others):
-                    base, slope = load(leads, 2 * line * WIDTH), load(leads, (2 * line + 1) * WIDTH)
-                    lead0 = larger(lead0, fma(slope, yes0, base * mass0))
-                    lead1 = larger(lead1, fma(slope, yes1, base * mass1))
-                lost = lost + (lead0 + lead1)
+                total = total + (mass0 + mass1)
+                if spread == VARIANCE:
+                    lost = add_square(yes0, mass0, less_mean, lost)
+                    if j + 1 < n_j:
+                        lost = add_square(yes1, mass1, less_mean, lost)
+                if spread == REGRET:
+                    lead0 = lead1 = zero
+                    for line in range(others):
+                        base, slope = load(leads, 2 * line * WIDTH), load(leads, (2 * line + 1) * WIDTH)
+                        lead0 = larger(lead0, fma(slope, yes0, base * mass0))
+                        lead1 = larger(lead1, fma(slope, yes1, base * mass1))
+                    lost = lost + (lead0 + lead1)
             all_same, all_mass, all_lost = all_same + same, all_mass + total, all_lost + lost
     return all_same, all_mass, all_lost
 
@@ -176,7 +177,7 @@ def _weigh(matrix: Any, height: int, classes: int, masses: Any, out: Any) -> Non
 @part
 def decide(left: Any, right: Any, shape: Any, rule: Floats, scratch: Any) -> tuple[Any, Any, Any]:
     """Under any rule: Pr(s), the action chosen, and the number that is reported beside it."""
-    n_g, n_i, n_j, n_k, classes, actions = shape[4], shape[5], shape[6], shape[7], shape[8], shape[10]
+    (n_g, n_i, n_j, n_k), classes, actions = extent(shape), shape[CLASSES], shape[ACTIONS]
     zero, masses, weighted = splat(0.0), scratch, len(rule) > 3
     for c in range(classes):
         store(masses, c * WIDTH, zero)
@@ -202,7 +203,7 @@ def decide(left: Any, right: Any, shape: Any, rule: Floats, scratch: Any) -> tup
     for action in range(actions - 1, -1, -1):
         chosen = if_at_least(load(scores, action * WIDTH), needed, splat(action), chosen)
     if weighted:
-        _weigh(advance(pointer(rule), 3 + shape[11] * classes), actions, classes, masses, scores)
+        _weigh(advance(pointer(rule), 3 + shape[SCORES] * classes), actions, classes, masses, scores)
     reported = zero
     for action in range(actions):
         reported = if_at_least(chosen, splat(action), load(scores, action * WIDTH), reported)
@@ -215,8 +216,8 @@ def sweep_scores(
     left: Any, right: Any, shape: Any, rule: Floats, chosen: Any, scratch: Any
 ) -> tuple[Any, Any, Any]:
     """Under any rule: the mass that keeps each row's action, the mass that changes it, and the regret."""
-    n_g, n_i, n_j, n_k, classes = shape[4], shape[5], shape[6], shape[7], shape[8]
-    actions, height = shape[10], shape[11]
+    n_g, n_i, n_j, n_k = extent(shape)
+    classes, actions, height = shape[CLASSES], shape[ACTIONS], shape[SCORES]
     zero, lowest, slack, less_margin = splat(0.0), splat(-math.inf), splat(rule[1]), splat(-rule[2])
     all_same = all_other = all_regret = zero
     for g in range(n_g):

@@ -9,6 +9,7 @@ from tensorsdp import tuning
 from tensorsdp.backends.compiled import CompiledProgram
 from tensorsdp.backends.numba import lane_kernels
 from tensorsdp.backends.numba.circuit_lowering import lower_circuit
+from tensorsdp.backends.numba.lane_sweeps import EXTENT, NO_SPREAD, REGRET, SHAPE, VARIANCE
 from tensorsdp.backends.numba.lowering import lower
 from tensorsdp.backends.numba.ranges import ranges_of
 from tensorsdp.backends.numba.vectors import WIDTH
@@ -50,21 +51,22 @@ def fused(compiled: CompiledProgram[Halves], rule: Rule, spread: bool) -> Fused:
         factors,
         compiled.rows,
         (g + i + k + (program.classes,), g + j + k),
-        (*extent, spread, len(rule.actions), scores),
+        (
+            *extent,
+            (VARIANCE if rule.has_variance else REGRET) if spread else NO_SPREAD,
+            len(rule.actions),
+            scores,
+        ),
         scratch=2 + extent.classes + scores * (extent.k + 1),
     )
-    ranges = ranges_of(rule) if rule.cutoff is None else None
-    numbers = packed(rule) if rule.cutoff is None and ranges is None else None
-    # The kernel for a cutoff gives the first class's probability, whichever action is chosen.
-    turned = rule.cutoff is not None and rule.reported[1, 1] == 1
+    ranges = ranges_of(rule)
+    numbers = packed(rule) if ranges is None else None
 
     def run(evidence: Evidence) -> tuple[Floats, Ints]:
         out = np.empty((5, evidence.rows))
-        kernel.run(evidence, out, rule.cutoff, ranges, numbers)
+        kernel.run(evidence, out, ranges, numbers)
         logs = out[1]
         np.log(logs, out=logs)
-        if turned:
-            np.abs(out[0] - out[4], out=out[0])
         if not spread:
             out[3] = np.nan
         return out, out[4].astype(np.int32)
@@ -125,15 +127,14 @@ class _Kernel:
             lowered = lower_circuit(program, circuit, factors, self._soft.starts, WIDTH, orders)
         self.lowered = lowered
         halves = (0, 0) if orders is None else lowered.outputs
-        self._shape = np.zeros(lane_kernels.SHAPE, np.int64)
-        self._shape[: 4 + len(shape)] = (*halves, lowered.workspace, orders is not None, *shape)
+        self._shape = np.zeros(SHAPE, np.int64)
+        self._shape[: EXTENT + len(shape)] = (*halves, lowered.workspace, orders is not None, *shape)
         self._floats = lowered.workspace + (scratch + 5) * WIDTH + lane_kernels.SPARE
 
     def run(
         self,
         evidence: Evidence,
         out: Floats,
-        cutoff: float | None = None,
         ranges: Floats | None = None,
         rule: Floats | None = None,
         halves: tuple[Floats, Floats] | None = None,
@@ -142,7 +143,7 @@ class _Kernel:
         lowered, workspace, places = self.lowered, np.empty(self._floats), np.empty(WIDTH, np.int64)
         lane_kernels.run_rows(
             lowered.instructions, lowered.tables, evidence.codes, soft, workspace, places, self._shape, out,
-            cutoff, ranges, rule, halves,
+            ranges, rule, halves,
         )  # fmt: skip
 
 

@@ -17,6 +17,10 @@ def ranges_of(rule: Rule) -> Floats | None:
     A line holds the range [low, high) of Q, the action, its score at Q = 0 and the score's slope, and the
     number that it reports at Q = 1 and at Q = 0.
     """
+    if rule.cutoff is not None:  # Such a rule has no regret, so its scores are not needed.
+        return np.array(
+            [(0, rule.cutoff, 1, 0, 0, *rule.reported[1]), (rule.cutoff, 2, 0, 0, 0, *rule.reported[0])]
+        )
     if rule.class_count != 2 or len(rule.actions) > _MOST_ACTIONS or rule.slack != 1:
         return None
     # Exact fractions, since the tie rule makes ranges that are only 1e-12 wide.
