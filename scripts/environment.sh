@@ -10,7 +10,7 @@ environment() {
     if ! { pwd; echo "$extras"; cat pyproject.toml; } | cmp -s - "$folder/installed"; then
         echo "Installing into $folder ..." >&2
         "$python" -m venv --clear "$folder"
-        "$folder/bin/python" -m pip install --quiet --disable-pip-version-check --editable ".$extras" >&2
+        "$folder/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check --editable ".$extras" >&2
         { pwd; echo "$extras"; cat pyproject.toml; } > "$folder/installed"
     fi
     export PATH="$PWD/$folder/bin:$PATH"

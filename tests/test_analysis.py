@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import random
 from fractions import Fraction
 
@@ -12,7 +13,8 @@ import tensorsdp as ts
 from tensorsdp import tuning
 from tests.oracle import SLACK, add, random_case
 from tests.routes import forced, refuse_sweeps
-from tests.test_methods import SEEDS, solved
+from tests.seeds import seeds
+from tests.test_methods import solved
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning")
 
@@ -27,7 +29,8 @@ def route(request):
 
 
 def cases(step=2, thresholds_only=False):
-    for seed in SEEDS[::step]:
+    """Each test has seeds of its own on each route."""
+    for seed in seeds(60 // step, os.environ["PYTEST_CURRENT_TEST"]):
         case, _ = solved(seed)
         if case.chosen is not None or not thresholds_only:
             yield case, case.compile(), random.Random(seed)

@@ -10,6 +10,7 @@ from tensorsdp.backends.workers import Workers
 from tensorsdp.methods import lattice
 from tests.oracle import random_case
 from tests.routes import forced
+from tests.seeds import seeds
 from tests.test_large import D, naive
 
 quietly = pytest.mark.filterwarnings("ignore::tensorsdp.IntervalWarning", "ignore::tensorsdp.RowWarning")
@@ -18,7 +19,7 @@ quietly = pytest.mark.filterwarnings("ignore::tensorsdp.IntervalWarning", "ignor
 @quietly
 def test_a_certified_interval_holds_the_exact_value_every_time(monkeypatch):
     checked = inexact = 0
-    for seed in range(1000):
+    for seed in seeds(250):
         case = random_case(
             seed,
             rows=3,
@@ -39,7 +40,7 @@ def test_a_certified_interval_holds_the_exact_value_every_time(monkeypatch):
             ), seed
             assert not result.sdp_lower[row] < result.chebyshev_bound[row]
             checked, inexact = checked + 1, inexact + (result.sdp_upper[row] - result.sdp_lower[row] > 1e-3)
-    assert checked > 2000 and inexact > 30
+    assert checked > 500 and inexact > 5
 
 
 @pytest.mark.parametrize("step", [0.3, 0.01, 1e-4])

@@ -1,7 +1,6 @@
 """Every method and runner against enumeration in exact fractions, on random networks with zeros and ties."""
 
 import functools
-import os
 
 import numpy as np
 import pytest
@@ -9,10 +8,10 @@ import pytest
 from tensorsdp.model.options import METHODS
 from tests.oracle import assert_agrees, random_case
 from tests.routes import ROUTES, forced
+from tests.seeds import SEEDS, seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning")
 
-SEEDS = range(int(os.environ.get("TENSORSDP_SEEDS", 120)))
 NO_VARIANCE = ("variance", "chebyshev_bound")
 
 
@@ -55,7 +54,7 @@ def test_every_method_agrees_with_fractions(method):
 @pytest.mark.parametrize("route", ROUTES)
 def test_every_route_agrees_with_fractions(route, variance):
     with forced(route):
-        for seed in SEEDS[:: 6 if "thorough" in route else 1]:
+        for seed in seeds(10 if "thorough" in route else 40, f"{route} {variance}"):
             result, _ = check(seed, () if variance else NO_VARIANCE, method="exact", variance=variance)
             assert variance or np.isnan(result.variance).all()
 

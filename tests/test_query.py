@@ -132,8 +132,9 @@ def test_codes_give_what_names_give():
 @pytest.mark.parametrize("observed", [12, 4], ids=["distinct rows", "few patterns"])
 @pytest.mark.parametrize("options", [{"threads": 1}, {"threads": 3}, {"threads": 2, "memory_limit": "2MiB"}])
 def test_results_do_not_depend_on_threads_chunks_or_other_rows(observed, options):
-    query, codes = batch(40_003, observed, **options)
-    some = np.r_[0:40_003:997, -3:0]
+    rows = 4003 if "memory_limit" in options else 40_003  # Enough for several chunks.
+    query, codes = batch(rows, observed, **options)
+    some = np.r_[0 : rows : rows // 40, -3:0]
     assert_same(
         query.evaluate_codes(codes), batch(0, observed, method="dense")[0].evaluate_codes(codes[some]), some
     )

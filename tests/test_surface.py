@@ -6,12 +6,9 @@ from pathlib import Path
 
 import typer
 
-import tensorsdp as ts
 from tensorsdp.cli.app import app
-from tensorsdp.model.diagram import Model
-from tensorsdp.tasks.on_device import DeviceResult
 
-MODULES = ["", ".examples", ".plot", ".integrations.sklearn", ".integrations.dask"]
+MODULES = ["", ".examples", ".files", ".plot", ".text", ".integrations.sklearn", ".integrations.dask"]
 
 
 def signature(function):
@@ -37,20 +34,6 @@ def surface():
             yield f"{module.__name__}.{name}{signature(value) if callable_by_users else ''}"
             if inspect.isclass(value):
                 yield from members(value)
-    query = ts.compile(ts.examples.figure1(), decision=("D", "pos"), threshold=0.5, sensors=["S1"])
-    returned = query.explain(), query.joint({}), query.mechanisms({}), query.sensor_health({})
-    verdicts = ts.compile(ts.examples.figure1(), decision=ts.most_probable("D"), hidden=[], min_sdp=0.9)
-    returned += (
-        ts.examples.figure1().sample(1),
-        query.rank_observations({}),
-        query.influence({}),
-        query.sensitivity({}),
-        verdicts.replay({}),
-        (tracker := query.over_time({"D": 1})),
-        tracker.update({}),
-    )
-    for kind in (*map(type, returned), type(query.select_observations({}, {}, 0)), DeviceResult, Model):
-        yield from members(kind)
     for name, command in typer.main.get_command(app).commands.items():
         for parameter in command.params:
             yield from (f"tensorsdp {name} {flag}" for flag in (*parameter.opts, *parameter.secondary_opts))

@@ -13,8 +13,8 @@ from tensorsdp import plot, tuning
 from tensorsdp.cli.app import app
 from tests.oracle import random_case
 from tests.routes import forced
+from tests.seeds import SEEDS
 from tests.sweep import load
-from tests.test_methods import SEEDS
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning")
 

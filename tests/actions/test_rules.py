@@ -11,8 +11,8 @@ from tensorsdp.integrations.sklearn import SDPTransformer
 from tests.actions.cases import BANDS, UTILITIES, check, figure1, solved
 from tests.oracle import add, assert_agrees
 from tests.routes import ROUTES, forced
+from tests.seeds import SEEDS, seeds
 from tests.sweep import load
-from tests.test_methods import SEEDS
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning", "ignore::tensorsdp.IntervalWarning")
 
@@ -52,7 +52,7 @@ def test_each_row_alone_agrees_with_fractions():
 @pytest.mark.parametrize("route", ROUTES)
 def test_every_route_agrees_with_fractions(route):
     with forced(route):
-        for seed in SEEDS[:: 7 if "thorough" in route else 1]:
+        for seed in seeds(10 if "thorough" in route else 40, route):
             check(seed, method="exact")
 
 

@@ -162,6 +162,8 @@ def test_next_writes_a_row_for_each_reading(exam, small_batches, budget):
     assert done.stderr == "5 rows, 0 impossible\nevidence: F1, F2, F3, F4\n"
     for at, (row, sheet) in enumerate(zip(rows, SHEETS, strict=True)):
         best = exam.select_observations(sheet, dict.fromkeys(TESTS, 1), budget or 1)
+        if budget is None and (name := exam.rank_observations(sheet).best[0]):
+            best = ts.Selection((name,), 1, exam.expected_sdp(sheet, [name])[0, 0])
         assert (row["row"], row["id"], row["next"]) == (str(at + 1), f"s{at}", ",".join(best.variables))
         assert row.get("cost") == (str(best.cost) if budget else None)
         each = np.where([name in sheet for name in TESTS], np.nan, exam.expected_sdp(sheet, TESTS)[0])

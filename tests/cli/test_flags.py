@@ -6,7 +6,6 @@ import pytest
 import tensorsdp as ts
 from tensorsdp.cli import parsing
 from tensorsdp.cli.flags import QueryFlags
-from tensorsdp.io.readings.schema import Schema
 from tests.cli.conftest import call
 from tests.io.readings.ward import network_of
 
@@ -98,7 +97,7 @@ def test_decisions(value, decision):
     ],
 )
 def test_readings(values, cells):
-    assert parsing.reading(values, Schema(ODD, ("D",))) == cells
+    assert parsing.reading(values, ODD) == cells
 
 
 def test_the_help_has_the_common_flags_first():

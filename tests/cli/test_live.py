@@ -67,6 +67,7 @@ def test_a_late_key_gets_a_place_in_csv():
         out = process.stdout.fileno()
         lines = exchange(process, out, json.dumps(rows[0]) + "\n", 2)
         lines += exchange(process, out, json.dumps(rows[1]) + "\n", 1)
+        process.communicate()
     first, second = csv.DictReader(lines)
     assert (first["other_keys"], second["n"], process.returncode) == ("", "2", 0)
     assert json.loads(second["other_keys"]) == {"note": "late", "dose": [1.5]}

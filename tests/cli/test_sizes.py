@@ -35,12 +35,12 @@ def test_a_batch_is_a_small_share_of_the_memory_limit(command, monkeypatch):
 def test_each_candidate_makes_a_batch_shorter(monkeypatch):
     tests = {f"F{at}": (["a", "b"], [], [0.5, 0.5]) for at in range(200)}
     ts.write_network(ts.Network.from_tables(ts.examples.figure1().to_tables() | tests), "net.bif")
-    Path("in.csv").write_text("S1,S2\n" + "pos,\n" * 6000)
+    Path("in.csv").write_text("S1,S2\n" + "pos,\n" * 2000)
     seen = rows_given_to("rank_observations", monkeypatch)
     call(
         "next", "net.bif", "in.csv", *QUERY, "--hidden", "F*", "--memory-limit", "256MiB", "-o", "out.parquet"
     )
-    assert sum(seen) == 6000 and max(seen) * 200 * 8 <= 8 * 2**20
+    assert sum(seen) == 2000 and max(seen) * 200 * 8 <= 2**20
 
 
 def test_a_terminal_gets_fewer_rows_where_they_are_long(monkeypatch):

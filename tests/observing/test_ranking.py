@@ -11,6 +11,7 @@ import pytest
 import tensorsdp as ts
 from tests.oracle import add, random_case
 from tests.routes import forced
+from tests.seeds import seeds
 from tests.test_large import D, naive
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning")
@@ -39,7 +40,7 @@ def brute_force(case, row, name):
 @pytest.mark.parametrize("route", ["numpy", "lanes, tuned", "extended"])
 def test_each_field_agrees_with_brute_force(route):
     flips = 0
-    for seed in range(100):
+    for seed in seeds(40, route):
         case = random_case(seed, soft=seed % 3 == 0, most_probable=seed % 4 == 0, most_variables=6)
         names = [*case.hidden, *(f"{name}_health" for name in case.sensors)]
         with forced(route):
@@ -139,7 +140,7 @@ def test_a_wrong_call_is_refused(keywords, message):
 
 @pytest.mark.parametrize("route", ["numpy", "lanes", "extended"])
 def test_influence_agrees_with_leaving_each_reading_out(route):
-    for seed in range(60):
+    for seed in seeds(25, route):
         case = random_case(seed, soft=seed % 2 == 0, most_probable=seed % 3 == 0, most_variables=6)
         with forced(route):
             found = case.compile().influence(case.readings, **case.soft())

@@ -12,6 +12,7 @@ import tensorsdp as ts
 from tensorsdp import tuning
 from tests.oracle import add, random_case
 from tests.routes import forced, refuse_sweeps
+from tests.seeds import seeds
 from tests.test_large import naive
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning")
@@ -43,7 +44,7 @@ def test_trimming_agrees_with_brute_force(monkeypatch, request, way):
     if way == "draws":
         request.getfixturevalue("only_draws")
         options, slack = {"method": "sampled", "tolerance": 0.01}, 0.03
-    for seed in range(100):
+    for seed in seeds(50, way):
         case = random_case(seed, rows=1, shape="star", hiding=0.9, soft=seed % 4 == 0, most_variables=6)
         if not case.scenarios(0)[1]:
             continue

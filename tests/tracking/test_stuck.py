@@ -5,7 +5,7 @@ import pytest
 
 import tensorsdp as ts
 from tests.routes import forced
-from tests.test_methods import SEEDS
+from tests.seeds import SEEDS
 from tests.tracking.test_tracker import QUESTION
 from tests.tracking.unrolled import Story, assert_tracks, random_story
 

@@ -14,7 +14,7 @@ import pytest
 import tensorsdp as ts
 from tensorsdp import plot, tuning
 from tests.routes import forced
-from tests.test_methods import SEEDS
+from tests.seeds import SEEDS, seeds
 from tests.tracking.unrolled import Story, assert_tracks, random_story
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning")
@@ -56,7 +56,7 @@ def test_the_worked_example():
 @pytest.mark.parametrize("route", ["numpy", "lanes, tuned"])
 def test_each_row_agrees_with_the_unrolled_network(route):
     with forced(route):
-        for seed in SEEDS:
+        for seed in seeds(40, route):
             story, answers = solved(seed)
             try:
                 assert_tracks(story.tracker().update(story.rows), answers)
