@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 import tensorsdp as ts
 from benchmarks.peer import engine_for, to_pyagrum
@@ -47,3 +48,29 @@ def cohort(data, name, decision=None, blank_share=0.75):
     chosen = keywords["decision"]
     tests = [each for each in leaves(network) if each != getattr(chosen, "variable", None)]
     return Cohort(path, network, keywords | {"hidden": tests}, tests, blank_share)
+
+
+class Ward(Cohort):
+    def tracker(self, **options):
+        lasts = {f"{name}_health": "12h" for name in self.observed} | {"LVFAILURE": "6h", "HYPOVOLEMIA": "6h"}
+        return self.compile(**options).over_time(lasts, time="ts", unit="bed")
+
+    def log(self, rows, beds=4):
+        """Each row is a fresh draw with a tenth of its cells blank, so readings repeat less than real ones do."""
+        table, turns = self.table(self.codes(rows)), np.arange(rows)
+        return table.append_column("ts", pa.array(turns // beds * 5)).append_column(
+            "bed", pa.array(turns % beds)
+        )
+
+
+def ward(data):
+    """Beds on alarm, with nine sensors that may stay stuck."""
+    network = ts.read_network(path := data / "networks/bnlearn/alarm.bif.gz")
+    sensors = [name for name in leaves(network) if name not in ("HISTORY", "PAP")]
+    keywords = {
+        "decision": ("LVFAILURE", "TRUE"),
+        "threshold": 0.1,
+        "sensors": sensors,
+        "health": ts.stuck(0.01),
+    }
+    return Ward(path, network, keywords | {"hidden": ["HYPOVOLEMIA"]}, sensors, 0.1)

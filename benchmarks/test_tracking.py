@@ -5,43 +5,19 @@ import sys
 import tracemalloc
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
-import tensorsdp as ts
-from benchmarks.cohorts import Cohort, leaves
+from benchmarks import cohorts
 from benchmarks.test_files import MEASURED
 
 ROWS = 100_000
 
 
-class Ward(Cohort):
-    def tracker(self, **options):
-        lasts = {f"{name}_health": "12h" for name in self.observed} | {"LVFAILURE": "6h", "HYPOVOLEMIA": "6h"}
-        return self.compile(**options).over_time(lasts, time="ts", unit="bed")
-
-    def log(self, rows, beds=4):
-        """Each row is a fresh draw with a tenth of its cells blank, so readings repeat less than real ones do."""
-        table, turns = self.table(self.codes(rows)), np.arange(rows)
-        return table.append_column("ts", pa.array(turns // beds * 5)).append_column(
-            "bed", pa.array(turns % beds)
-        )
-
-
 @pytest.fixture(scope="module")
 def ward(data):
-    network = ts.read_network(path := data / "networks/bnlearn/alarm.bif.gz")
-    sensors = [name for name in leaves(network) if name not in ("HISTORY", "PAP")]
-    keywords = {
-        "decision": ("LVFAILURE", "TRUE"),
-        "threshold": 0.1,
-        "sensors": sensors,
-        "health": ts.stuck(0.01),
-    }
-    return Ward(path, network, keywords | {"hidden": ["HYPOVOLEMIA"]}, sensors, 0.1)
+    return cohorts.ward(data)
 
 
 @pytest.mark.parametrize(("rows", "threads"), [(ROWS, 1), (10 * ROWS, 1), (ROWS, 2)])

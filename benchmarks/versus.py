@@ -27,7 +27,7 @@ TURNS, SECONDS = 40, 4  # A workload ends after so many turns, or once it has ha
 def all_workloads(data):
     """`{name: a function that prepares a call}`. A call gives numbers for the two sides to agree on."""
     import tensorsdp as ts
-    from benchmarks import workloads
+    from benchmarks import cohorts, workloads
     from benchmarks.test_cliffs import NAMES, seeded_workload
 
     @functools.cache
@@ -76,6 +76,16 @@ def all_workloads(data):
         query.evaluate_codes(some)  # Loads the kernels.
         return lambda: workload.compile().evaluate_codes(codes).sdp
 
+    def on_cohort(name, rows, call):
+        work = cohorts.cohort(data, name)
+        table = work.table(work.codes(rows, distinct=True))
+        return lambda: call(work, table)
+
+    def tracked():
+        ward = cohorts.ward(data)
+        log = ward.log(50_000)
+        return lambda: ward.tracker().update(log).sdp
+
     found, thresholds = {}, np.linspace(0.01, 0.99, 100)
     for name in workloads.NAMES:
         calls = {
@@ -91,6 +101,17 @@ def all_workloads(data):
         found |= {f"{name}, {label}": on_batch(name, call) for label, call in calls.items()}
         found[f"{name}, one dict a call"] = functools.partial(one_by_one, name)
         found[f"{name}, most probable"] = functools.partial(likeliest, name)
+    for name, rows in {"hepar2": 2000, "pathfinder": 200, "pigs": 50}.items():
+        found[f"verdicts on {name}"] = functools.partial(
+            on_cohort, name, rows, lambda work, table: work.compile(min_sdp=0.9).evaluate(table).probability
+        )
+    found["ranking"] = functools.partial(
+        on_cohort,
+        "hepar2",
+        20_000,
+        lambda work, table: work.compile().rank_observations(table, expected_sdp=False).information,
+    )
+    found["tracker"] = tracked
     for path in sorted(data.glob("cases/large-*.json")):
         variance = "variance" in json.loads(path.read_text())["rows"][0]["expected"]
         found[path.stem] = functools.partial(case, path.stem, method="exact", variance=variance)
