@@ -1,5 +1,6 @@
 """Connecting to a new local cluster or to the user's own, and one-line errors for when a cluster fails."""
 
+import gc
 import logging
 import signal
 from collections.abc import Iterator
@@ -70,6 +71,8 @@ def remote_client(address: str) -> Iterator[Any]:
     if not address.strip():  # Given no address, a client starts a cluster of its own, with an open dashboard.
         raise ClusterError("the scheduler's address is empty; give one such as tcp://host:8786")
     patience = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+    # A client that failed to connect closes itself when it is collected. It deadlocks if another is starting then.
+    gc.collect()
     with _quiet():
         try:
             client = distributed.Client(
