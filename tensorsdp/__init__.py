@@ -48,7 +48,8 @@ if TYPE_CHECKING:
     from tensorsdp.tasks.result import Result
     from tensorsdp.tasks.sensitivity import Sensitivity
     from tensorsdp.tasks.sensor_health import SensorHealth
-    from tensorsdp.tasks.tracking.results import TrackedResult
+    from tensorsdp.tasks.tracking.episodes import Episodes
+    from tensorsdp.tasks.tracking.results import TrackedHealth, TrackedResult
     from tensorsdp.tasks.tracking.tracker import Tracker
     from tensorsdp.tasks.why_text import Why
 
@@ -60,6 +61,7 @@ __all__ = [
     "Decision",
     "DeviceError",
     "DeviceResult",
+    "Episodes",
     "Explanation",
     "Influence",
     "IntervalWarning",
@@ -86,6 +88,7 @@ __all__ = [
     "TensorSDPWarning",
     "TooLargeError",
     "Totals",
+    "TrackedHealth",
     "TrackedResult",
     "Tracker",
     "Why",
@@ -110,6 +113,7 @@ __all__ = [
 _LATER = {
     "Decision": "model.rules.base",
     "DeviceResult": "tasks.on_device",
+    "Episodes": "tasks.tracking.episodes",
     "Explanation": "tasks.explain",
     "Influence": "tasks.influence",
     "Joint": "tasks.joint",
@@ -126,6 +130,7 @@ _LATER = {
     "SensorHealth": "tasks.sensor_health",
     "Stuck": "model.faults",
     "Totals": "tasks.observing.totals",
+    "TrackedHealth": "tasks.tracking.results",
     "TrackedResult": "tasks.tracking.results",
     "Tracker": "tasks.tracking.tracker",
     "Why": "tasks.why_text",

@@ -487,6 +487,9 @@ class Query:
         transitions: Mapping[str, Any] | None = None,
         time: str | None = None,
         unit: str | None = None,
+        step: Any = None,
+        time_format: str | None = None,
+        time_zone: str | None = None,
     ) -> Tracker:
         """A `Tracker`, which carries a belief from each row to the next row of the same unit.
 
@@ -496,12 +499,16 @@ class Query:
                 such as "90s", "15min", "6h" or "2d", or infinity. Without `time` it counts rows.
             transitions: `{variable: (parents, table)}`, which replaces its table from a unit's second row on. A
                 parent `previous("X")` is X one row earlier.
-            time: the column of timestamps, ISO text or seconds.
+            time: the column of timestamps, dates or numbers of seconds.
             unit: the column that says which bed or machine a row is from.
+            step: the duration of one transition, so that a longer gap is several.
+            time_format: what times that are numbers count, such as "ms" or "days"; or a `strptime` pattern.
+            time_zone: that of the times that have none, such as "Europe/Oslo".
         """
         from tensorsdp.tasks.tracking.tracker import Tracker
 
-        return Tracker(self._spec, self._schema, check_timing(self._spec, lasts, transitions, time, unit))
+        timing = check_timing(self._spec, lasts, transitions, time, unit, step, time_format, time_zone)
+        return Tracker(self._spec, self._schema, timing)
 
     def _reader(
         self, readings: Any, likelihoods: Likelihoods, log_likelihoods: Likelihoods, errors: Errors = "raise"

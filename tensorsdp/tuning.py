@@ -55,6 +55,9 @@ PROBED_ROWS = 3  # So many rows are tried to see how far their scenarios merge,
 WORTH_A_PROBE = 1e7  # if a row costs more than this.
 SMALLEST_POOL = 3  # Fewer interchangeable tests than this have too few patterns of blanks to save planning.
 WORTH_POOLING = 5e6  # Rows × cells under which the plan for all rows at hand is quicker than making another.
+WORTH_LISTING = (
+    2**16
+)  # With fewer cells in all of H, one plan for the rows at hand is about as quick as a list.
 MOST_READINGS = 2**16  # With at most this many possible readings, each is answered once and remembered,
 ROWS_A_READING = 8  # if there are this many times more rows.
 CACHE_SHARE = 1 / 8  # Of the working memory, for the plans that a query keeps.
@@ -156,7 +159,7 @@ MOST_TABLE_ENTRIES = 2**26  # A larger table over all candidates is slower than 
 SCAN_ENTRY = 2  # Operations for one entry of a belief in one pass of the scan.
 SCAN_BYTES = 2**26  # The tables and beliefs of the rows that are scanned at a time.
 THREAD_ENTRIES = 2**20  # Rows with fewer entries in all are not worth a thread.
-
+SENSOR_BYTES = 400  # For each sensor in each row of a chunk.
 
 # The GPU. These are estimates from the card's specifications.
 

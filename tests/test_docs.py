@@ -1,16 +1,27 @@
 """The manual's Python blocks run, in order and in one namespace for each page, and its links lead somewhere."""
 
 import doctest
+import gzip
 import re
-import shutil
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-DOWNLOADS = {"hepar2.bif.gz": "bnlearn/hepar2.bif.gz", "oil.net": "wild/net/hugin_oil.net"}
+DOWNLOADS = {
+    "hepar2.bif.gz": "networks/bnlearn/hepar2.bif.gz",
+    "oil.net": "networks/wild/net/hugin_oil.net",
+    "datatraining.txt": "data/logs/occupancy-datatraining.txt.gz",
+    "datatest2.txt": "data/logs/occupancy-datatest2.txt.gz",
+}
 """The public files that a page asks its reader to fetch."""
+
+
+def download(data, name, folder):
+    contents = (data / DOWNLOADS[name]).read_bytes()
+    is_packed = DOWNLOADS[name].endswith(".gz") and not name.endswith(".gz")
+    (folder / name).write_bytes(gzip.decompress(contents) if is_packed else contents)
 
 
 def blocks(page):
@@ -19,9 +30,8 @@ def blocks(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_the_code_runs(page, tmp_path, monkeypatch, request):
-    for name in re.findall(r'read_(?:network|model)\("(.+?)"', "".join(blocks(page))):
-        if name in DOWNLOADS:
-            shutil.copy(request.getfixturevalue("data") / "networks" / DOWNLOADS[name], tmp_path / name)
+    for name in filter(lambda name: f'"{name}"' in "".join(blocks(page)), DOWNLOADS):
+        download(request.getfixturevalue("data"), name, tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
     namespace = {"__name__": "__manual__"}

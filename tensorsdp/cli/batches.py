@@ -1,12 +1,12 @@
 """The one loop over the batches of a command's input."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
-from tensorsdp import Query, Result, files
+from tensorsdp import Query, ReadingError, Result, files
 from tensorsdp.cli import parsing
 from tensorsdp.cli.inputs import Input
 from tensorsdp.cli.outcome import stop_if_signalled
@@ -46,17 +46,32 @@ def map_batches(
         sheet=source.flags.sheet,
         keep_readings=source.keep_readings,
         added_columns=added_columns,
-        live=source.live,
+        lull=source.lull,
         fixed_columns=source.fixed_columns,
     )
 
     def results() -> Generator[T, None, None]:
         with closing(batches), source.located(), progress_bar(bar) as shown:
             for batch in batches:
-                yield work(batch, batch.progress(shown.expect(len(batch), batch.share) if shown else None))
+                advance = batch.progress(shown.expect(len(batch), batch.share) if shown else None)
+                yield from _until_a_bad_row(work, batch, advance)
                 stop_if_signalled()
 
     return closing(results())
+
+
+def _until_a_bad_row(work: Callable[[Batch, Advance], T], batch: Batch, advance: Advance) -> Iterator[T]:
+    """A feed cannot be read again, so the rows that came with a bad one are answered first. Halving finds them."""
+    try:
+        found = work(batch, advance)
+    except ReadingError:
+        if not batch.is_feed or len(batch) < 2:
+            raise
+    else:
+        yield found
+        return
+    for start, stop in ((0, len(batch) // 2), (len(batch) // 2, len(batch))):
+        yield from _until_a_bad_row(work, batch.part(start, stop), advance)
 
 
 def evaluate_batches(
@@ -70,7 +85,8 @@ def evaluate_batches(
         table = batch.output(files.results_table(result))
         summary.add(result.observed, batch.kept.column_names, table)
         summary.live, summary.sheet = batch.live, batch.sheet
+        summary.is_feed |= batch.live or (batch.is_feed and tracker is not None)
         return result, table
 
-    health_columns = 0 if tracker is None else 3 * len(query.hidden)
+    health_columns = 0 if tracker is None else 8 * len(query.hidden)
     return map_batches(query, source, evaluate, bar=bar, added_columns=health_columns, tracker=tracker)

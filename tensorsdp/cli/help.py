@@ -10,7 +10,7 @@ _GROUPS = {
     "What might change it": "hidden sensors health min_sdp doubt_tables models",
     "This command": "",
     "The readings": "reading row observed ignore bins titles missing decimal thousands sheet encoding errors",
-    "Over time": "lasts time unit only state",
+    "Over time": "lasts time unit step time_format time_zone only state",
     "The method and its limits": "method variance tolerance confidence seed memory_limit max_work",
     "Where it runs": "threads device workers scheduler",
 }

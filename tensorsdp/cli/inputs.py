@@ -43,8 +43,8 @@ class Input:
     errors: Errors = Errors.raise_
     keep_readings: bool = False
     row: int | None = None
-    live: bool = False
-    """Whether the rows of a pipe are wanted as soon as they come."""
+    lull: float | None = None
+    """As for `read_batches`."""
     fixed_columns: bool = True
     """False for JSON Lines output, which can take a key that comes late."""
 
@@ -63,4 +63,4 @@ class Input:
             yield
         except ReadingError as error:
             name = {None: "--reading", "-": "standard input"}.get(self.path, self.path)
-            raise ReadingError(f"{name}: {error}") from None
+            raise ReadingError(f"{name}: {error.args[0]}", *error.args[1:]) from None

@@ -8,7 +8,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import typer
@@ -24,7 +24,8 @@ _SIGPIPE = 13
 
 # Signals belong to the process, and so does this record of them.
 _received: list[int] = []
-_holds: list[None] = []
+_holds: list[bool] = []
+_STALL_SECONDS = 1
 
 
 class _Stopped(KeyboardInterrupt):
@@ -38,13 +39,18 @@ def stop_if_signalled() -> None:
 
 
 @contextmanager
-def holding_signals() -> Iterator[None]:
-    """Let a short block finish before a signal stops the command. A second signal stops it at once."""
-    _holds.append(None)
+def holding_signals(may_stall: bool = False) -> Iterator[None]:
+    """Let a short block finish before a signal stops the command. A second signal stops it at once.
+
+    A block that `may_stall`, as a write to a pipe does if nobody reads, gets only a moment.
+    """
+    _holds.append(may_stall)
     try:
         yield
     finally:
         _holds.pop()
+        if may_stall and _received and hasattr(signal, "alarm"):
+            signal.alarm(0)
 
 
 def reporting(command: Callable[..., None]) -> Callable[..., None]:
@@ -60,6 +66,8 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
             _discard_output()
             raise typer.Exit(_SIGNALLED + _SIGPIPE) from None
         except KeyboardInterrupt as stop:
+            with suppress(OSError):
+                _discard_output()  # Its reader may have stalled.
             say("interrupted")
             raise typer.Exit(_SIGNALLED + (stop.args[0] if stop.args else signal.SIGINT)) from None
         except (TensorSDPError, OSError, MemoryError) as error:
@@ -118,6 +126,9 @@ def _stoppable() -> Iterator[None]:
         _received.append(number)
         if not _holds or len(_received) > 1:
             stop_if_signalled()
+        if _holds[-1] and hasattr(signal, "alarm"):
+            handlers.setdefault(signal.SIGALRM, signal.signal(signal.SIGALRM, stop))
+            signal.alarm(_STALL_SECONDS)
 
     def unraisable(lost: Any) -> None:
         if not _received:

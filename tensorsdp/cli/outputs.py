@@ -13,7 +13,7 @@ import typer
 from tensorsdp import QueryError, files
 from tensorsdp.cli.shown_rows import show_results
 
-_BINARY = {"parquet": "Parquet", "xlsx": "a workbook"}
+BINARY = {"parquet": "Parquet", "xlsx": "a workbook"}
 
 
 class Format(StrEnum):
@@ -39,8 +39,8 @@ OutputFormat = Annotated[
 def choose_format(output: str | None, format: Format | None) -> str | None:
     """The format to write; None for a table in the terminal."""
     chosen = _named_format(output, format)
-    if chosen in _BINARY and is_terminal(output):
-        raise typer.BadParameter(f"{_BINARY[chosen]} is not for a terminal; give -o a file, or use a pipe")
+    if chosen in BINARY and is_terminal(output):
+        raise typer.BadParameter(f"{BINARY[chosen]} is not for a terminal; give -o a file, or use a pipe")
     return chosen
 
 
@@ -52,11 +52,6 @@ def is_terminal(output: str | None) -> bool:
         return False
     with open(output, "wb") as device:
         return device.isatty()
-
-
-def is_stream(output: str | None, format: str | None) -> bool:
-    """Whether somebody can read each row as soon as it is written."""
-    return format not in _BINARY and (output in (None, "-") or files.is_written_in_place(Path(output)))
 
 
 def allows_bar(output: str | None, format: str | None) -> bool:
@@ -100,12 +95,15 @@ def _identity(path: str, stream: Any) -> tuple[int, int] | None:
 
 
 def write(
-    tables: Iterable[Any], output: str | None, format: str | None, live: Callable[[], bool] = lambda: False
+    tables: Iterable[Any],
+    output: str | files.Replacement | None,
+    format: str | None,
+    live: Callable[[], bool] = lambda: False,
 ) -> None:
     """Write one or more Arrow tables of the same columns. `live` says whether the input paused after the last."""
 
     if format is None:
         show_results(iter(tables), live)
     else:
-        files.write_results(tables, sys.stdout.buffer if output in (None, "-") else output, format)
+        files.write_results(tables, sys.stdout.buffer if output is None or output == "-" else output, format)
     sys.stdout.flush()  # The summary on standard error must come after the rows.

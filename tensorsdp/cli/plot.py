@@ -13,7 +13,7 @@ from tensorsdp.cli.inputs import Errors, Input, ReadingsPath, RowNumber
 from tensorsdp.cli.outputs import is_terminal, refuse_overwriting
 from tensorsdp.cli.selected_row import SelectedRow, select_row
 from tensorsdp.cli.terminal import say
-from tensorsdp.cli.tracking import Lasts, TimeColumn, Tracking, UnitColumn
+from tensorsdp.cli.tracking import Lasts, Step, TimeColumn, TimeFormat, TimeZone, Tracking, UnitColumn
 from tensorsdp.files import Summary
 from tensorsdp.text import counted
 
@@ -42,6 +42,9 @@ def plot(
     lasts: Lasts = None,
     time: TimeColumn = None,
     unit: UnitColumn = None,
+    step: Step = None,
+    time_format: TimeFormat = None,
+    time_zone: TimeZone = None,
     only: Annotated[
         str | None, typer.Option(metavar="UNIT", help="The unit to draw. Default: the first.")
     ] = None,
@@ -61,8 +64,8 @@ def plot(
     if is_terminal(output):
         raise typer.BadParameter("a picture is not for a terminal; give -o a file")
     with pictures.picture(output) as figure:
-        query, tracker = Tracking(lasts, time, unit).compile(flags)
-        if (tracker is not None and of_one) or (only is not None and unit is None):
+        query, tracker = Tracking(lasts, time, unit, step, time_format, time_zone).compile(flags)
+        if (tracker is not None and of_one) or (only is not None and not unit):
             raise typer.BadParameter("a picture over time takes all of READINGS, and --only needs --unit")
         if of_one:
             _draw_reading(figure, query, select_row(query, source), flags.threshold is not None)
@@ -75,7 +78,7 @@ def plot(
                 _enlarge(figure, 1.5, 1.25)
                 pictures.timeline(results, only, ax=figure.subplots())
         say(str(summary))
-        if tracker is not None and unit is not None:
+        if tracker is not None and unit:
             drawn = tracker.units[0] if only is None else only
             pictures.set_title(figure, f"{unit} {drawn}")
             say(f"drawn: {drawn}, of {counted(len(tracker.units), 'unit')}; --only UNIT chooses another")

@@ -1,10 +1,9 @@
 """`tensorsdp run`."""
 
 import os
-from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import pyarrow as pa
 import typer
@@ -14,18 +13,31 @@ from tensorsdp.cli.batches import evaluate_batches
 from tensorsdp.cli.cluster import Scheduler, Workers, run_on_cluster
 from tensorsdp.cli.flags import QueryFlags, ReadingPairs
 from tensorsdp.cli.inputs import Errors, Input, OnErrors, ReadingsPath
+from tensorsdp.cli.keeping import Keeper, locked
 from tensorsdp.cli.outputs import (
+    BINARY,
     OutputFormat,
     OutputPath,
     allows_bar,
     choose_format,
-    is_stream,
     refuse_overwriting,
     write,
 )
 from tensorsdp.cli.terminal import say
-from tensorsdp.cli.tracking import Lasts, StateKeeper, StatePath, TimeColumn, Tracking, UnitColumn
-from tensorsdp.files import Summary
+from tensorsdp.cli.tracking import (
+    Lasts,
+    StatePath,
+    Step,
+    TimeColumn,
+    TimeFormat,
+    TimeZone,
+    Tracking,
+    UnitColumn,
+)
+from tensorsdp.files import Replacement, Summary
+
+_LULL, _LULL_FOR_A_FILE = 0.002, 0.05
+"""The seconds of quiet after which the rows of a pipe are answered."""
 
 
 def run(
@@ -41,6 +53,9 @@ def run(
     lasts: Lasts = None,
     time: TimeColumn = None,
     unit: UnitColumn = None,
+    step: Step = None,
+    time_format: TimeFormat = None,
+    time_zone: TimeZone = None,
     state: StatePath = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -50,7 +65,7 @@ def run(
     The output has a row for each: its number, the columns that were not evidence, then the results.
     """
     source = Input(flags, readings, reading, errors, keep_readings)
-    tracking = Tracking(lasts, time, unit, state)
+    tracking = Tracking(lasts, time, unit, step, time_format, time_zone, state)
     if workers is not None or scheduler is not None:
         if tracking.asked:
             raise QueryError(
@@ -65,15 +80,23 @@ def run(
         refuse_overwriting(state, *flags.files, readings)
         if output is not None and os.path.realpath(output) == os.path.realpath(state):
             raise QueryError(f"{state} is both the output and the state; give each a file of its own")
-    source = replace(source, live=is_stream(output, chosen_format), fixed_columns=chosen_format != "jsonl")
-    query, tracker = tracking.compile(flags)
-    if flags.threads is not None:
-        pa.set_cpu_count(min(flags.threads, pa.cpu_count()))
-    summary, bar = Summary(), allows_bar(output, chosen_format)
-    with evaluate_batches(query, source, summary, bar=bar, tracker=tracker) as results, ExitStack() as stack:
-        tables: Iterator[Any] = (table for _, table in results)
-        if tracker is not None and state is not None:
-            stack.enter_context((keeper := StateKeeper(tracker, state, summary)).saving())
-            tables = stack.enter_context(closing(keeper.passing(tables)))
-        write(tables, output, chosen_format, lambda: summary.live)
+    summary, bar, is_text = Summary(), allows_bar(output, chosen_format), chosen_format not in BINARY
+    with ExitStack() as stack:
+        if state is not None:
+            stack.enter_context(locked(state))
+        query, tracker = tracking.compile(flags)
+        if flags.threads is not None:
+            pa.set_cpu_count(min(flags.threads, pa.cpu_count()))
+        target = None if output is None or output == "-" else stack.enter_context(Replacement(output))
+        is_read_at_once = is_text and (target is None or target.temporary == target.path)
+        source = replace(
+            source,
+            lull=_LULL if is_read_at_once else _LULL_FOR_A_FILE,
+            fixed_columns=chosen_format != "jsonl",
+        )
+        results = stack.enter_context(evaluate_batches(query, source, summary, bar=bar, tracker=tracker))
+        keeper = Keeper(summary, target, is_text, tracker, state)
+        with keeper.keeping(), closing(keeper.passing(table for _, table in results)) as tables:
+            write(tables, target, chosen_format, lambda: summary.live)
+    summary.units = len(tracker.units) if tracker is not None and unit else None
     say(str(summary))

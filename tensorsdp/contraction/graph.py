@@ -58,8 +58,7 @@ class Factor:
     def gather(self, evidence: Evidence, extended: bool = False) -> Any:
         """The rows' tables, `(rows, *scope)`. Where no reading touches them, one table stands for all rows."""
         if self.soft is not None:
-            logs = evidence.logs[self.soft]
-            logs = logs if self.scope else logs[:, 0]
+            logs = evidence.logs[self.soft].reshape(evidence.rows, *self.tables.shape[1:])
             return ExtendedFloat.exp(logs) if extended else np.exp(logs)
         tables = self.tables
         if self.keys:

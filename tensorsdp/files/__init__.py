@@ -6,18 +6,18 @@ from tensorsdp.files.costs import read_costs
 from tensorsdp.files.output import as_texts, first_rows, format_of, results_table, write_results
 from tensorsdp.files.summary import Summary
 from tensorsdp.files.utilities import read_utilities
-from tensorsdp.io.files import is_written_in_place
+from tensorsdp.io.files import Replacement
 from tensorsdp.model.notation import Notation
 from tensorsdp.model.notation import check_notation as notation
 
 __all__ = [
     "Batch",
     "Notation",
+    "Replacement",
     "Summary",
     "as_texts",
     "first_rows",
     "format_of",
-    "is_written_in_place",
     "notation",
     "read_batches",
     "read_bins",

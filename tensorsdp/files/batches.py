@@ -15,6 +15,7 @@ from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.io.readings import Readings, Schema, open_readings
 from tensorsdp.io.readings.guards import FileGuard, check_columns, refuse_repeats
 from tensorsdp.io.readings.jsonl import as_objects
+from tensorsdp.io.readings.origin import Origin, is_pipe, mark_file
 from tensorsdp.io.readings.sources import Piece, open_pieces
 from tensorsdp.io.tables import CELL_BYTES, batch_bytes_for, with_columns
 from tensorsdp.model.notation import PLAIN, Notation
@@ -60,6 +61,16 @@ class Batch:
         """The variables that are evidence."""
         return self._spec.as_given(self.readings.observed)
 
+    @property
+    def is_feed(self) -> bool:
+        """Whether the input is a pipe, which cannot be read again."""
+        return self.readings.origin.is_feed
+
+    def part(self, start: int, stop: int) -> "Batch":
+        """Some of its rows."""
+        readings = self.readings.part(start, stop)
+        return replace(self, readings=readings, kept=self.kept[start:stop], offset=readings.offset)
+
     def states(self, start: int = 0, stop: int | None = None) -> Iterator[dict[str, str | None]]:
         """Some rows, each as `{variable: state or None}`. The other rows' cells are not looked at."""
         reader = EvidenceReader(self._spec, self.readings, self._strict)
@@ -85,7 +96,7 @@ def read_batches(
     sheet: str | None = None,
     keep_readings: bool = False,
     added_columns: int = 0,
-    live: bool = False,
+    lull: float | None = None,
     fixed_columns: bool = True,
 ) -> Generator[Batch, None, None]:
     """Read a file of any size, in batches that fit the query's `memory_limit`. There is at least one.
@@ -94,16 +105,26 @@ def read_batches(
         source: a path; "-" for standard input; or one row that was typed, as `{variable: text}`.
         keep_readings: whether the evidence columns are passed through too.
         added_columns: how many columns you will compute beyond those of `evaluate`. They make batches shorter.
-        live: whether a pipe's rows are to come as soon as it pauses.
+        lull: the seconds of quiet after which a pipe's rows make a batch. With None, they wait for a full one.
         fixed_columns: whether every batch must keep the same columns, as any output but JSON Lines needs.
     """
     spec, schema = spec_of(query), replace(schema_of(query), notation=notation)
     if isinstance(source, Mapping):
         yield from as_batches([_typed_row(source, schema)], spec, schema, errors, keep_readings)
         return
-    size = batch_bytes_for(spec.options.memory_limit)
-    with open_pieces(os.fsdecode(source), schema, encoding, sheet, keep_readings, size, live) as pieces:
-        batches = as_batches(pieces, spec, schema, errors, keep_readings, added_columns)
+    path, size, tracked = (
+        os.fsdecode(source),
+        batch_bytes_for(spec.options.memory_limit),
+        not isinstance(query, Query),
+    )
+    origin = Origin(is_feed=is_pipe(path))
+    if not isinstance(query, Query) and not origin.is_feed:
+        from tensorsdp.tasks.tracking.tracker import files_taken
+
+        if (earlier := files_taken(query)) is not None:
+            origin = Origin(file=mark_file(path, earlier))
+    with open_pieces(path, schema, encoding, sheet, keep_readings, size, lull, tracked) as pieces:
+        batches = as_batches(pieces, spec, schema, errors, keep_readings, added_columns, origin=origin)
         yield from _with_fixed_columns(batches) if fixed_columns else batches
 
 
@@ -133,13 +154,16 @@ def as_batches(
     keep_readings: bool,
     added_columns: int = 0,
     offset: int = 0,
+    origin: Origin = Origin(),  # noqa: B008
 ) -> Iterator[Batch]:
     """Cut pieces into batches, the first of which has `offset` rows before it.
 
     A batch is short enough for its cells and its results to fit. The readers have already bounded the text in them.
     """
     is_first, forecast, batch_bytes = True, Forecast(spec, 0), batch_bytes_for(spec.options.memory_limit)
-    for readings, table, share, paused, more_keys, sheet in pieces:
+    for readings, table, share, paused, more_keys, sheet, broken in pieces:
+        if broken and errors == "raise":
+            raise ReadingError(broken)
         refuse_repeats(table.column_names)
         header = schema.header(tuple(table.column_names))
         if header.names_a_variable:
@@ -159,6 +183,7 @@ def as_batches(
                 offset=offset + at,
                 guarded=False,
             )
+            opened.origin = origin._replace(is_broken=bool(broken))
             yield Batch(
                 opened,
                 kept[span],

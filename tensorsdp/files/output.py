@@ -3,20 +3,19 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from pathlib import PurePath
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
-from tensorsdp.io.files import naming, replacing
+from tensorsdp.io.files import Replacement, naming
 from tensorsdp.io.readings.sources import ENDINGS
 from tensorsdp.io.results.sinks import write_tables
-from tensorsdp.io.tables import text_slices, with_columns
+from tensorsdp.io.tables import text_slices
 from tensorsdp.io.texts import as_text, plain
 from tensorsdp.model.arguments import check_choice
-from tensorsdp.tasks.result import Result
+from tensorsdp.tasks.result import Result, rule_of
 from tensorsdp.text import printable
 
 
@@ -42,9 +41,10 @@ def output_table(kept: Any, results: Any, offset: int = 0) -> Any:
 
 
 def results_table(result: Result) -> Any:
-    """A result as an Arrow table. A tracker's gets a column `<sensor>_truthful` for each sensor."""
-    health = result.health.to_dict() if hasattr(result, "health") else {}
-    return with_columns(result.to_arrow(), {f"{name}_truthful": each for name, each in health.items()})
+    """A result as an Arrow table; but without a tracker's unit and time, which a batch passes through."""
+    table = result.to_arrow()
+    stamps = min(table.column_names.index(name) for name in ("probability", rule_of(result).field))
+    return table.select(range(stamps, table.num_columns))
 
 
 def format_of(path: str | os.PathLike[str]) -> str | None:
@@ -53,7 +53,7 @@ def format_of(path: str | os.PathLike[str]) -> str | None:
 
 
 def write_results(
-    tables: Iterable[Any], target: str | os.PathLike[str] | IO[bytes], format: str | None = None
+    tables: Iterable[Any], target: str | os.PathLike[str] | Replacement | IO[bytes], format: str | None = None
 ) -> None:
     """Write one or more Arrow tables of the same columns, each as it comes, to a path or a binary file.
 
@@ -61,14 +61,20 @@ def write_results(
     obeys it.
     """
     if isinstance(target, str | os.PathLike):
-        format = format or format_of(target)
-    check_choice("format", format, dict.fromkeys(ENDINGS.values()))
-    with ExitStack() as stack:
-        if isinstance(target, str | os.PathLike):
-            stack.enter_context(naming(target))
-            target = stack.enter_context(stack.enter_context(replacing(target)).open("wb"))
-        file: Any = _Terminal(target) if target.isatty() else target
-        write_tables(tables, file, str(format))
+        check_choice("format", format := format or format_of(target), dict.fromkeys(ENDINGS.values()))
+        with Replacement(target) as replacement:
+            write_results(tables, replacement, format)
+    elif isinstance(target, Replacement):
+        with naming(target.path), target.temporary.open("wb") as file:
+            try:
+                write_results(tables, file, format or format_of(target.path))
+            except KeyboardInterrupt:
+                file.raw.close()  # Otherwise closing would wait for a pipe that nobody reads.
+                raise
+    else:
+        check_choice("format", format, dict.fromkeys(ENDINGS.values()))
+        sink: Any = _Terminal(target) if target.isatty() else target
+        write_tables(tables, sink, str(format))
 
 
 def as_texts(table: Any) -> list[list[str]]:

@@ -24,6 +24,10 @@ class Summary:
     widest: float = 0.0
     stable: int | None = None
     sheet: str | None = None
+    units: int | None = None
+    """Those of a tracker, with any that it had before."""
+    is_feed: bool = False
+    """Whether the input is a pipe that has paused, or that a tracker reads. It cannot be run again."""
     live: bool = False
     """Whether the input paused after the last batch."""
 
@@ -68,6 +72,8 @@ class Summary:
         ]
         if self.sheet is not None:
             lines.insert(1, f"sheet: {self.sheet}")
+        if self.units is not None:
+            lines.append(f"tracked: {counted(self.units, 'unit')}")
         if self.stable is not None:
             lines.append(f"stable: {self.stable:,} of {counted(self.rows, 'row')}")
         if self.guarantees.keys() - {"exact", "none"}:

@@ -70,7 +70,7 @@ class EvidenceReader:
         codes = self.readings.codes(rows.start, rows.stop)
         if self._strict and not self._soft and not self._required:
             return Chunk(Evidence(codes))
-        invalid = (codes == INVALID).any(axis=0)
+        invalid = (codes == INVALID).any(axis=0) | self.readings.origin.is_broken
         for name in self._required:
             invalid |= self._lacking(name, codes, rows.start)
         logs, given, log_scale = [], [], np.zeros(len(invalid))

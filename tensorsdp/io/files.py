@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 
 @contextmanager
@@ -19,42 +20,59 @@ def naming(name: str | os.PathLike[str]) -> Iterator[None]:
         raise
 
 
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A temporary path to write to, which takes the place of `path` if the block ends without an exception.
+class Replacement:
+    """A `temporary` path to write to, which takes the place of `path` once its `with` block ends without an exception.
 
     An existing file keeps its mode, and a symbolic link is followed. What cannot be replaced, such as a FIFO
-    or `/dev/stdout`, is yielded itself. The temporary path does not have the ending of `path`.
+    or `/dev/stdout`, is written in place. The temporary path does not have the ending of `path`.
     """
-    path = Path(path)
-    try:
-        mode = path.stat().st_mode
-    except FileNotFoundError:
-        mode = None
-    if is_written_in_place(path):
-        yield path
-        return
-    if mode is not None and not os.access(path, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
-    target = path.resolve()
-    # The name is cut so that the temporary one fits wherever the target's does.
-    temporary = target.with_name(f".{target.name[:40]}.{os.urandom(8).hex()}.part")
-    try:
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = self.temporary = Path(path)
+        self._is_pending = False
+
+    def __enter__(self) -> Self:
+        path = self.path
+        self._mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else None
+        if is_written_in_place(path):
+            return self
+        if self._mode is not None and not os.access(path, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+        self._target = path.resolve()
+        # The name is cut so that the temporary one fits wherever the target's does.
+        self.temporary = self._target.with_name(f".{self._target.name[:40]}.{os.urandom(8).hex()}.part")
         try:
             # The umask decides a new file's mode. A replacement stays private until it has the old one's.
-            temporary.touch(0o666 if mode is None else 0o600, exist_ok=False)
+            self.temporary.touch(0o666 if self._mode is None else 0o600, exist_ok=False)
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(path)) from None
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())  # Some file systems report a full disk only now.
-        if mode is not None:
-            temporary.chmod(stat.S_IMODE(mode))
-        os.replace(temporary, target)
-    except BaseException:
-        if os.path.lexists(temporary):
-            temporary.unlink()
-        raise
+        self._is_pending = True
+        return self
+
+    def commit(self) -> None:
+        """Take the place of `path` now. A file that is open goes on being written there."""
+        if self._is_pending:
+            with naming(self.path), self.temporary.open("rb+") as file:
+                os.fsync(file.fileno())  # Some file systems report a full disk only now.
+            if self._mode is not None:
+                self.temporary.chmod(self._mode)
+            os.replace(self.temporary, self._target)
+            self._is_pending = False
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            if kind is None:
+                self.commit()
+        finally:
+            if self._is_pending:
+                self.temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """The temporary path of a `Replacement`."""
+    with Replacement(path) as replacement:
+        yield replacement.temporary
 
 
 def is_written_in_place(path: Path) -> bool:

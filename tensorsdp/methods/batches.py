@@ -15,7 +15,7 @@ from tensorsdp.contraction.graph import Key, joint_codes
 from tensorsdp.errors import USE_CPU, DeviceError, RowWarning, warn
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.choose import shared_plan
-from tensorsdp.methods.columns import Collector, Columns
+from tensorsdp.methods.columns import UNANSWERED, Collector, Columns
 from tensorsdp.methods.engine import Engine, Procedure, once_each, run
 from tensorsdp.methods.protocols import Job, Plan, Task
 from tensorsdp.model.spec import QuerySpec
@@ -60,8 +60,8 @@ def warn_of_rows(columns: Columns) -> Columns:
     logs = columns["log_evidence"]
     if len(logs) == 0 or not math.isnan(logs[0] if len(logs) == 1 else logs.min()):
         return columns
-    invalid = columns.get("invalid", np.zeros(len(logs), bool))
-    kinds = {"impossible (Pr(s) = 0)": np.isnan(logs) & ~invalid, "invalid": invalid}
+    names = "impossible (Pr(s) = 0)", *UNANSWERED[1:]
+    kinds = {name: np.isnan(logs) & (columns.get("invalid", 0) == at) for at, name in enumerate(names)}
     parts = [
         f"{np.count_nonzero(rows):,} {kind}, first row {rows.argmax() + 1}"
         for kind, rows in kinds.items()

@@ -34,7 +34,7 @@ from tensorsdp.methods.reach import cost_alone, out_of_reach
 from tensorsdp.methods.same_decision import Inference, SameDecision, Scoring
 from tensorsdp.methods.sampling.listed import ListedPlan
 from tensorsdp.methods.sampling.plan import SampledPlan, usual_draws
-from tensorsdp.methods.sampling.sampler import Sampler, kinds_of_rows
+from tensorsdp.methods.sampling.sampler import Sampler, kinds_of_rows, open_states, whole_network
 from tensorsdp.methods.sampling.sdp import SampledSdp
 from tensorsdp.model.graphs import EvidencePattern
 
@@ -49,15 +49,16 @@ def choose(request: Request, evidence: Evidence) -> Iterator[Choice]:
     1. One plan for any rows of these columns, if it is so cheap that sorting the rows would not pay.
     2. One plan for rows that leave equally many tests of one kind open.
     3. Draws, for the rows on which the exact plans are not worth trying.
-    4. One plan for the rows at hand; or one for each pattern of blanks; or one for each row.
+    4. An inference for each scenario, for rows that leave only a small part of a large H open.
+    5. One plan for the rows at hand; or one for each pattern of blanks; or one for each row.
 
-    A row leaves the exact plans only in step 3 or alone in step 4, and both go by that row alone.
+    A row leaves the exact plans only in step 3 or alone in step 5, and both go by that row alone.
     """
     left = np.arange(evidence.rows)
     if (plan := shared_plan(request)) is not None:
         yield Choice(left, plan)
         return
-    for step in (_in_pools, _by_draws, _by_blanks):
+    for step in (_in_pools, _by_draws, _by_listing, _by_blanks):
         untaken = np.ones(len(left), bool)
         for choice in step(request, evidence):
             untaken[choice.rows] = False
@@ -109,12 +110,9 @@ def _by_draws(request: Request, evidence: Evidence) -> Iterator[Choice]:
         cells = sampler.open_cells(evidence.take(rows))
         few = cells <= tuning.LISTED_CELLS
         if method == "verdict" and few.any():
-            classes = _helper(
-                of_kind, Classes(), sampler.cells_pattern, request.effort.for_share(cells[few].sum())
-            )
-            if not isinstance(classes, Refusal):
-                inference = _inference(of_kind, sampler, evidence.take(rows[few]))
-                yield Choice(rows[few], ListedPlan(of_kind, inference, sampler, classes))
+            listed = _listed(of_kind, sampler, evidence.take(rows[few]))
+            if not isinstance(listed, Refusal):
+                yield Choice(rows[few], listed)
                 rows = rows[~few]
         if method == "cheapest":
             rows = rows[~few & (cost_alone(cells, rule) > sampler.each * usual_draws(request))]
@@ -122,8 +120,28 @@ def _by_draws(request: Request, evidence: Evidence) -> Iterator[Choice]:
             yield Choice(rows, plan, tuple(why))
 
 
+def _by_listing(request: Request, evidence: Evidence) -> Iterator[Choice]:
+    """Step 4. It saves making a plan for each row, where every row leaves a few other variables open."""
+    spec, task = request.spec, request.task
+    if not (
+        isinstance(task, SameDecision) and task.merges and task.method != "dense" and _tries_batch(request)
+    ):
+        return
+    general, patterns = request._replace(pattern=request.pattern.widest()), evidence.patterns()
+    if general.relevant_graph().cells < tuning.WORTH_LISTING or not (coverage := whole_network(request)):
+        return
+    log_cells = np.log(open_states(spec, request.pattern.observed, evidence, spec.all_hidden)).sum(axis=0)
+    each = tuning.DRAWN_VARIABLE * len(coverage.variables) + 2 * coverage.work
+    most = np.minimum(tuning.PLANNING / np.bincount(patterns)[patterns], spec.options.max_work) / each
+    (rows,) = np.nonzero(log_cells <= np.log(most))
+    if len(rows) and not isinstance(sampler := _sampler(general), Refusal):
+        listed = _listed(general, sampler, evidence.take(rows))
+        if not isinstance(listed, Refusal):
+            yield Choice(rows, listed)
+
+
 def _by_blanks(request: Request, evidence: Evidence) -> Iterator[Choice]:
-    """Step 4. A group of rows with the same blanks shares one plan with the others, unless its own pays."""
+    """Step 5. A group of rows with the same blanks shares one plan with the others, unless its own pays."""
     task, patterns = request.task, evidence.patterns()
     together, sharing = None, np.zeros(evidence.rows, bool)
     if patterns.max() > 0 and task.plans_for != "one pattern" and _tries_batch(request):
@@ -318,6 +336,13 @@ def _sampled(request: Request, evidence: Evidence) -> Plan:
         kind = SampledTrimming if task.rethreshold else SampledCandidates
         return _attempt(request, lambda: kind(request, inference, sampler, scorer, deciding))
     return SampledPlan(request, inference, sampler, scorer)
+
+
+def _listed(request: Request, sampler: Sampler, evidence: Evidence) -> Plan:
+    effort = request.effort.for_share(sampler.open_cells(evidence).sum())
+    if isinstance(classes := _helper(request, Classes(), sampler.cells_pattern, effort), Refusal):
+        return classes
+    return ListedPlan(request, _inference(request, sampler, evidence), sampler, classes)
 
 
 def _sampler(request: Request) -> Sampler | Refusal:

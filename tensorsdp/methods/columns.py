@@ -14,7 +14,7 @@ Columns = dict[str, NDArray[Any]]
 
 The following are left out where they would be 0 in every row, so that the usual call need not make them.
 
-    invalid               the row has a bad cell
+    invalid               1 for a row with a bad cell; for a tracker's, its position in `UNANSWERED`
     guarantee             its position in `GUARANTEES`
     lower, upper          the ends of the interval for "sdp", where the guarantee is not "exact"
     draws                 how many were made
@@ -23,6 +23,8 @@ The following are left out where they would be 0 in every row, so that the usual
 """
 
 GUARANTEES = ("exact", "certified", "sampled")
+UNANSWERED = ("impossible", "invalid", "late", "repeated")
+"""The statuses of rows that are not ok."""
 
 
 def take(columns: Columns, rows: Any) -> Columns:

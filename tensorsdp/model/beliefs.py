@@ -6,12 +6,16 @@ A *belief* is a table over what the past can tell about the next row. Its axes a
     lasting   the variables that keep their state or are drawn afresh, and the sensors' faults
 
 A row's table has the axes (fresh, linked, earlier, lasting). The *fresh* ones are the decision's classes and the
-rest of H, and the *earlier* ones are the linked variables one row before. Each row then takes three moves: age
-the lasting axes, multiply by the row's table and sum out the earlier axes, and reduce.
+rest of H, and the *earlier* ones are the linked variables one row before. Each row then takes four moves: age
+the lasting axes; apply the transitions that the table does not hold (`transitions.py`); multiply by the table and
+sum out the earlier axes; and reduce.
 
 A stuck sensor has a fault for each of its states. But once it is read, it is truthful or stuck at what it read.
 So if nothing else depends on the sensor, its axis is *folded* to two entries. Each stands for a distribution over
 the faults, which ages by itself until the next reading.
+
+A stuck sensor that has bins, and whose health lasts, is *watched* for a number that repeats. It has no axis. Its chance
+of being frozen comes with each row, as a likelihood on its fault.
 """
 
 import dataclasses
@@ -24,12 +28,14 @@ import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
 from tensorsdp.errors import QueryError
+from tensorsdp.forking import cached_property
 from tensorsdp.model.faults import Stuck, stuck_at_a_state, stuck_prior, stuck_somewhere, with_function
 from tensorsdp.model.network import Network
 from tensorsdp.model.nodes import Node
 from tensorsdp.model.sensors import Sensor, model_sensor
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.time import Timing, uniform_root, unused_name
+from tensorsdp.model.transitions import Transition, in_order
 from tensorsdp.text import quote
 
 
@@ -48,6 +54,16 @@ class Lasting(NamedTuple):
         return 2 if self.folded else len(self.prior)
 
 
+class Watched(NamedTuple):
+    rate: float
+    duration: float
+
+    @property
+    def base_rate(self) -> float:
+        """The chance of being stuck in a row's table. It is not 0 or 1, so a likelihood can make it any other."""
+        return min(max(self.rate, 1e-9), 1 - 1e-9)
+
+
 class Step(NamedTuple):
     """The table of one row. Its lasting and earlier variables are uniform roots, as the belief has their weight."""
 
@@ -59,6 +75,19 @@ class Step(NamedTuple):
     lasting: tuple[str, ...]
     decided: str | None
     """The axis that tells the class. If it is None, the classes have an axis of their own, before all others."""
+    transitions: tuple[Transition, ...]
+    """Those that the table does not hold. Their variables are uniform roots in it too."""
+    whole: QuerySpec
+    """As `spec`, but with every transition."""
+    carried: tuple[str, ...]
+    """The axes of the belief as it comes to the row: all the earlier ones, and then the lasting ones."""
+
+    def with_belief(self) -> QuerySpec:
+        """The row as an ordinary query, whose `joint_likelihood` is the belief once it has aged."""
+        name = unused_name("belief", self.whole.network)
+        belief = Node(("held",), self.carried, np.ones((*self.sizes(self.carried), 1)))
+        network = Network(self.whole.readable.to_tables() | {name: belief})
+        return dataclasses.replace(self.whole, given=network, joint_likelihood=name)
 
     @property
     def axes(self) -> tuple[str, ...]:
@@ -77,6 +106,11 @@ class Step(NamedTuple):
     def entries(self) -> int:
         return self.classes * math.prod(self.sizes(self.axes))
 
+    @property
+    def largest(self) -> int:
+        """The entries of the largest table that a row meets."""
+        return max([self.entries, *(math.prod(self.sizes(each.after)) for each in self.transitions)])
+
 
 class BeliefLayout:
     """The axes of a belief, and the steps of a unit's first and later rows.
@@ -84,8 +118,17 @@ class BeliefLayout:
     Axes go by name, so that a saved belief does not depend on the order in which anything was listed.
     """
 
-    def __init__(self, spec: QuerySpec, timing: Timing) -> None:
+    def __init__(self, spec: QuerySpec, timing: Timing, watches: bool = True) -> None:
+        """Format version 1 of the saved state has the layout in which no sensor is watched."""
         self._spec, self._timing, network = spec, timing, spec.given
+        self.watched = {
+            each.name: Watched(spec.health.of(each.name), timing.lasts[each.health])
+            for each in sorted(spec.sensors, key=lambda each: each.name)
+            if watches
+            and isinstance(spec.health, Stuck)
+            and network.bins(each.name)
+            and each.health in timing.lasts
+        }
         self.linked = {name: len(network.states(name)) for name in sorted(timing.earlier)}
         lasting = [
             Lasting(name, network.table(name), each) for name, each in timing.lasts.items() if name in network
@@ -93,14 +136,21 @@ class BeliefLayout:
         lasting += [
             Lasting(name, uniform_root(network.states(name)).table, math.inf) for name in timing.fixed
         ]
-        self._needed = {*spec.hidden, *timing.earlier}
+        self.needed = {*spec.hidden, *timing.earlier}
+        """The variables that matter even where they are not read."""
         for each in (spec.network, timing.later):
-            self._needed.update(*map(each.parents, each.variables))
+            self.needed.update(*map(each.parents, each.variables))
         lasting += filter(None, map(self._fault, spec.sensors))
         self.lasting = sorted(lasting, key=lambda each: (each.folded, each.name))
         self.folded = [each for each in self.lasting if each.folded]
-        self.later = self._step(timing.later, tuple(timing.earlier[name] for name in self.linked))
-        self.first = self._step(network, ()) if timing.changed else self.later
+
+    @cached_property
+    def later(self) -> Step:
+        return self._step(self._timing.later, tuple(self._timing.earlier[name] for name in self.linked))
+
+    @cached_property
+    def first(self) -> Step:
+        return self._step(self._spec.given, ()) if self._timing.changed else self.later
 
     @property
     def axes(self) -> dict[str, int]:
@@ -128,9 +178,11 @@ class BeliefLayout:
     def _fault(self, sensor: Sensor) -> Lasting | None:
         spec, name = self._spec, sensor.name
         duration = self._timing.lasts.get(sensor.health, 0.0)
+        if name in self.watched:
+            return None
         if isinstance(spec.health, Stuck):
             prior = stuck_prior(len(spec.given.states(name)), spec.health.of(name))
-            return Lasting(sensor.health, prior, duration, name, folded=name not in self._needed)
+            return Lasting(sensor.health, prior, duration, name, folded=name not in self.needed)
         if not duration:
             return None
         if name in self._timing.changed:
@@ -153,17 +205,29 @@ class BeliefLayout:
             linked.append(unused_name(f"{name} (linked)", spec.network) if name in lasting else name)
             if name in lasting:  # One axis ages, and the other must not.
                 tables[linked[-1]] = Node(network.states(name), (name,), np.eye(self.linked[name]))
-        unfolded = [each.health for each in sensors if not (each.name in faults and faults[each.name].folded)]
+        summed = {*self.watched, *(each.sensor for each in self.folded)}
         carried = {*linked, *lasting}
-        fresh = (*(name for name in spec.hidden if name not in carried), *unfolded)
+        fresh = [name for name in spec.hidden if name not in carried]
+        fresh += [each.health for each in sensors if each.name not in summed]
         (decided, *others) = spec.rule.variables
         own = dataclasses.replace(spec, given=Network(tables), sensors=tuple(sensors))
-        return Step(
-            own, fresh, tuple(linked), earlier, lasting, None if others or decided not in carried else decided
+        step = Step(
+            own,
+            tuple(fresh),
+            tuple(linked),
+            earlier,
+            lasting,
+            None if others or decided not in carried else decided,
+            (),
+            own,
+            (*earlier, *lasting),
         )
+        return _with_fewest_entries(step)
 
     def _sensor(self, network: Network, name: str, fault: Lasting | None) -> Sensor:
         health = self._spec.health
+        if name in self.watched:
+            return stuck_somewhere(network, name, self.watched[name].base_rate)
         if fault is not None and fault.folded:
             return stuck_somewhere(network, name, 0.5)
         root = unused_name(f"{name} (fault)", self._spec.network)
@@ -176,3 +240,40 @@ class BeliefLayout:
         return dataclasses.replace(
             sensor, changes=sensor.changes | {root: uniform_root(sensor.changes[root].states)}
         )
+
+
+def _with_fewest_entries(whole: Step) -> Step:
+    """Take transitions out of a step's table, but for those whose other parents would add more axes than they save."""
+    network, sensors = whole.spec.network, {each.name for each in whole.spec.sensors}
+    apart = [
+        name
+        for name in whole.linked
+        if name not in sensors and set(network.parents(name)) & set(whole.earlier)
+    ]
+    best = _taking_out(whole, apart)
+    for name in tuple(apart):
+        fewer = _taking_out(whole, [other for other in apart if other != name])
+        if fewer.largest < best.largest:
+            apart.remove(name)
+            best = fewer
+    return best if best.largest < whole.largest else whole
+
+
+def _taking_out(whole: Step, names: list[str]) -> Step:
+    if not names:
+        return whole
+    network = whole.spec.network
+    tables = {(*network.parents(name), name): network.table(name) for name in names}
+    given = Network(
+        whole.spec.given.to_tables() | {name: uniform_root(network.states(name)) for name in names}
+    )
+    in_table = {parent for name in given.variables for parent in given.parents(name)}
+    parents = dict.fromkeys(parent for name in names for parent in network.parents(name))
+    step = whole._replace(
+        spec=dataclasses.replace(whole.spec, given=given),
+        fresh=(*whole.fresh, *(name for name in parents if name not in whole.axes)),
+        earlier=tuple(name for name in whole.earlier if name in in_table),
+    )
+    every = (*step.axes, *whole.earlier)
+    sizes = dict(zip(every, whole.sizes(every), strict=True))
+    return step._replace(transitions=in_order(tables, whole.carried, step.axes, sizes))

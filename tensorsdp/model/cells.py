@@ -79,6 +79,11 @@ class CellMeanings:
         titled = self._titled(cell) if self.titles else []
         return list(dict.fromkeys(titled + self._measured(cell))) or named
 
+    def number(self, cell: Any) -> float:
+        """The number that a cell gives; NaN for a range, or anything else."""
+        given = self._percent(cell) or self._quantity(cell, self.notation)
+        return math.nan if given is None or isinstance(given, Interval) else float(given)
+
     def is_gap_code(self, cell: Any) -> bool:
         if not self.missing:
             return False

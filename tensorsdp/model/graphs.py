@@ -91,6 +91,8 @@ class _Builder:
         }
         # A known variable has no axis. Its column selects among the tables of each factor that mentions it.
         self._known = {name for name, how in self._read.items() if how == Read.ALWAYS} - self._soft.keys()
+        if spec.joint_likelihood in self._soft:
+            self._known.difference_update(network.parents(spec.joint_likelihood))
         self._sensors = {sensor.name: sensor for sensor in spec.sensors if sensor.name in self._read}
         inspected = {sensor.health for sensor in self._sensors.values() if sensor.inspection in self._known}
         self._hidden = hidden = [name for name in hidden if name not in pooled and name not in inspected]
@@ -132,6 +134,8 @@ class _Builder:
     def _factors_of(self, name: str) -> list[Factor]:
         network, sensor = self._spec.network, self._sensors.get(name)
         table, axes = network.table(name), network.parents(name)
+        if name == self._spec.joint_likelihood and name in self._soft:
+            return [replace(self._factor(table[..., 0], axes), soft=self._soft[name])]
         # `given` has a table for each reading. `first` is the health of an unread sensor: leaving it in its
         # first state is as good as summing it out.
         given, first, factors = table.transpose(-1, *range(len(axes))), _ONE, []

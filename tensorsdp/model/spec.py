@@ -45,6 +45,8 @@ class QuerySpec:
     missing: GapCodes = None
     one_level: bool = False
     """Whether `min_sdp` is one number for all decisions."""
+    joint_likelihood: str | None = None
+    """A variable with one state, whose likelihoods run over the joint states of its parents, as a belief does."""
 
     @cached_property
     def readable(self) -> Network:

@@ -14,6 +14,8 @@ class Table(ABC):
 
     __slots__ = ()
     _index: Any = None
+    _in_utc: tuple[str, ...] = ()
+    """The columns of times that have a zone, which NumPy cannot say."""
 
     @abstractmethod
     def to_dict(self) -> dict[str, NDArray[Any]]:
@@ -33,6 +35,8 @@ class Table(ABC):
         columns = self.to_dict()
         for name, empty in self._undecided().items():
             columns[name] = pandas.arrays.BooleanArray(columns[name], empty, copy=True)
+        for name in self._in_utc:
+            columns[name] = pandas.DatetimeIndex(columns[name], tz="UTC").array
         return pandas.DataFrame(columns, index=self._index)
 
     def to_arrow(self) -> Any:
@@ -42,6 +46,8 @@ class Table(ABC):
         columns = self._for_arrow()
         for name, empty in self._undecided().items():
             columns[name] = pyarrow.array(columns[name], mask=empty)
+        for name in self._in_utc:
+            columns[name] = pyarrow.array(columns[name], pyarrow.timestamp("us", "UTC"))
         return pyarrow.table(columns)
 
     def _for_arrow(self) -> dict[str, Any]:

@@ -6,17 +6,20 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tensorsdp.errors import QueryError
+from tensorsdp.errors import QueryError, Remedy
 from tensorsdp.model.arguments import is_number
 from tensorsdp.model.network import Network, check_tables, located_network
 from tensorsdp.model.nodes import Node
 from tensorsdp.model.spec import QuerySpec
-from tensorsdp.text import quote, unknown
+from tensorsdp.text import listing, quote, unknown
 
 _SECONDS = {"ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86_400}
+TIME_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "days": 86_400}
+"""What times that are numbers may count, in seconds."""
 _DURATION = re.compile(rf"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?) *({'|'.join(_SECONDS)})?")
 
 
@@ -50,9 +53,32 @@ class Timing:
     """The variables whose transition only keeps their state. They are uniform roots in `later`."""
     time: str | None
     unit: str | None
+    step: float | None = None
+    """The length of one step of `transitions`."""
+    time_format: str | None = None
+    time_zone: str | None = None
+    has_units: bool = False
+    """Whether some duration says its unit, so that times that are numbers need one too."""
 
 
-def check_timing(spec: QuerySpec, lasts: Any, transitions: Any, time: Any, unit: Any) -> Timing:
+def check_timing(
+    spec: QuerySpec,
+    lasts: Any,
+    transitions: Any,
+    time: Any,
+    unit: Any,
+    step: Any,
+    time_format: Any,
+    time_zone: Any,
+) -> Timing:
+    for keyword, given in {"step": step, "time_format": time_format, "time_zone": time_zone}.items():
+        if given is not None and time is None:
+            raise QueryError(
+                f"{keyword} says how to take the times", Remedy("name their column with {}", "time")
+            )
+    if step is not None and not transitions:
+        raise QueryError("step is the length of one transition, but there are none; leave it out")
+    _check_time_format(time_format, time_zone)
     for keyword, column in (("time", time), ("unit", unit)):
         if column is not None and (not isinstance(column, str) or not column):
             raise QueryError(f"{keyword} is {quote(column)}, but must be the name of a column")
@@ -81,7 +107,11 @@ def check_timing(spec: QuerySpec, lasts: Any, transitions: Any, time: Any, unit:
             )
         if name in transitions:
             raise QueryError(f"{quote(name)} is in both lasts and transitions; leave it out of one")
-    durations = {name: _seconds(name, each, time is not None) for name, each in lasts.items()}
+    durations = {
+        name: _seconds(f"lasts[{quote(name)}]", each, time is not None) for name, each in lasts.items()
+    }
+    if (length := None if step is None else _seconds("step", step, True)) == math.inf:
+        raise QueryError("step must be finite")
     later, earlier, fixed = _later_network(spec, transitions)
     parents = [parent for name in transitions for parent in later.parents(name)]
     for name in (*lasts, *transitions, *earlier, *parents):
@@ -90,7 +120,36 @@ def check_timing(spec: QuerySpec, lasts: Any, transitions: Any, time: Any, unit:
                 f"{quote(name)} depends on the action, which is not known, so it cannot be carried"
             )
     check_tables(network, [*lasts, *transitions, *earlier], QueryError)
-    return Timing(durations, later, tuple(transitions), earlier, fixed, time, unit)
+    has_units = any(_amount(each)[1] for each in (*lasts.values(), step))
+    return Timing(
+        durations,
+        later,
+        tuple(transitions),
+        earlier,
+        fixed,
+        time,
+        unit,
+        length,
+        time_format,
+        time_zone,
+        has_units,
+    )
+
+
+def _check_time_format(time_format: Any, time_zone: Any) -> None:
+    is_pattern = isinstance(time_format, str) and "%" in time_format
+    if not (time_format is None or is_pattern or time_format in list(TIME_UNITS)):
+        raise QueryError(
+            f"the time format is {quote(time_format)}, but must be one of {listing(TIME_UNITS)}, "
+            "or a strptime pattern such as '%d/%m/%Y %H:%M'"
+        )
+    try:
+        if time_zone is not None:
+            ZoneInfo(time_zone)
+    except (LookupError, OSError, TypeError, ValueError):
+        raise QueryError(
+            f"the time zone is {quote(time_zone)}, but must be a name such as 'Europe/Oslo' or 'UTC'"
+        ) from None
 
 
 def unused_name(name: str, *taken: Container[str]) -> str:
@@ -110,17 +169,22 @@ def _mapping(keyword: str, given: Any, what: str) -> Mapping[str, Any]:
     return {} if given is None else given
 
 
+def _amount(duration: Any) -> tuple[Any, str | None]:
+    """A duration as a number, which is of seconds if it has a unit; and that unit."""
+    if isinstance(duration, timedelta | np.timedelta64):
+        second: Any = timedelta(seconds=1) if isinstance(duration, timedelta) else np.timedelta64(1, "s")
+        return duration / second, "s"
+    if isinstance(duration, str) and (found := _DURATION.fullmatch(duration.strip().lower())):
+        return float(found[1]) * _SECONDS[found[2] or "s"], found[2]
+    return duration, None
+
+
 def _seconds(name: str, duration: Any, timed: bool) -> float:
     """
     >>> [_seconds("X", each, True) for each in ("90s", "1.5 h", timedelta(days=2), "inf")]
     [90.0, 5400.0, 172800.0, inf]
     """
-    where, amount, unit = f"lasts[{quote(name)}] is {quote(duration)}", duration, None
-    if isinstance(duration, timedelta | np.timedelta64):
-        second: Any = timedelta(seconds=1) if isinstance(duration, timedelta) else np.timedelta64(1, "s")
-        amount, unit = duration / second, "s"
-    elif isinstance(duration, str) and (found := _DURATION.fullmatch(duration.strip().lower())):
-        amount, unit = float(found[1]) * _SECONDS[found[2] or "s"], found[2]
+    where, (amount, unit) = f"{name} is {quote(duration)}", _amount(duration)
     if not is_number(amount) or not amount > 0:
         raise QueryError(
             f"{where}, but must be a positive number, a timedelta, text such as '90s', '15min', '6h' or '2d', "

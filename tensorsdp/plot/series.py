@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorsdp.contraction.arrays import Floats
 from tensorsdp.errors import QueryError
-from tensorsdp.io.readings.stamps import as_unit
+from tensorsdp.io.readings.units import as_unit
 from tensorsdp.plot.canvas import (
     FRAGILE,
     INK,
@@ -54,14 +54,15 @@ class _History:
     def add(self, result: Any) -> None:
         from tensorsdp.tasks.tracking.results import series_of
 
-        units, places, times, self._clock = series_of(result)
+        series = series_of(result)
+        units, times, self._clock = series.units, series.times, series.clock
         self._rule, self._sensors = rule_of(result), result.health.sensors
         self.units |= dict.fromkeys(units)
         self.unit = next(iter(self.units), None) if self.unit is None else self.unit
         if self.unit in units:
             values = getattr(result, self._rule.quantity)
             lines = np.vstack([times, values, result.sdp, 1 - result.health.truthful.T])
-            self._parts.append(lines[:, places == units.index(self.unit)])
+            self._parts.append(lines[:, (series.places == units[self.unit]) & series.placed])
 
     def draw(self, ax: Axes) -> Axes:
         if not sum(part.size for part in self._parts):

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.forking import cached_property
-from tensorsdp.methods.columns import GUARANTEES, Columns, ends_of
+from tensorsdp.methods.columns import GUARANTEES, UNANSWERED, Columns, ends_of
 from tensorsdp.model.rules.base import SLACK, Rule
 from tensorsdp.model.table import Table
 
-_STATUSES = ("ok", "impossible", "invalid")
+_STATUSES = ("ok", *UNANSWERED)
 _COMMON_FIELDS = (
     "sdp",
     "sdp_lower",
@@ -142,7 +142,7 @@ class Result(Table):
 
     @cached_property
     def status(self) -> NDArray[np.str_]:
-        """ "ok", "impossible" (Pr(s) = 0) or "invalid" (a bad cell)."""
+        """ "ok", "impossible" (Pr(s) = 0) or "invalid" (a bad cell); from a tracker, also "late" or "repeated"."""
         return self._text("status")
 
     @property

@@ -1,5 +1,6 @@
 """What only a process of its own shows: pipes, terminals, signals and a full disk."""
 
+import gzip
 import io
 import os
 import signal
@@ -52,10 +53,12 @@ def test_a_closed_pipe_is_quiet(format):
 @pytest.mark.parametrize(("number", "name"), [(signal.SIGINT, "out.csv"), (signal.SIGTERM, "out.parquet")])
 def test_a_signal_leaves_the_older_output(number, name, folder):
     Path(name).write_text("older")
+    os.mkfifo("pipe.gz")  # Such a pipe is no live feed, and lets the run wait as a long file would.
     # A test run in the background inherits an ignored SIGINT.
-    with start(*RUN, "-", "-o", name, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as process:
-        process.stdin.write(readings(BLOCK_BYTES + 10_000))
-        process.stdin.flush()
+    restore = {"preexec_fn": lambda: signal.signal(number, signal.SIG_DFL)}
+    with start(*RUN, "pipe.gz", "-o", name, **restore) as process, open("pipe.gz", "wb") as pipe:
+        pipe.write(gzip.compress(readings(BLOCK_BYTES + 500_000), 0)[:-1000])
+        pipe.flush()
         deadline = time.monotonic() + 60
         while not any(part.stat().st_size for part in folder.glob(".*.part")):
             assert time.monotonic() < deadline and process.poll() is None
@@ -63,7 +66,7 @@ def test_a_signal_leaves_the_older_output(number, name, folder):
         process.send_signal(number)
         assert process.wait(60) == 128 + number
         assert process.stderr.read() == b"interrupted\n"
-    assert sorted(os.listdir()) == ["in.csv", "net.bif", name]
+    assert sorted(os.listdir()) == ["in.csv", "net.bif", name, "pipe.gz"]
     assert Path(name).read_text() == "older"
 
 

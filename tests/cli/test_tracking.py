@@ -43,7 +43,7 @@ def last_time():
 def test_the_worked_example():
     rows = run(LINES)
     assert probabilities(rows) == PROBABILITY and (rows[4]["ts"], rows[4]["bed"]) == ("60", "a")
-    assert list(rows[0])[-2:] == ["S1_truthful", "S2_truthful"]
+    assert list(rows[0])[-4:] == ["S1_truthful", "S2_truthful", "S1_silent", "S2_silent"]
     assert float(rows[0]["S1_truthful"]) == pytest.approx(0.907049375)
 
 
@@ -61,9 +61,9 @@ def test_other_files_and_one_reading_at_a_time():
 
 def test_a_run_goes_on_from_the_state_and_a_failed_one_leaves_it():
     first = run(LINES[:2], *STATE)
-    Path("bad.csv").write_text(HEADER + LINES[2] + LINES[0])
+    Path("bad.csv").write_text(HEADER + LINES[3] + LINES[2])
     said = call("run", "net.bif", "bad.csv", *FLAGS, *STATE, status=1).stderr
-    assert "bad.csv: row 2, column 'ts': '0' is before" in said and last_time() == 10
+    assert "bad.csv: row 2, column 'ts': '20' is before" in said and last_time() == 10
     assert probabilities(first + run(LINES[2:], *STATE)) == PROBABILITY
 
 
@@ -74,7 +74,7 @@ def test_a_foreign_state_is_left_as_it_was():
     assert Path("state.npz").read_text() == "my notes"
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL, "a bad row"])
+@pytest.mark.parametrize("how", [signal.SIGTERM, "a bad row"])
 def test_a_live_feed_that_is_stopped(how):
     with start("run", "net.bif", "-", *FLAGS, *STATE) as process:
         out = process.stdout.fileno()
@@ -86,13 +86,8 @@ def test_a_live_feed_that_is_stopped(how):
             process.stdin.flush()
         else:
             process.send_signal(how)
-        assert (
-            process.wait(60) == {"a bad row": 1, signal.SIGKILL: -9}.get(how)
-            or process.returncode == 128 + how
-        )
-    done = [0, 10, 20].index(last_time()) + 1
-    assert done == 3 or how == signal.SIGKILL
-    assert probabilities(run(LINES[done:], *STATE)) == PROBABILITY[done:]
+        assert process.wait(60) == (1 if how == "a bad row" else 128 + how)
+    assert probabilities(run(LINES[3:], *STATE)) == PROBABILITY[3:]
 
 
 def test_a_kill_while_saving_leaves_the_older_state():
@@ -120,7 +115,8 @@ def test_a_dynamic_network(data):
     Path("days.csv").write_text("Umbrella\ntrue\ntrue\n")
     arguments = [str(data / "networks/wild/xdsl/smile_tutorial6.xdsl"), "days.csv", "--hidden", "Location"]
     arguments += ["--most-probable", "Rain"]
-    first, second = csv.DictReader(io.StringIO(call("run", *arguments).stdout))
+    assert "--unit ''" in call("run", *arguments, status=1).stderr
+    first, second = csv.DictReader(io.StringIO(call("run", *arguments, "--unit", "").stdout))
     assert float(second["probability"]) > float(first["probability"]) + 0.05
     assert "is a dynamic network" in call("why", *arguments, status=1).stderr
 

@@ -1,4 +1,7 @@
-"""The saved state. `state-1.npz` is of format version 1, and every later release must open it as it is."""
+"""The saved state. Every later release must open the samples beside this file as they are.
+
+The figures for version 1 are those that 0.2.0 gave after the same rows.
+"""
 
 import io
 import json
@@ -7,22 +10,13 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import tensorsdp as ts
-from tests.tracking.test_tracker import LASTS, LOG, PROBABILITY, example
+from tests.tracking.test_tracker import LASTS, LOG, PROBABILITY, QUESTION, example
 
 SAMPLE = Path(__file__).with_name("state-1.npz")
-
-BEFORE = [
-    *({"t": f"2026-03-01T08:00:{n:02}.5Z", "bed": "A", "S1": "pos", "S2": "neg"} for n in range(3)),
-    {"t": "2026-03-01T08:00:30Z", "bed": "A", "S2_health": "stuck"},
-    *[{"t": "2026-03-01T08:00:00Z", "bed": 2, "X2": "pos"}] * 2000,  # Its belief needs exponents.
-]
-AFTER = [
-    {"t": "2026-03-01T08:01:00Z", "bed": "A", "S1": "neg", "S2": "neg"},
-    *[{"t": "2026-03-01T08:00:00Z", "bed": 2, "X2": "neg"}] * 2000,
-]
 
 
 def sampled_model():
@@ -30,15 +24,71 @@ def sampled_model():
     return example(LASTS | {"D": math.inf}, unit="bed", transitions=later)
 
 
-def test_the_sample_of_version_1_opens_whole():
-    loaded, whole = sampled_model().load(SAMPLE), sampled_model().update(BEFORE + AFTER)
-    assert loaded.units == ("A", 2) and np.load(SAMPLE)["wide"].tolist() == [1]
-    result = loaded.update(AFTER)
-    for name in ("probability", "sdp", "log_evidence"):
-        assert getattr(result, name) == pytest.approx(getattr(whole, name)[len(BEFORE) :], abs=1e-10)
-    assert result.health.truthful == pytest.approx(whole.health.truthful[len(BEFORE) :])
-    with pytest.raises(ts.ReadingError, match="before the time of an earlier row"):
-        sampled_model().load(SAMPLE).update(BEFORE[2])
+def with_bins():
+    network = ts.examples.figure1().with_bins({"S1": {"pos": (1, 2), "neg": (0, 1)}})
+    return ts.compile(network, **QUESTION).over_time(LASTS, time="t", unit="bed")
+
+
+def test_the_sample_of_version_1_opens_whole(tmp_path):
+    sampled_model().load(SAMPLE).save(tmp_path / "migrated")
+    for path in (SAMPLE, tmp_path / "migrated"):
+        loaded = sampled_model().load(path)
+        assert loaded.units == ("A", 2) and np.load(path)["wide"].tolist() == [1]
+        result = loaded.copy().update({"t": "2026-03-01T08:01:00Z", "bed": "A", "S1": "neg", "S2": "neg"})
+        found = [*result.probability, *result.log_evidence, *result.health.truthful[0]]
+        assert found == pytest.approx(
+            [0.943530072157, -1.993964166598, 0.989979971871, 0.011869480006], abs=1e-11
+        )
+        times = [f"2026-03-01T08:{n // 60:02}:{n % 60:02}Z" for n in range(2001)]
+        with pytest.warns(ts.RowWarning, match="1 repeated, first row 1"):
+            result = loaded.update(
+                {
+                    "t": times,
+                    "bed": [2] * 2001,
+                    "X2": ["neg"] * 2001,
+                    "S1": [None] * 2001,
+                    "S2": [None] * 2001,
+                }
+            )
+        assert [result.probability[-1], result.log_evidence[1:].sum()] == pytest.approx(
+            [0.417266797836, -3712.64061965]
+        )
+
+
+def test_a_sensor_with_bins_leaves_a_belief_of_version_1_with_its_chance_of_being_stuck():
+    loaded = with_bins().load(SAMPLE.with_name("state-1-bins.npz"))
+    result = loaded.update([{"t": 30, "bed": "a"}, {"t": 30, "bed": 7}])
+    assert result.probability == pytest.approx([0.532185696570, 0.416266828120], abs=1e-11)
+    truthful = [[0.713665174569, 0.555150270064], [0.908318758166, 0.908318758166]]
+    assert result.health.truthful == pytest.approx(np.array(truthful), abs=1e-11)
+
+
+def version_2_rows():
+    """`state-2.npz` holds the first list. The last of those is far ahead, and the first of the others refutes it."""
+    before = [
+        {"t": t, "bed": "a", "S1": 1 + t // 3 % 4 / 8, "S2": "neg" if t < 30 else None} for t in range(40)
+    ]
+    before += [{"t": 0, "bed": 7, "S2": "pos"}, {"t": 2.5e9, "bed": "a", "S1": 0.5}]
+    return before, [{"t": t, "bed": bed, "S1": 1.125} for t in range(40, 45) for bed in ("a", 7)]
+
+
+@pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning")
+def test_the_sample_of_version_2_opens_whole():
+    before, after = version_2_rows()
+    found = with_bins().load(SAMPLE.with_name("state-2.npz")).update(after)
+    expected = with_bins().update(before + after)
+    assert found.health.silent[:, 1].tolist() == [True, False] * 5
+    pd.testing.assert_frame_equal(
+        found.to_pandas(), expected.to_pandas()[len(before) :].reset_index(drop=True)
+    )
+
+
+def test_a_decision_on_what_was_evidence_is_refused(tmp_path):
+    (first := example()).update({"t": 0, "X1": "pos", "X2": None})
+    first.save(tmp_path / "state")
+    example(decision=("X2", "pos")).load(tmp_path / "state")
+    with pytest.raises(ts.ReadingError, match="took 'X1' as evidence"):
+        example(decision=("X1", "pos")).load(tmp_path / "state")
 
 
 def test_the_decision_and_the_order_of_lists_may_change(tmp_path):
@@ -105,8 +155,8 @@ def test_a_damaged_or_foreign_file_is_refused_and_changes_nothing(tmp_path):
 
 
 def test_a_later_version_and_a_missing_file(tmp_path):
-    (tmp_path / "state").write_bytes(edited({"version": 2}))
-    with pytest.raises(ts.ReadingError, match=r"format version 2, .* upgrade"):
+    (tmp_path / "state").write_bytes(edited({"version": 3}))
+    with pytest.raises(ts.ReadingError, match=r"format version 3, .* upgrade"):
         sampled_model().load(tmp_path / "state")
     with pytest.raises(ts.ReadingError, match="nowhere: cannot be read"):
         sampled_model().load(tmp_path / "nowhere")

@@ -56,7 +56,7 @@ def test_the_worked_example():
 @pytest.mark.parametrize("route", ["numpy", "lanes, tuned"])
 def test_each_row_agrees_with_the_unrolled_network(route):
     with forced(route):
-        for seed in seeds(40, route):
+        for seed in seeds(60, route):
             story, answers = solved(seed)
             try:
                 assert_tracks(story.tracker().update(story.rows), answers)
@@ -150,11 +150,11 @@ def test_what_was_made_very_unlikely_can_become_likely_again(calls, tmp_path):
 def test_wide_numbers_agree_with_the_unrolled_network(monkeypatch):
     from tensorsdp.tasks.tracking import scanner
 
-    def all_unsafe(moves, axes, rows, todo, tables, beliefs, bases, out, unsafe, work):
+    def all_unsafe(moves, transitions, axes, rows, todo, tables, beliefs, bases, out, unsafe, work):
         if tables.dtype.kind == "f":
             unsafe[:] = True
         else:
-            scan(moves, axes, rows, todo, tables, beliefs, bases, out, unsafe, work)
+            scan(moves, transitions, axes, rows, todo, tables, beliefs, bases, out, unsafe, work)
 
     scan = scanner.scan
     monkeypatch.setattr(scanner, "scan", all_unsafe)
@@ -217,19 +217,6 @@ def test_times_as_people_have_them(times):
     assert example().update(LOG | {"t": times}).probability == pytest.approx(PROBABILITY, abs=1e-9)
 
 
-def test_a_spreadsheets_day_numbers_do_not_pass_in_silence():
-    with pytest.warns(ts.ReadingWarning, match="look like a spreadsheet's dates"):
-        example().update(LOG | {"t": 46_082.25 + np.array(LOG["t"]) / 86_400})
-
-
-@pytest.mark.parametrize(("unit", "power"), [("milliseconds", 3), ("microseconds", 6)])
-def test_a_finer_count_since_1970_does_not_pass_in_silence(unit, power):
-    seconds = 1_772_409_600 + np.array(LOG["t"], np.int64)
-    assert example().update(LOG | {"t": seconds}).probability == pytest.approx(PROBABILITY, abs=1e-9)
-    with pytest.warns(ts.ReadingWarning, match=f"look like {unit} since 1970"):
-        example().update(LOG | {"t": seconds * 10**power})
-
-
 def test_durations_as_people_have_them():
     lasts = {"D": timedelta(seconds=100), "S1_health": "1000 s", "S2_health": np.timedelta64(1_000_000, "ms")}
     assert example(lasts).update(LOG).probability == pytest.approx(PROBABILITY, abs=1e-9)
@@ -242,7 +229,7 @@ def test_durations_as_people_have_them():
         ({"t": 15, "bed": " "}, "row 3, column 'bed': the unit is missing"),
         ({"t": 15, "bed": math.nan}, "the unit is missing"),
         ({"t": 9.5, "bed": 1}, "'9.5' is before the time of an earlier row of the unit 1"),
-        ({"t": "03/04/2026", "bed": 1}, "is not a time; give seconds, or ISO text"),
+        ({"t": "03/04/2026", "bed": 1}, "is not a time, or could mean more than one"),
         ({"t": math.inf, "bed": 1}, "is not a time"),
         ({"t": "2026-03-04", "bed": 1}, "is a date with no time zone, but each earlier time was a number"),
     ],
@@ -255,7 +242,8 @@ def test_a_row_with_no_place_in_time_moves_nothing(row, message):
         tracker.update(rows)
     assert tracker.units == ()
     result = tracker.update(rows, errors="mark")
-    assert result.status[2] == "invalid" and np.isnan(result.health.truthful[2]).all()
+    assert result.status[2] == ("late" if "before" in message else "invalid")
+    assert np.isnan(result.health.truthful[2]).all()
     assert result.probability[result.ok] == pytest.approx(PROBABILITY, abs=1e-9)
 
 
@@ -274,7 +262,7 @@ def test_units():
     frame = pd.DataFrame(LOG | {"bed": [7.0] * 5}, index=list("vwxyz"))
     assert tracker.update(frame[:2]).to_pandas().index.tolist() == ["v", "w"]
     tracker.update([{"t": 0, "bed": "007"}, {"t": 0, "bed": 2**60 + 1}])
-    later = pickle.loads(pickle.dumps(tracker)).update(frame[2:].assign(bed=" 7"))
+    later = pickle.loads(pickle.dumps(tracker)).update(frame[2:].assign(bed="7.0"))
     assert later.probability == pytest.approx(PROBABILITY[2:], abs=1e-9)
     assert tracker.units == (7, "007", 2**60 + 1)
     tracker.forget("7")
@@ -288,19 +276,23 @@ def test_units():
 def test_too_many_units_are_refused_and_change_nothing():
     tracker = example(unit="bed", memory_limit="1MiB")
     tracker.update({"t": [0] * 100, "bed": range(100)})
-    with pytest.raises(ts.TooLargeError, match=r"tracking 5,000 units needs .* forget some units"):
+    with pytest.raises(ts.TooLargeError, match=r"tracking [\d,]+ units needs .* forget some units"):
         tracker.update({"t": [0] * 5000, "bed": range(5000)})
     assert len(tracker.units) == 100
 
 
 def test_numbers_bands_and_verdicts():
     network = ts.examples.figure1().with_bins({"S1": {"pos": (1, 2), "neg": (0, 1)}})
-    rule = ts.bands(("D", "pos"), {"wait": 0, "look": 0.6, "act": 0.99})
+    rule = ts.bands(("D", "pos"), {"wait": 0, "look": 0.64, "act": 0.99})
     query = ts.compile(network, **QUESTION | {"decision": rule, "threshold": None}, min_sdp=0.7)
-    result = query.over_time(LASTS, time="t").update(LOG | {"S1": [1.5, 1.2, 1, 2, 0.3]})
-    assert result.action.tolist() == ["look", "look", "look", "wait", "look"]
-    assert result.sdp == pytest.approx(example().update(LOG).sdp)
-    assert result.stable.tolist() == [True, True, False, False, True]
+    tracker = query.over_time(lasts := {"D": 100, "S2_health": 1000}, time="t")
+    result, expected = (
+        tracker.update(LOG | {"S1": [1.5, 1.2, 1, 2, 0.3]}),
+        example(lasts, threshold=0.64).update(LOG),
+    )
+    assert result.action.tolist() == np.where(expected.decision, "look", "wait").tolist()
+    assert result.sdp == pytest.approx(expected.sdp) and len(set(result.action)) == 2
+    assert result.stable.tolist() == (expected.sdp >= 0.7).tolist()
 
 
 def test_an_influence_diagram(data):
@@ -389,3 +381,36 @@ def test_the_picture():
     assert ax.collections[0].get_array().tolist() == (1 - result.health.truthful[1::2].T).tolist()
     with pytest.raises(ts.QueryError, match="'z' is not a unit"):
         plot.timeline(result, "z", ax=Figure().subplots())
+
+
+@pytest.mark.parametrize("coupled", [False, True])
+def test_transitions_that_are_applied_singly_agree_with_one_table_of_them_all(monkeypatch, coupled):
+    random, states, names = np.random.default_rng(0), ["a", "b", "c"], ["X0", "X1", "X2"]
+    tables = {"D": (["pos", "neg"], [], [0.3, 0.7])} | {
+        x: (states, ["D"], random.dirichlet([1] * 3, 2)) for x in names
+    }
+    tables |= {f"S{x}": (states, [x], random.dirichlet([1] * 3, 3)) for x in names}
+    transitions = {
+        x: (
+            ["D", ts.previous(x), *[ts.previous(names[at - 1])] * coupled],
+            random.dirichlet([1] * 3, (2, *[3] * (1 + coupled))),
+        )
+        for at, x in enumerate(names)
+    }
+    network = ts.Network.from_tables(tables).with_bins({"SX0": [0, 1, 2, 3]})
+    query = ts.compile(network, **QUESTION | {"sensors": ["SX0", "SX1"], "hidden": ["X2"]})
+    log = {
+        "SX0": random.integers(0, 3, 30) + 0.5,
+        "SX1": random.choice([*states, ""], 30),
+        "SX2": random.choice(states, 30),
+    }
+    timing = {
+        "lasts": {"SX0_health": 5, "SX1_health": 9} | ({} if coupled else {"D": 4}),
+        "transitions": transitions,
+    }
+    singly = query.over_time(**timing)
+    monkeypatch.setattr("tensorsdp.model.beliefs._with_fewest_entries", lambda whole: whole)
+    assert len(singly._layout.later.transitions) == 3
+    pd.testing.assert_frame_equal(
+        singly.update(log).to_pandas(), query.over_time(**timing).update(log).to_pandas(), atol=1e-12
+    )

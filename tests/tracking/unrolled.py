@@ -7,7 +7,7 @@ import itertools
 import math
 import random
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,12 +17,44 @@ from tests.oracle import random_case
 SLACK = 1 - 1e-12
 
 
+class PlainFilter:
+    """One sensor's chance of being frozen, from a list of all its runs that have ended."""
+
+    def __init__(self, rate, duration):
+        self.rate, self.duration, self.chance = rate, duration, rate
+        self.ended, self.number, self.state, self.length = defaultdict(list), None, None, 0
+
+    def goes_on(self):
+        low = 2 ** int(math.log2(self.length))
+        outcomes = [run > r for run in self.ended[self.state] for r in range(low, 2 * low) if run >= r]
+        tail = self.length / (self.length + 1.5 + math.log(1 + len(self.ended[self.state])) / 2)
+        return (sum(outcomes) + tail) / (len(outcomes) + 1)
+
+    def take(self, gap, cell, state, inspection=None):
+        keep = 0 if gap is None else math.exp(-gap / self.duration)
+        before, self.chance = self.chance, keep * self.chance + (1 - keep) * self.rate
+        self.chance = max(self.chance, before * (self.length > 1))
+        if cell is not None and cell == self.number:
+            self.chance = 1 - (1 - before) * (1 - (1 - keep) * self.rate)
+            self.chance /= self.chance + (1 - self.chance) * self.goes_on()
+            self.length += 1
+        elif isinstance(cell, float):
+            if self.length:
+                self.ended[self.state].append(self.length)
+                self.chance = 0
+            self.number, self.state, self.length = cell, state, 1
+        self.chance = {"truthful": 0, "stuck": 1}.get(inspection, self.chance)
+        return self.chance
+
+
 @dataclass
 class Story:
     network: ts.Network
     question: dict
     timing: dict
     rows: list
+    chances: dict = field(default_factory=dict)
+    """For each sensor with bins whose health lasts, its chance of being frozen in the present row."""
 
     def tracker(self, **options):
         return ts.compile(self.network, **self.question, **options).over_time(**self.timing)
@@ -35,9 +67,8 @@ class Story:
         )
         configurations, states = table.shape
         if health != "independent":
-            return {None: 1 - health.rate} | {
-                (s,) * configurations: health.rate / states for s in range(states)
-            }
+            rate = self.chances.get(name, health.rate)
+            return {None: 1 - rate} | {(s,) * configurations: rate / states for s in range(states)}
         outputs = itertools.product(range(states), repeat=configurations)
         return {each: math.prod(table[range(configurations), each]) for each in outputs}
 
@@ -46,6 +77,9 @@ class Story:
         network, sensors, lasts = self.network, self.question["sensors"], self.timing.get("lasts", {})
         transitions, names, after = self.timing.get("transitions", {}), network.variables, defaultdict(float)
         priors = {name: self.faults(name) for name in sensors}
+        lasts = {
+            name: each for name, each in lasts.items() if name.removesuffix("_health") not in self.chances
+        }
         choices = [
             [network.states(n).index(reading[n])] if n in reading else range(len(network.states(n)))
             for n in names
@@ -91,17 +125,43 @@ class Story:
         return after
 
     def answers(self):
-        """For each row its fields, or None if it is impossible."""
+        """For each row its fields, or else its status."""
         beliefs, times, network, sensors = {}, {}, self.network, self.question["sensors"]
-        start = {((None,) * len(network.variables), (0,) * len(sensors)): 1}
+        start, seen = {((None,) * len(network.variables), (0,) * len(sensors)): 1}, set()
+        lasts, rate = self.timing.get("lasts", {}), getattr(self.question["health"], "rate", None)
+        watched = [name for name in sensors if rate and network.bins(name) and f"{name}_health" in lasts]
+        filters = {
+            (unit, name): PlainFilter(rate, lasts[f"{name}_health"]) for name in watched for unit in "ab"
+        }
         for row in self.rows:
-            unit, reading = row["unit"], {k: v for k, v in row.items() if k not in ("unit", "time")}
+            if self.timing.get("time") and frozenset(row.items()) in seen:
+                yield "repeated"
+                continue
+            seen.add(frozenset(row.items()))
+            unit, cells = row["unit"], {k: v for k, v in row.items() if k not in ("unit", "time")}
+            reading = {k: v if isinstance(v, str) else network.states(k)[int(v)] for k, v in cells.items()}
             gap = None if unit not in times else row["time"] - times[unit] if self.timing.get("time") else 1
             times[unit], before = row["time"], beliefs.get(unit, start)
-            after = self.step(before, gap, reading)
+            chances = {
+                name: filters[unit, name].take(
+                    gap, cells.get(name), reading.get(name), cells.get(f"{name}_health")
+                )
+                for name in watched
+            }
+            self.chances = dict.fromkeys(watched, rate)
+            steps = max(1, round(gap / self.timing["step"])) if gap and "step" in self.timing else 1
+            for _ in range(steps - 1):
+                before = self.step(before, gap / steps, {})
+            gap = gap and gap / steps
+            if_impossible, self.chances = self.chances, chances
+            after, self.chances = self.step(before, gap, reading), if_impossible
             total, after = sum(after.values()), after or self.step(before, gap, {})
             beliefs[unit] = {key: mass / sum(after.values()) for key, mass in after.items()}
-            yield self.report(beliefs[unit], reading) | {"log_evidence": math.log(total)} if total else None
+            yield (
+                self.report(beliefs[unit], reading) | {"log_evidence": math.log(total)}
+                if total
+                else "impossible"
+            )
 
     def report(self, belief, reading):
         network, question, is_stuck = self.network, self.question, self.question["health"] != "independent"
@@ -198,7 +258,11 @@ def random_story(seed, rows=8):
         "time": draw.choice(["time", "time", None]),
         "unit": "unit",
     }
-    log, clock = [], 0
+    if transitions and timing["time"]:
+        timing["step"] = 3
+    binned = sensors[: seed % 3] if is_stuck else []  # A state's bin is [its position, one more).
+    network = network.with_bins({name: range(len(network.states(name)) + 1) for name in binned})
+    log, clock, numbers = [], 0, {}
     for _ in range(rows):
         clock += draw.choice([0, 0.25, 1, 7])
         row = {
@@ -211,13 +275,17 @@ def random_story(seed, rows=8):
             for name in sensors
             if is_stuck and draw.random() < 0.2
         }
+        for name in filter(row.__contains__, binned):
+            if name not in numbers or draw.random() < 0.3:
+                numbers[name] = network.states(name).index(row[name]) + draw.choice([0.25, 0.5])
+            row[name] = numbers[name] if draw.random() < 0.85 else row[name]
         log.append(row | {"unit": draw.choice("aab"), "time": clock})
     return Story(network, question, timing, log)
 
 
 def assert_tracks(result, answers, close=1e-10):
     for row, expected in enumerate(answers):
-        assert result.status[row] == ("impossible" if expected is None else "ok"), row
-        for name, value in (expected or {}).items():
+        assert result.status[row] == (expected if isinstance(expected, str) else "ok"), row
+        for name, value in () if isinstance(expected, str) else expected.items():
             found = (result.health.truthful if name == "truthful" else getattr(result, name))[row]
             np.testing.assert_allclose(found, value, atol=close, rtol=0, err_msg=f"row {row}, {name}")

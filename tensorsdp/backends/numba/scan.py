@@ -34,7 +34,9 @@ class Moves(NamedTuple):
     linked: int
     earlier: int
     lasting: int
-    """The entries of each kind of axes."""
+    """The entries of each kind of axes in a row's table."""
+    carried: int
+    """Those of the belief."""
     faults: Ints
     """For each lasting axis, the length of its prior."""
     priors: Floats
@@ -43,10 +45,35 @@ class Moves(NamedTuple):
     """The lasting axes from this one on are folded."""
 
 
-class Rows(NamedTuple):
+class Transitions(NamedTuple):
+    """The transitions that a row's table does not hold, one after another.
+
+    Each entry of a transition's result is a sum of terms. A term multiplies an entry of the table before it by
+    one of `weights`, and finds the two by adding a line of `entries` to a line of `terms`.
+    """
+
+    entries: Ints
+    terms: Ints
+    ends: Ints
+    """For each transition, where its lines of `entries` and of `terms` end."""
+    weights: Floats
+    least: float
+    """The product of each transition's smallest positive weight."""
+    largest: int
+    """The entries of the largest result."""
+
+
+class Log(NamedTuple):
+    """Some rows, in the order in which they came."""
+
     units: Ints
     gaps: Floats
     """The time since the unit's last row; infinite for its first."""
+    steps: Ints
+    """The steps in that gap. In all but the last, nothing is read."""
+    kept: Ints
+    """The line of `aged` that is to get the logarithms of the belief before the row, or -1."""
+    aged: Floats
     readings: Ints
     """Each row's place among the tables. The first table is that of a row with nothing read."""
     folded: Codes
@@ -54,23 +81,25 @@ class Rows(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """One thread's arrays. The first three are in the arithmetic of the beliefs."""
+    """One thread's arrays. The first five are in the arithmetic of the beliefs."""
 
     aged: Any
     spare: Any
+    moved: Any
+    moved_spare: Any
     joint: Any
     shares: Floats
     scratch: Floats
     basis: Floats
 
     @staticmethod
-    def of(moves: Moves, axes: Axes, beliefs: Any, bases: Floats) -> "Workspace":
+    def of(moves: Moves, transitions: Transitions, axes: Axes, beliefs: Any, bases: Floats) -> "Workspace":
         def aligned(count: int, dtype: Any = float) -> Any:
             array = np.empty(count + 8, dtype)
             return array[-array.ctypes.data % 64 // array.itemsize :][:count]
 
-        size, joint = moves.earlier * moves.lasting, moves.fresh * moves.linked * moves.lasting
-        numbers = (aligned(count, beliefs.dtype) for count in (size, size, joint))
+        size, moved, joint = moves.carried, transitions.largest, moves.fresh * moves.linked * moves.lasting
+        numbers = (aligned(count, beliefs.dtype) for count in (size, size, moved, moved, joint))
         return Workspace(
             *numbers, aligned(joint), aligned(2 * joint + axes.scratch), np.empty(bases.shape[1:])
         )  # type: ignore[call-arg]
@@ -79,8 +108,9 @@ class Workspace(NamedTuple):
 @kernel
 def scan(
     moves: Moves,
+    transitions: Transitions,
     axes: Axes,
-    rows: Rows,
+    rows: Log,
     todo: Ints,
     tables: Any,
     beliefs: Any,
@@ -96,42 +126,38 @@ def scan(
     whose numbers may have underflowed is marked `unsafe`, and its results mean nothing.
     """
     joint, basis, count, faults = pointer(work.joint), pointer(work.basis), len(work.joint), bases.shape[3]
+    shares, aged, spare = pointer(work.shares), pointer(work.aged), pointer(work.spare)
     for row in todo:
-        unit, reading, place = rows.units[row], rows.readings[row], row
-        belief, own, line = (
-            _line(beliefs, unit),
-            advance(pointer(bases), unit * work.basis.size),
-            _line(out, row),
-        )
-        for attempt in range(0 if unsafe[unit] else 2):
-            table, read = _line(tables, reading), _line(rows.folded, place)
+        unit, steps_left, is_impossible = rows.units[row], rows.steps[row], False
+        belief, line, gap = _line(beliefs, unit), _line(out, row), rows.gaps[row] / steps_left
+        own = advance(pointer(bases), unit * work.basis.size)
+        while steps_left and not unsafe[unit]:
+            is_blank = steps_left > 1 or is_impossible  # An impossible row counts as one with nothing read.
+            table = _line(tables, 0 if is_blank else rows.readings[row])
+            read = _line(rows.folded, len(rows.folded) - 1 if is_blank else row)
             for at in range(work.basis.size):
                 basis[at] = own[at]
-            old, least = _age(
-                moves, rows.gaps[row], read, basis, faults, belief, pointer(work.aged), pointer(work.spare)
-            )
-            _multiply(moves, table, old, joint)
-            if not _is_safe(joint, count, belief, old, len(work.aged), least, table, tables.shape[1]):
+            old, least = _age(moves, gap, read, basis, faults, belief, aged, spare)
+            if rows.kept[row] >= 0 and not is_blank:
+                for at in range(moves.carried):
+                    rows.aged[rows.kept[row], at] = logarithm(old[at])
+            old, size = _move(transitions, old, moves.carried, pointer(work.moved), pointer(work.moved_spare))
+            _multiply(moves, table, old, size, joint)
+            least *= transitions.least
+            if not _is_safe(joint, count, belief, moves.carried, old, size, least, table, tables.shape[1]):
                 unsafe[unit] = True
                 break
             total = total_of(joint, count)
-            if total.real > 0:
-                _keep(joint, inverse(total), moves.fresh, count // moves.fresh, belief, pointer(work.shares))
-                for at in range(work.basis.size):
-                    own[at] = basis[at]
-                line[0] = math.nan if attempt else logarithm(total)
-                report(
-                    axes,
-                    read,
-                    basis,
-                    faults,
-                    pointer(work.shares),
-                    count,
-                    pointer(work.scratch),
-                    advance(line, 1),
-                )
-                break
-            reading, place = 0, len(rows.folded) - 1  # An impossible row counts as one with nothing read.
+            if not total.real > 0:
+                steps_left, is_impossible = 0 if is_blank else steps_left, True
+                continue
+            _keep(joint, inverse(total), moves.fresh, count // moves.fresh, belief, shares)
+            for at in range(work.basis.size):
+                own[at] = basis[at]
+            steps_left -= 1
+            if not steps_left:
+                line[0] = math.nan if is_impossible else logarithm(total)
+                report(axes, read, basis, faults, shares, count, pointer(work.scratch), advance(line, 1))
 
 
 @part
@@ -165,7 +191,7 @@ def _age(
             a, b = keep + redraw * prior[0], redraw * prior[count - 1]
             c, d = redraw * prior[0], keep + redraw * prior[count - 1]
         smallest = min(min(a or 1.0, b or 1.0), min(c or 1.0, d or 1.0))
-        for block in range(0, moves.earlier * size, size):
+        for block in range(0, moves.carried, size):
             source, into, inner = advance(belief, block), advance(one, block), size // count
             if count == 2:
                 _mix_two(source, into, inner, like(a, zero), like(b, zero), like(c, zero), like(d, zero))
@@ -221,15 +247,40 @@ def _project(
 
 
 @section
-def _multiply(moves: Moves, table: Any, old: Any, joint: Any) -> None:
-    size = moves.lasting
+def _move(transitions: Transitions, table: Any, size: int, one: Any, other: Any) -> tuple[Any, int]:
+    """Apply the transitions to an aged belief of so many entries. Gives the result, and its entries."""
+    entries, terms, weights = transitions.entries, transitions.terms, transitions.weights
+    first_entry, first_term, zero = 0, 0, like(0.0, table[0])
+    for at in range(len(transitions.ends)):
+        last_entry, last_term = transitions.ends[at, 0], transitions.ends[at, 1]
+        for entry in range(first_entry, last_entry):
+            source, weight, total = (
+                advance(table, entries[entry, 0]),
+                advance(pointer(weights), entries[entry, 1]),
+                zero,
+            )
+            for term in range(first_term, last_term):
+                total = plus(total, times(like(weight[terms[term, 1]], zero), source[terms[term, 0]]))
+            one[entry - first_entry] = total
+        table, one, other, size = one, other, one, last_entry - first_entry
+        first_entry, first_term = last_entry, last_term
+    return table, size
+
+
+@section
+def _multiply(moves: Moves, table: Any, prior: Any, entries: int, joint: Any) -> None:
+    """`prior` has so many entries, and runs over the last axes of the table."""
+    size, start = moves.lasting, 0
     for line in range(moves.fresh * moves.linked):
         into, factor = advance(joint, line * size), advance(table, line * moves.earlier * size)
+        old = advance(prior, start)
         for i in range(size):
             into[i] = times(factor[i], old[i])
         for block in range(size, moves.earlier * size, size):
             for i in range(size):
                 into[i] = plus(into[i], times(factor[block + i], old[block + i]))
+        start += moves.earlier * size
+        start = 0 if start == entries else start
 
 
 @section
@@ -245,20 +296,28 @@ def _keep(joint: Any, scale: Any, fresh: int, kept: int, belief: Any, shares: An
 
 
 def _is_safe(
-    joint: Any, count: int, belief: Any, old: Any, size: int, least: float, table: Any, entries: int
+    joint: Any,
+    count: int,
+    belief: Any,
+    carried: int,
+    old: Any,
+    size: int,
+    least: float,
+    table: Any,
+    entries: int,
 ) -> Any:
     """Whether no entry of `joint` can have lost digits to underflow."""
 
 
 @overload(_is_safe, jit_options={"forceinline": True})
-def _(joint, count, belief, old, size, least, table, entries):  # type: ignore[no-untyped-def]
+def _(joint, count, belief, carried, old, size, least, table, entries):  # type: ignore[no-untyped-def]
     if isinstance(joint.dtype, types.Complex):
-        return lambda joint, count, belief, old, size, least, table, entries: True
+        return lambda joint, count, belief, carried, old, size, least, table, entries: True
 
-    def check(joint, count, belief, old, size, least, table, entries):  # type: ignore[no-untyped-def]
+    def check(joint, count, belief, carried, old, size, least, table, entries):  # type: ignore[no-untyped-def]
         if _all_above(joint, count, SAFE):
             return True
-        aged_well = _all_above(old, size, SAFE) or _least_positive(belief, size) * least > _NORMAL
+        aged_well = _all_above(old, size, SAFE) or _least_positive(belief, carried) * least > _NORMAL
         return aged_well and _least_positive(old, size) * _least_positive(table, entries) > _NORMAL
 
     return check

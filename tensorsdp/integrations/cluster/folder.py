@@ -18,8 +18,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import locket
+
 from tensorsdp.errors import QueryError
-from tensorsdp.io.extras import require
 from tensorsdp.text import quote
 
 _MANIFEST = "_tensorsdp.json"
@@ -51,7 +52,6 @@ class OutputFolder:
     @contextmanager
     def staging(self, fingerprint: str, parts: int, rows: int) -> Iterator[list[Path]]:
         """Lock the folder and give a path for each part. One that exists was finished by an equal run."""
-        locket = require("locket", "dask")
         self.work.mkdir(exist_ok=True)
         for entry in os.listdir(self.work):
             if entry not in (_LOCK, _PENDING, _WHOLE, _OLDER) and not _STAGE.fullmatch(entry):

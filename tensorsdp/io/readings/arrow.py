@@ -52,6 +52,20 @@ def _encode_chunk(cells: Any, codes: StateCodes, out: NDArray[np.int32]) -> None
         _encode_texts(cells, codes, out)
 
 
+def arrow_numbers(cells: Any, codes: StateCodes) -> NDArray[np.float64]:
+    """The number in each cell of an array, chunked or not, or NaN."""
+    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
+        return cells.to_numpy(zero_copy_only=False).astype(float)
+    numbers = _numbers_in(cells, codes.meanings.notation) if cells.type in _TEXTS else None
+    numbers = np.full(len(cells), np.nan) if numbers is None else numbers.copy()
+    if (rest := np.isnan(numbers)).any():
+        others = cells.to_pylist() if rest.all() else cells.filter(rest).to_pylist()
+        known = {cell: codes.meanings.number(cell) for cell in set(map(str, others))}
+        numbers[rest] = [known[str(cell)] for cell in others]
+    return numbers
+
+
 def _numbers_in(cells: Any, notation: Notation) -> NDArray[np.float64] | None:
     """The plain numbers that some texts spell, and NaN for the others; None if none ends in a digit."""
     ends, data = _offsets(cells), cells.buffers()[2]

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorsdp.contraction.arrays import Codes
+from tensorsdp.contraction.arrays import Codes, Floats
 from tensorsdp.io.readings.states import StateCodes, encode_numbers, encode_objects
+from tensorsdp.model.notation import number_in
 from tensorsdp.model.states import BLANK
 
 # Below this many cells, looking each up costs less than a call to pyarrow, let alone its import.
@@ -45,31 +46,51 @@ def as_column(values: Any) -> Any:
 
 def encode(cells: Any, codes: StateCodes, out: Codes) -> None:
     """Write the code of each cell to `out`."""
-    if made_by("pandas", cells):
-        if hasattr(cells, "categories"):
-            distinct = np.full(len(cells.categories) + 1, BLANK, np.int32)
-            encode(as_column(cells.categories), codes, distinct[:-1])
-            out[:] = distinct[cells.codes]
-            return
-        # In Arrow, intervals would lose their brackets.
-        as_arrow = hasattr(cells, "__arrow_array__") and not hasattr(cells, "closed")
-        cells = cells.__arrow_array__() if as_arrow else list(cells)
-    elif made_by("polars", cells):
-        # Arrow has no integers of 128 bits.
-        cells = (
-            cells.to_list() if cells.dtype.is_object() or "Int128" in str(cells.dtype) else cells.to_arrow()
-        )
-    elif isinstance(cells, np.ndarray):
-        if codes.binned and cells.dtype.kind in "fiu" and not isinstance(cells, np.ma.MaskedArray):
-            encode_numbers(cells, codes, out)
-            return
-        cells = _from_numpy(cells)
-    if made_by("pyarrow", cells):
+    if made_by("pandas", cells) and hasattr(cells, "categories"):
+        distinct = np.full(len(cells.categories) + 1, BLANK, np.int32)
+        encode(as_column(cells.categories), codes, distinct[:-1])
+        out[:] = distinct[cells.codes]
+    elif codes.binned and _holds_numbers(cells):
+        encode_numbers(cells, codes, out)
+    elif made_by("pyarrow", cells := as_arrow_or_list(cells)):
         from tensorsdp.io.readings.arrow import encode_arrow
 
         encode_arrow(cells, codes, out)
     else:
         out[:] = encode_objects(cells, codes)
+
+
+def numbers_in(cells: Any, codes: StateCodes) -> Floats:
+    """The number in each cell, as it was read; NaN for a cell that has none, or that names a state."""
+    if _holds_numbers(cells):
+        numbers = cells.astype(float)
+    elif made_by("pyarrow", cells := as_arrow_or_list(cells)):
+        from tensorsdp.io.readings.arrow import arrow_numbers
+
+        numbers = arrow_numbers(cells, codes)
+    else:
+        numbers = np.fromiter(map(codes.meanings.number, cells), float, len(cells))
+    named = [number for number in map(number_in, codes.states) if number is not None]
+    return np.where(np.isin(numbers, named), np.nan, numbers) if named else numbers
+
+
+def as_arrow_or_list(cells: Any) -> Any:
+    """A column as an Arrow array where that is quick and loses nothing, and otherwise as a sequence of cells."""
+    if made_by("pandas", cells):
+        # In Arrow, intervals would lose their brackets.
+        as_arrow = hasattr(cells, "__arrow_array__") and not hasattr(cells, "closed")
+        return cells.__arrow_array__() if as_arrow else list(cells)
+    if made_by("polars", cells):
+        # Arrow has no integers of 128 bits.
+        return (
+            cells.to_list() if cells.dtype.is_object() or "Int128" in str(cells.dtype) else cells.to_arrow()
+        )
+    return _from_numpy(cells) if isinstance(cells, np.ndarray) else cells
+
+
+def _holds_numbers(cells: Any) -> bool:
+    is_plain_array = isinstance(cells, np.ndarray) and not isinstance(cells, np.ma.MaskedArray)
+    return is_plain_array and cells.dtype.kind in "fiu"
 
 
 def cell_at(column: Any, row: int) -> object:

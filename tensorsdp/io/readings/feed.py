@@ -5,9 +5,16 @@ import select
 import sys
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
-_LULL, _PATIENCE = 0.002, 0.02
-"""Seconds. A read ends once nothing has come for the first. After the second, it takes only what is waiting."""
+_WAITING = 0.02  # Seconds, beyond a lull.
+_PATIENCE = 10  # After so many lulls, a read takes only what is waiting.
+
+
+class BrokenLine(NamedTuple):
+    """A line of a feed that could not be read. The feed cannot be mended and run again, so it may go on past it."""
+
+    error: str
 
 
 class Feed:
@@ -15,9 +22,12 @@ class Feed:
 
     paused = False
     """Whether the last read ended because the writer had no more for now. Otherwise it was full, or the last."""
+    has_waited = False
+    """Whether it has had to wait for its writer, as it does not for a file that is only passed through."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, descriptor: int, lull: float) -> None:
+        """A read ends once nothing has come for `lull` seconds."""
+        self._descriptor, self._lull, self._patience = descriptor, lull, _PATIENCE * lull
         if sys.platform == "linux":
             import fcntl
 
@@ -25,10 +35,12 @@ class Feed:
                 fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, 2**20)
 
     def read(self, size: int) -> bytes:
+        start = time.monotonic()
         parts = [os.read(self._descriptor, size)]
-        left, deadline, self.paused = size - len(parts[0]), time.monotonic() + _PATIENCE, False
+        self.has_waited |= self.paused and time.monotonic() - start > _WAITING
+        left, deadline, self.paused = size - len(parts[0]), time.monotonic() + self._patience, False
         while left and parts[-1]:
-            lull = _LULL if time.monotonic() < deadline else 0
+            lull = self._lull if time.monotonic() < deadline else 0
             # Windows cannot ask whether a pipe has more.
             if os.name == "nt" or not select.select([self._descriptor], [], [], lull)[0]:
                 self.paused = True

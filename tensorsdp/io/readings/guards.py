@@ -7,11 +7,11 @@ such as −999 or 97%, is an ordinary bad cell instead: see `model/cells.py`.
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tensorsdp.errors import ReadingError
-from tensorsdp.io.readings.columns import made_by
+from tensorsdp.io.readings.columns import cell_at, made_by
 from tensorsdp.io.readings.schema import Header, Schema
 from tensorsdp.io.readings.states import StateCodes
 from tensorsdp.model.bins import Bins
@@ -22,6 +22,7 @@ from tensorsdp.text import fold, listing, quote
 
 _SUMMARY_LABEL = re.compile(r"(grand |sub-? ?|overall )?(totals?|sum|average|avg\.?|mean|median) ?:?")
 _SUMMARY_ROWS = 10  # So many rows at the end of a table are looked at.
+_LONG_FORM_ROWS = _LONG_FORM_COLUMNS = 20
 
 
 def check_columns(schema: Schema, header: Header, needs_sensors: bool) -> None:
@@ -60,6 +61,26 @@ def check_sensors_read(schema: Schema, read: Collection[str | None], columns: It
             f"no column is evidence for the sensor{'s' * (len(unread) > 1)} {listing(unread)}; the columns are "
             f"{listing(columns)}. Rename a column; or, for a sensor that was never read, list it under ignore"
         )
+
+
+def check_not_long(schema: Schema, names: Sequence[Hashable], column: Callable[[Any], Any]) -> None:
+    """For a table in which no column names a variable: say so if the cells of some column do."""
+    for at, name in enumerate(names[:_LONG_FORM_COLUMNS] if len(set(names)) == len(names) > 1 else ()):
+        cells = column(name)
+        for row in range(0 if cells is None else min(len(cells), _LONG_FORM_ROWS)):
+            if isinstance(cell := cell_at(cells, row), str) and not cell.isdigit() and schema.variables(cell):
+                raise long_form(names, at, cell)
+
+
+def long_form(names: Sequence[Hashable], at: int, cell: str) -> ReadingError:
+    """The error for a log with a row for each single value, whose column `at` says what was read."""
+    value = names[at + 1 if at + 1 < len(names) else at - 1]
+    index = [name for name in names if name not in (names[at], value)]
+    return ReadingError(
+        f"the readings are in long form: the column {quote(names[at])} names variables, such as {quote(cell)}. "
+        "Give each variable a column of its own. In pandas, that is "
+        f"log.pivot(index=[{listing(index)}], columns={quote(names[at])}, values={quote(value)}).reset_index()"
+    )
 
 
 def check_lost_states(name: Hashable, codes: StateCodes, column: Any) -> None:

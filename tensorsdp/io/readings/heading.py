@@ -7,6 +7,7 @@ from itertools import islice
 
 from tensorsdp.errors import ReadingError
 from tensorsdp.io.readings.case_files import is_comment, with_single_blanks
+from tensorsdp.io.readings.guards import long_form
 from tensorsdp.io.readings.schema import MAX_COLUMNS, Schema, check_width
 from tensorsdp.model.states import BLANK, INVALID
 
@@ -58,14 +59,26 @@ def _with_row_names(lines: list[bytes], heading: Heading) -> Heading:
 
 def best_row(rows: Iterable[Heading], schema: Schema) -> Heading | None:
     """The header among a table's first rows."""
-    best = None
+    best, seen = None, []
     for row in islice(rows, TITLE_ROWS + 1):
         # Cells can look like names: in a UAI network both are "0", "1" and so on.
         if best and _is_reading(row.names, best.names, schema):
-            break
+            return best
+        seen.append(row)
         if any(row.names) and (best is None or merit(row, schema) > merit(best, schema)):
             best = row
+    if best and merit(best, schema)[0] == 1 and len(best.names) > 1:
+        _check_not_long(best, [row for row in seen if len(row.names) == len(best.names)], schema)
     return best
+
+
+def _check_not_long(best: Heading, rows: list[Heading], schema: Schema) -> None:
+    """In long form, every row names a variable in the same column, so any of them could pass for the header."""
+    at = next(at for at, name in enumerate(best.names) if schema.variables(name))
+    naming = [row for row in rows if schema.variables(row.names[at])]
+    below_a_header = rows[0] is not naming[0] and all(rows[0].names)
+    if below_a_header and any(row.names != best.names for row in naming):
+        raise long_form(rows[0].names, at, best.names[at])
 
 
 def merit(row: Heading, schema: Schema) -> tuple[int, int, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from itertools import chain, repeat
@@ -11,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorsdp.contraction.arrays import Codes
+from tensorsdp.contraction.arrays import Codes, Floats
 from tensorsdp.errors import QueryError, ReadingError, ReadingWarning, warn
-from tensorsdp.io.readings.columns import as_column, cell_at, encode, made_by
-from tensorsdp.io.readings.guards import check_columns, check_lost_states
+from tensorsdp.io.readings.columns import as_column, cell_at, encode, made_by, numbers_in
+from tensorsdp.io.readings.guards import check_columns, check_lost_states, check_not_long
+from tensorsdp.io.readings.origin import Origin
 from tensorsdp.io.readings.schema import ABSENT, Header, Schema
 from tensorsdp.model.states import BLANK, INVALID
 from tensorsdp.text import listing, quote, unknown
@@ -37,6 +39,7 @@ class Readings(ABC):
     """The rows before these, for messages."""
     stamps: Sequence[Any] = ()
     """A column for each of the schema's stamps, which slices by position."""
+    origin = Origin()
     decimal = "."
     """The decimal mark of any times that are written as numbers."""
     counts: Any = None
@@ -45,6 +48,14 @@ class Readings(ABC):
     @abstractmethod
     def codes(self, start: int, stop: int) -> Codes:
         """These rows' state positions, `BLANK` or `INVALID`: C-contiguous, shaped (observed, rows)."""
+
+    def numbers(self, variable: str, start: int, stop: int) -> Floats:
+        """The numbers that these rows read for an observed variable. It is NaN where a cell names a state."""
+        return np.full(min(stop, self.rows) - start, np.nan)
+
+    def part(self, start: int, stop: int) -> Readings:
+        """Some of the rows of a table."""
+        raise NotImplementedError
 
 
 def open_readings(
@@ -87,9 +98,8 @@ class _OneRow(Readings):
 
     rows = 1
 
-    def __init__(self, observed: tuple[str, ...], codes: list[int]) -> None:
-        self.observed = observed
-        self._codes = codes
+    def __init__(self, reading: dict[Any, Any], header: Header, codes: list[int]) -> None:
+        self._reading, self._header, self.observed, self._codes = reading, header, header.observed, codes
 
     @staticmethod
     def of(reading: dict[Any, Any], header: Header) -> _OneRow | None:
@@ -99,10 +109,14 @@ class _OneRow(Readings):
             return None
         if INVALID in codes or (header.has_lost_states and BLANK in codes):
             return None
-        return _OneRow(header.observed, codes)
+        return _OneRow(reading, header, codes)
 
     def codes(self, start: int, stop: int) -> Codes:
         return np.fromiter(self._codes, np.int32, len(self._codes))[:, None][:, start:stop]
+
+    def numbers(self, variable: str, start: int, stop: int) -> Floats:
+        at = self.observed.index(variable)
+        return numbers_in([self._reading.get(self._header.columns[at])][start:stop], self._header.codes[at])
 
 
 class _Table(Readings):
@@ -137,6 +151,17 @@ class _Table(Readings):
                 + self._header.codes[at].meanings.complaint(cell, self.observed[at])
             )
         return out
+
+    def numbers(self, variable: str, start: int, stop: int) -> Floats:
+        at = self.observed.index(variable)
+        return numbers_in(self._columns[at][start : min(stop, self.rows)], self._header.codes[at])
+
+    def part(self, start: int, stop: int) -> Readings:
+        part = copy.copy(self)
+        part.rows, part.offset = stop - start, self.offset + start
+        part._columns = [column[start:stop] for column in self._columns]
+        part.stamps = [column[start:stop] for column in self.stamps]
+        return part
 
 
 class _Across:
@@ -197,6 +222,8 @@ def _from_columns(
     allow_no_evidence: bool,
 ) -> _Table:
     header = schema.header(names)
+    if not header.names_a_variable:
+        check_not_long(schema, names, lambda name: as_column(column(name)))
     schema.require_observed(header)
     if schema.observed is None and not (header.names_a_variable or allow_no_evidence) and (names or rows):
         raise ReadingError(schema.no_evidence(names))
@@ -241,6 +268,7 @@ def _from_rows(rows: list[Any], schema: Schema, allow_no_evidence: bool) -> _Tab
         return _from_lists(rows, schema)
     header = schema.header(tuple(dict.fromkeys(chain.from_iterable(rows))))
     if header.names and not (header.names_a_variable or allow_no_evidence or schema.observed == ()):
+        check_not_long(schema, header.names, lambda name: [row.get(name) for row in rows[:100]])
         if schema.observed is None and not schema.stamps:  # A feed may well have a row with nothing read.
             raise ReadingError(schema.no_evidence(header.names))
         check_columns(schema, header, needs_sensors=False)

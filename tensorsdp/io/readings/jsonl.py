@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -13,7 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from tensorsdp.errors import ReadingError
-from tensorsdp.io.readings.blocks import count_lines, in_memory
+from tensorsdp.io.readings.blocks import ENCODING_HINT, count_lines, in_memory, is_text
+from tensorsdp.io.readings.feed import BrokenLine
 from tensorsdp.io.readings.schema import check_width
 from tensorsdp.io.texts import JSON_TEXT, as_json, to_json
 from tensorsdp.text import quote
@@ -70,29 +72,55 @@ def _has_only(kinds: Kinds, block: bytes) -> bool:
     return count_lines(block) * len(kinds) <= _MAX_CELLS and _parse_typed(block, kinds) is not None
 
 
-def read_jsonl(blocks: Iterator[bytes], kinds: Kinds | None, live: bool = False) -> Iterator[tuple[Any, Any]]:
+def read_jsonl(blocks: Iterator[bytes], kinds: Kinds | None, live: bool = False) -> Iterator[Any]:
     """One or more runs of lines, each as its readings and as a table of the same cells.
 
     A pipe cannot be surveyed, so with `kinds=None` the first block stands for the rest. Later tables may then
-    have more columns, or other types. On a `live` feed that block may be one line, so no type is taken from it.
+    have more columns, or other types, and a `BrokenLine` may stand between them. On a `live` feed that block may be
+    one line, so no type is taken from it.
     """
+    blocks = (each if each.endswith(b"\n") else each + b"\n" for each in blocks)
     first = next(blocks, b"")
-    known = survey(iter([first])) if kinds is None else kinds
+    known = _survey_sound_lines(first) if kinds is None else kinds
     nulls = {key for key, seen in known.items() if live or not seen}
     for line, block in _numbered(
         part for each in chain([first], blocks) for part in _parts(each, len(known))
     ):
-        table = _parse_typed(block, known)
+        table = _parse_typed(block, known) if kinds is not None or is_text(block) else None
         if table is not None:
             yield table, _cast(table, _fields(known, nulls))
             continue
-        rows = _objects(block, line)
-        if kinds is None:
-            _learn(known, rows)
-        fields = _fields(known, nulls)
-        size = max(1, _MAX_CELLS // (len(known) or 1))
-        for at in range(0, len(rows) or 1, size):
-            yield rows[at : at + size], _table(rows[at : at + size], fields, line)
+        for rows in _between_broken_lines(block, line) if kinds is None else [_objects(block, line)]:
+            if isinstance(rows, BrokenLine):
+                yield rows
+                continue
+            if kinds is None:
+                _learn(known, rows)
+            fields, size = _fields(known, nulls), max(1, _MAX_CELLS // (len(known) or 1))
+            for at in range(0, len(rows) or 1, size):
+                yield rows[at : at + size], _table(rows[at : at + size], fields, line)
+
+
+def _survey_sound_lines(block: bytes) -> Kinds:
+    with suppress(ReadingError):
+        return survey(iter([block]))
+    kinds: Kinds = {}
+    for rows in _between_broken_lines(block, 1):
+        _learn(kinds, [] if isinstance(rows, BrokenLine) else rows)
+    return kinds
+
+
+def _between_broken_lines(block: bytes, first_line: int) -> Iterator[list[dict[str, Any]] | BrokenLine]:
+    """The objects of a block's lines, in runs. It starts and ends with a run, which may be empty."""
+    rows = []
+    for number, line in enumerate(block.splitlines(), first_line):
+        try:
+            rows += _objects(line, number)
+        except ReadingError as error:
+            yield rows
+            yield BrokenLine(str(error))
+            rows = []
+    yield rows
 
 
 def _cast(table: Any, fields: Any) -> Any:
@@ -151,14 +179,15 @@ def _parse_typed(block: bytes, kinds: Kinds) -> Any:
 
 
 def _objects(block: bytes, first_line: int) -> list[dict[str, Any]]:
-    decode = json.JSONDecoder(object_pairs_hook=_object).decode
     rows = []
     for number, line in enumerate(block.splitlines(), first_line):
+        if not is_text(line):
+            raise ReadingError(f"line {number}: {quote(line)} is not text; {ENCODING_HINT}")
         text = line.decode().strip()
         if not text:
             continue
         try:
-            row = decode(text)
+            row = _DECODER.decode(text)
         except json.JSONDecodeError as error:
             raise ReadingError(
                 f"line {number}, character {error.colno}: {quote(text)} is not valid JSON ({error.msg}); "
@@ -182,6 +211,9 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             f"the key {quote(Counter(key for key, _ in pairs).most_common(1)[0][0])} is repeated"
         )
     return members
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
 def _learn(kinds: Kinds, rows: list[dict[str, Any]]) -> None:

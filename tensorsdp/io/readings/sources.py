@@ -20,7 +20,7 @@ from tensorsdp.errors import ReadingError, ReadingWarning, warn
 from tensorsdp.io.files import naming
 from tensorsdp.io.readings.blocks import line_blocks
 from tensorsdp.io.readings.delimited import read_delimited
-from tensorsdp.io.readings.feed import Feed
+from tensorsdp.io.readings.feed import BrokenLine, Feed
 from tensorsdp.io.readings.guards import FileGuard, check_sensors_read, refuse_repeats
 from tensorsdp.io.readings.jsonl import read_jsonl, survey
 from tensorsdp.io.readings.parquet import ParquetReader
@@ -55,6 +55,8 @@ class Piece(NamedTuple):
     more_keys: bool = False
     """Whether these are JSON objects from a pipe, so that later ones may bring new keys."""
     sheet: str | None = None
+    broken: str | None = None
+    """If it is one empty row that stands for a `BrokenLine`, what is wrong with that."""
 
 
 @contextmanager
@@ -65,9 +67,14 @@ def open_pieces(
     sheet: str | None,
     keep_readings: bool,
     batch_bytes: int,
-    live: bool,
+    lull: float | None,
+    tracked: bool = False,
 ) -> Iterator[Iterator[Piece]]:
-    """The rows of any format, which is told by the file's first bytes."""
+    """The rows of any format, which is told by the file's first bytes.
+
+    With a `lull`, a pipe is read as a `Feed`.
+    The last line of a `tracked` feed must have its end, since a row that was cut off could not be taken back.
+    """
     with naming("standard input" if path == "-" else path), ExitStack() as stack:
         raw = stack.enter_context(
             open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-")
@@ -77,8 +84,8 @@ def open_pieces(
         size = status.st_size if stat.S_ISREG(status.st_mode) and raw.tell() == 0 else 0
         name = PurePath(path).name.lower()
         file: Any = stack.enter_context(gzip.GzipFile(fileobj=raw)) if name.endswith(".gz") else raw
-        if live and file is raw and not stat.S_ISREG(status.st_mode):
-            file = Feed(raw.fileno())
+        if lull is not None and file is raw and not stat.S_ISREG(status.st_mode):
+            file = Feed(raw.fileno(), lull)
         ending = ENDINGS.get(PurePath(name.removesuffix(".gz")).suffix)
         try:
             start = file.read(4)
@@ -101,7 +108,10 @@ def open_pieces(
                 def paused() -> bool:
                     return getattr(file, "paused", False)
 
-                pieces = _text(start, file, schema, encoding, ending, paused, rewinds=bool(size))
+                def may_be_cut() -> bool:
+                    return tracked and getattr(file, "has_waited", False)
+
+                pieces = _text(start, file, schema, encoding, ending, paused, None if size else may_be_cut)
                 placed = (
                     each._replace(share=raw.tell() / size if size else None, live=paused()) for each in pieces
                 )
@@ -151,17 +161,18 @@ def _text(
     encoding: str,
     ending: str | None,
     paused: Callable[[], bool],
-    *,
-    rewinds: bool,
+    may_be_cut: Callable[[], bool] | None,
 ) -> Iterator[Piece]:
-    blocks = line_blocks(_Resumed(start, file), encoding, paused)
+    """`may_be_cut` is None for a file, which can be read twice."""
+    rewinds = may_be_cut is None
+    blocks = line_blocks(_Resumed(start, file), encoding, paused, is_feed=not rewinds)
     first = next(blocks, b"")
     while paused() and not first.strip() and len(first) < 256:
         first += next(blocks, b"")
     blocks = chain([first], blocks)
     opening = b"".join(first[:256].split())
     if ending != "jsonl" and not opening.startswith((b'{"', b"{}", b"[{")):
-        return (Piece(table, table) for table in read_delimited(blocks, schema, paused))
+        return _as_pieces(read_delimited(blocks, schema, paused, may_be_cut))
     kinds = None
     if rewinds:
         kinds = survey(blocks)
@@ -170,12 +181,27 @@ def _text(
     return _as_dicts(read_jsonl(blocks, kinds, paused()), schema, more_keys=not rewinds, live=paused())
 
 
-def _as_dicts(
-    pieces: Iterator[tuple[Any, Any]], schema: Schema, more_keys: bool, live: bool
-) -> Iterator[Piece]:
+def _as_pieces(tables: Iterator[Any]) -> Iterator[Piece]:
+    piece = Piece(None, None)
+    for table in tables:
+        yield (piece := _broken(table, piece) if isinstance(table, BrokenLine) else Piece(table, table))
+
+
+def _broken(line: BrokenLine, last: Piece) -> Piece:
+    """A row with the columns of the last piece, and nothing in them."""
+    table = pa.table([pa.nulls(1, field.type) for field in last.table.schema], schema=last.table.schema)
+    return last._replace(readings=[dict.fromkeys(table.column_names)], table=table, broken=line.error)
+
+
+def _as_dicts(pieces: Iterator[Any], schema: Schema, more_keys: bool, live: bool) -> Iterator[Piece]:
     """JSON objects are dicts: a key of `observed` that they lack is blank."""
     keys: dict[str, str | None] = {}
-    for readings, table in pieces:
+    piece = Piece(None, None)
+    for each in pieces:
+        if isinstance(each, BrokenLine):
+            yield _broken(each, piece)
+            continue
+        readings, table = each
         header = schema.header(tuple(table.column_names))
         keys |= {key: schema.variable(key) if key in header.columns else None for key in table.column_names}
         absent = [
@@ -187,7 +213,7 @@ def _as_dicts(
         ]
         if absent and isinstance(readings, pa.Table):
             readings = with_columns(readings, dict.fromkeys(absent, pa.nulls(len(readings))))
-        yield Piece(readings, table, more_keys=more_keys)
+        yield (piece := Piece(readings, table, more_keys=more_keys))
     if keys and not live:  # On a live feed, a sensor may just have been silent.
         check_sensors_read(schema, keys.values(), keys)
     wanted = schema.sensors if schema.observed is None else schema.observed

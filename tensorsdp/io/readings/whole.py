@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from tensorsdp.errors import QueryError, ReadingError
 from tensorsdp.io.readings.guards import refuse_repeats
 from tensorsdp.io.readings.schema import Schema
-from tensorsdp.io.readings.sources import open_pieces
+from tensorsdp.io.readings.sources import Piece, open_pieces
 from tensorsdp.io.tables import MAX_BATCH_BYTES
 from tensorsdp.io.texts import for_parquet
 from tensorsdp.model.cells import check_missing
@@ -49,16 +49,20 @@ def read_readings(
     name = os.fsdecode(path)
     schema = Schema(network, titles=bool(titles), notation=notation, missing=check_missing(missing))
     try:
-        with open_pieces(name, schema, encoding, sheet, True, MAX_BATCH_BYTES, False) as pieces:
-            table = pa.concat_tables(
-                (for_parquet(piece.table) for piece in pieces), promote_options="permissive"
-            )
+        with open_pieces(name, schema, encoding, sheet, True, MAX_BATCH_BYTES, None) as pieces:
+            table = pa.concat_tables(map(_whole_rows, pieces), promote_options="permissive")
         refuse_repeats(table.column_names)
         return _in_plain_notation(table, schema) if decimal == "," or thousands or schema.missing else table
     except OSError as error:
         raise ReadingError(f"{name}: cannot be read ({error.strerror or error})") from error
     except (ReadingError, pa.ArrowTypeError) as error:
         raise ReadingError(f"{name}: {error}") from None
+
+
+def _whole_rows(piece: Piece) -> Any:
+    if piece.broken:
+        raise ReadingError(piece.broken)
+    return for_parquet(piece.table)
 
 
 def _in_plain_notation(table: Any, schema: Schema) -> Any:

@@ -4,8 +4,8 @@ import numpy as np
 
 from tensorsdp import tuning
 from tensorsdp.backends.workers import Workers
-from tensorsdp.contraction.arrays import Floats, Ints, spans
-from tensorsdp.contraction.evidence import Evidence
+from tensorsdp.contraction.arrays import Floats, Ints
+from tensorsdp.contraction.evidence import Evidence, grouped
 from tensorsdp.methods.columns import Columns, concatenate
 from tensorsdp.methods.combined import InferredPlan
 from tensorsdp.methods.protocols import Inferred, Plan, Request
@@ -26,11 +26,13 @@ class ListedPlan(InferredPlan):
         self.operations, self.memory = tuning.LISTED_CELLS * classes.operations, classes.memory
 
     def describe(self) -> str:
-        return f"A row with up to {tuning.LISTED_CELLS} cells gets an inference for each."
+        return "A row with few cells gets an inference for each."
 
     def answer(self, rows: Inferred, workers: Workers) -> Columns:
-        cell_bytes = len(self._sampler.pattern.read) + 16 * self.request.spec.rule.class_count
-        chunks = spans(rows.evidence.rows, tuning.DRAW_BYTES / (cell_bytes * tuning.LISTED_CELLS))
+        cell_bytes = 8 * len(self._sampler.pattern.read) + 16 * self.request.spec.rule.class_count
+        cell_bytes += sum(each[0].nbytes for each in rows.evidence.logs)
+        parts = np.cumsum(self._sampler.open_cells(rows.evidence)) * cell_bytes // tuning.DRAW_BYTES
+        chunks = grouped(np.arange(rows.evidence.rows), parts.astype(np.int64))
         return concatenate([self._answer(rows.take(some), workers) for some in chunks])
 
     def _answer(self, rows: Inferred, workers: Workers) -> Columns:
@@ -68,12 +70,14 @@ class ListedPlan(InferredPlan):
             np.vstack([added, readings.codes]),
             {name: at for at, name in enumerate(pattern.observed)},
         )
+        inspections = self.request.spec.inspections
+        sensors = {each.health: each.name for each in self.request.spec.sensors}
         for name, radix in zip(self._sampler.relevant, states, strict=True):
             line = codes[column[name]]
-            if (
-                pattern.read[column[name]] == Read.ALWAYS
-            ):  # The health of an unread sensor is in its first state.
-                np.maximum(line, 0, out=line)
+            if inspections.get(name) in column:
+                np.copyto(line, codes[column[inspections[name]]], where=codes[column[sensors[name]]] >= 0)
+            if pattern.read[column[name]] == Read.ALWAYS:
+                np.maximum(line, 0, out=line)  # The health of an unread sensor is in its first state.
             if radix.max() > 1:
                 numbers, digit = np.divmod(numbers, radix[owners])
                 np.copyto(line, digit, where=radix[owners] > 1)

@@ -19,6 +19,7 @@ from tensorsdp.methods.sampling.coverage import Coverage, cover
 from tensorsdp.methods.sampling.drawer import Drawer
 from tensorsdp.methods.sampling.stopping import Count
 from tensorsdp.model.graphs import EvidencePattern, Read
+from tensorsdp.model.spec import QuerySpec
 
 Tally = Callable[[Draws], Ints]
 """From some draws to the successes of each of their rows: `(rows, entries)`."""
@@ -27,7 +28,7 @@ Tally = Callable[[Draws], Ints]
 def kinds_of_rows(request: Request, evidence: Evidence) -> Iterator[tuple[Ints, EvidencePattern]]:
     """Groups of rows that can share a `Sampler`, each with the pattern to make it for."""
     spec, general = request.spec, request.pattern.widest()
-    if _whole_network(request) is not None:
+    if whole_network(request) is not None:
         yield np.arange(evidence.rows), general
         return
     leaves = set(spec.hidden).difference(*map(spec.network.parents, spec.network.variables))
@@ -39,11 +40,26 @@ def kinds_of_rows(request: Request, evidence: Evidence) -> Iterator[tuple[Ints, 
         yield rows, general._replace(read=tuple(map(Read, read.tolist())))
 
 
-def _whole_network(request: Request) -> Coverage | None:
+def whole_network(request: Request) -> Coverage | None:
     """The coverage that serves any row, if inference in the whole network is cheap."""
     network = request.spec.network
     whole = request.cache.get("whole network", lambda: cover(network, network.variables))
     return whole if whole.work <= tuning.CHEAP_NETWORK else None
+
+
+def open_states(spec: QuerySpec, observed: Sequence[str], evidence: Evidence, names: Sequence[str]) -> Ints:
+    """`(names, rows)`: the states of some variables of H, or 1 where a row does not leave one open."""
+    read = dict(zip(observed, evidence.codes >= 0, strict=False))
+    sensors, unread = {each.health: each for each in spec.sensors}, np.zeros(evidence.rows, bool)
+    states = np.ones((len(names), evidence.rows), np.int32)
+    for line, name in zip(states, names, strict=True):
+        if sensor := sensors.get(name):
+            line[read.get(sensor.name, unread) & ~read.get(sensor.inspection or "", unread)] = (
+                sensor.mechanisms
+            )
+        else:
+            line[~read.get(name, unread)] = len(spec.network.states(name))
+    return states
 
 
 class Sampler:
@@ -51,7 +67,7 @@ class Sampler:
 
     def __init__(self, request: Request, also: Sequence[str] = ()) -> None:
         spec, own = request.spec, request.pattern
-        self._spec, self._observed, coverage = spec, own.observed, _whole_network(request)
+        self._spec, self._observed, coverage = spec, own.observed, whole_network(request)
         self.serves_any_row = coverage is not None
         if coverage is None:
             may_read = itertools.compress(own.observed + own.soft, own.read)
@@ -84,17 +100,8 @@ class Sampler:
         self._draw_bytes = 12 * len(self._drawer.recipe.lines) + 200
 
     def open_states(self, evidence: Evidence) -> Ints:
-        """`(relevant variables, rows)`: the states of each variable of H that can move Q, or 1 if it is not open."""
-        column = {name: at for at, name in enumerate(self._observed)}
-        sensors = {each.health: each for each in self._spec.sensors}
-        states = np.ones((len(self.relevant), evidence.rows), np.int32)
-        for line, name in zip(states, self.relevant, strict=True):
-            if name in sensors:
-                line[evidence.codes[column[sensors[name].name]] >= 0] = sensors[name].mechanisms
-            else:
-                is_open = evidence.codes[column[name]] < 0 if name in column else slice(None)
-                line[is_open] = len(self._spec.network.states(name))
-        return states
+        """As the function, for the variables of H that can move Q."""
+        return open_states(self._spec, self._observed, evidence, self.relevant)
 
     def open_cells(self, evidence: Evidence) -> Floats:
         with np.errstate(over="ignore"):

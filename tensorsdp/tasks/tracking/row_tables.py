@@ -65,7 +65,7 @@ class RowTables(OutputsTask):
                     "table": np.array(table.mantissa, order="C"),
                     "exponent": np.array(table.exponent),
                 }
-            columns["table"] = np.array(table, order="C")
+            columns["table"] = np.require(table, requirements="W")
             if graph.least_product <= SAFE:
                 columns["underflowed"] = table.min(axis=1) < SAFE
             return columns

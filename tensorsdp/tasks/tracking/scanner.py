@@ -9,37 +9,31 @@ from numpy.typing import NDArray
 
 from tensorsdp import tuning
 from tensorsdp.backends.numba import scan_report
-from tensorsdp.backends.numba.scan import Moves, Rows, Workspace, scan
+from tensorsdp.backends.numba.scan import Log, Moves, Transitions, Workspace, scan
 from tensorsdp.backends.numba.vectors import WIDTH
 from tensorsdp.backends.numba.wide import extended, widened
 from tensorsdp.backends.workers import Workers
-from tensorsdp.contraction.arrays import Floats, Ints
+from tensorsdp.contraction.arrays import Bools, Codes, Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.extended import ExtendedFloat
 from tensorsdp.methods.columns import Columns
 from tensorsdp.methods.engine import Engine
 from tensorsdp.model.beliefs import BeliefLayout, Step
 from tensorsdp.model.graphs import EvidencePattern
+from tensorsdp.model.states import BLANK
+from tensorsdp.model.transitions import offsets
 from tensorsdp.tasks.tracking.row_tables import RowTables
+from tensorsdp.tasks.tracking.state import Known
 
 _PLAIN_AGAIN = -500  # A wide belief goes back to floats once no entry's binary exponent is below this.
 
 
-class Belief(NamedTuple):
-    """What is known of one unit. Its arrays are never changed."""
+class Placed(NamedTuple):
+    """Where some rows stand."""
 
-    unit: Any
-    time: complex
-    table: NDArray[Any]
-    """Floats, or wide numbers."""
-    bases: Floats
-
-
-def new_belief(layout: BeliefLayout, unit: Any) -> Belief:
-    """Any distribution will do, since the first row's gap is infinite."""
-    table, faults = np.zeros(layout.entries), max((len(each.prior) for each in layout.folded), default=0)
-    table[0] = 1
-    return Belief(unit, 0j, table, np.zeros((len(layout.folded), 2, faults)))
+    units: Ints
+    gaps: Floats
+    steps: Ints
 
 
 class Scanner:
@@ -55,14 +49,19 @@ class Scanner:
             np.array([each.duration for each in layout.lasting], float),
             len(faults) - len(layout.folded),
         )
-        self._moves = Moves(step.classes * fresh, linked, earlier, lasting, faults, priors, durations, plain)
-        self._log_scale = math.log(earlier * lasting)  # It undoes the uniform tables.
+        carried = math.prod(step.sizes(step.carried))
+        self._moves = Moves(
+            step.classes * fresh, linked, earlier, lasting, carried, faults, priors, durations, plain
+        )
+        self._transitions = _packed(step)
+        uniform = earlier * lasting * math.prod(each.weights.shape[-1] for each in step.transitions)
+        self._log_scale = math.log(uniform)  # It undoes the uniform tables.
 
         sensors = {sensor.name: sensor for sensor in spec.sensors}
         self._folded = [sensors[each.sensor or ""] for each in layout.folded]
         axes = (*step.fresh, *step.linked, *step.lasting)
         roles = dict.fromkeys(axes, scan_report.SUMMED) | dict.fromkeys(
-            (*step.fresh, *spec.hidden), scan_report.OPEN
+            (*spec.hidden, *set(spec.all_hidden).intersection(step.fresh)), scan_report.OPEN
         )
         roles |= {name: at for at, name in enumerate(step.lasting[plain:])} | {
             step.decided or "": scan_report.DECIDED
@@ -91,89 +90,130 @@ class Scanner:
 
     def run(
         self,
-        observed: tuple[str, ...],
+        pattern: EvidencePattern,
         evidence: Evidence,
-        units: Ints,
-        gaps: Floats,
-        beliefs: list[Belief],
+        placed: Placed,
+        known: list[Known],
+        keeps: Bools,
         workers: Workers,
     ) -> Columns:
-        """The columns of some rows, with a marginal for each axis. `beliefs` is updated, at the places `units`."""
-        held, units = np.unique(units, return_inverse=True)
-        column = {name: at for at, name in enumerate(observed)}
-        codes = np.full(
-            (len(observed) + 1, evidence.rows + 1), -1, np.int32
-        )  # With a blank column and a blank row.
-        codes[:-1, :-1] = evidence.codes
+        """The columns of some rows, with a marginal for each axis. `known` is updated, at the rows' units.
+
+        "aged" has a line for each row that `keeps` it: the logarithms of its belief before the row, up to a constant.
+        """
+        held, units = np.unique(placed.units, return_inverse=True)
+        column = {name: at for at, name in enumerate(pattern.observed)}
+        # With a blank column and a blank row.
+        codes = np.pad(evidence.codes, (0, 1), constant_values=BLANK)
         folded = [
             column.get(name or "", -1) for each in self._folded for name in (each.name, each.inspection)
         ]
-        tables, readings = self._tables(column, codes, workers)
-        rows, out = (
-            Rows(units, gaps, readings, codes[folded].T.copy()),
-            np.empty((evidence.rows, self._width)),
-        )
-        old = [beliefs[at] for at in held.tolist()]
-        wide = np.array([each.table.dtype.kind == "c" for each in old])
+        tables, readings = self._tables(pattern, codes, evidence.logs, workers)
+        kept, aged = np.where(keeps, np.cumsum(keeps) - 1, -1), np.zeros((keeps.sum(), self._moves.carried))
+        rows = Log(units, placed.gaps, placed.steps, kept, aged, readings, codes[folded].T.copy())
+        out, old = np.empty((evidence.rows, self._width)), [known[at] for at in held.tolist()]
+        wide = np.array([each.belief.dtype.kind == "c" for each in old])
         plain, log_scales = _in_floats(tables)
-        new = self._scan(rows, plain, [each.table.real for each in old], old, wide, out, workers)
+        new = self._scan(rows, plain, [each.belief.real for each in old], old, wide, out, workers)
         if wide.any():
-            starts = [widened(extended(each.table)) for each in old]
+            starts = [widened(extended(each.belief)) for each in old]
             numbers = widened(ExtendedFloat.of(tables["table"], tables.get("exponent", 0.0)))
             again = self._scan(rows, numbers, starts, old, ~wide, out, workers)
             for at in np.flatnonzero(wide).tolist():
-                new[at] = again[at]._replace(table=narrowed(again[at].table))
-        for at, belief in zip(held.tolist(), new, strict=True):
-            beliefs[at] = belief
+                new[at] = again[at]._replace(belief=narrowed(again[at].belief))
+        for at, each in zip(held.tolist(), new, strict=True):
+            known[at] = each
         return {
             "log_evidence": out[:, 0] + self._log_scale + np.where(wide[units], 0, log_scales[readings]),
             "action": out[:, 1].astype(np.int32),
             **dict(zip(("reported", "sdp", "spread"), out[:, 2:5].T, strict=True)),
             "marginals": out,
+            "aged": aged,
         }
 
     def marginal(self, columns: Columns, axis: str) -> Floats:
         return columns["marginals"][:, self._marginals[axis]]
 
-    def _tables(self, column: dict[str, int], codes: Any, workers: Workers) -> tuple[Columns, Ints]:
+    def _tables(
+        self, pattern: EvidencePattern, codes: Codes, logs: tuple[Floats, ...], workers: Workers
+    ) -> tuple[Columns, Ints]:
         """The tables of the distinct readings, the first of which has nothing read; and each row's place there."""
-        # The scan applies the inspections of folded axes. Every sensor has a column, so its health has an axis.
-        inspections = {sensor.inspection for sensor in self._folded}
-        names = dict.fromkeys([*column, *(sensor.name for sensor in self.step.spec.sensors)])
-        observed = tuple(name for name in names if name not in inspections)
+        inspections = {sensor.inspection for sensor in self._folded}  # The scan applies these.
+        observed = tuple(name for name in pattern.observed if name not in inspections)
+        lines = [at for at, name in enumerate((*pattern.observed, *pattern.soft)) if name not in inspections]
         # With the blank column, there is always one to sort by. The blank row sorts first.
-        distinct, places = Evidence(codes[[*(column.get(name, -1) for name in observed), -1]]).distinct()
-        readings = Evidence(distinct.codes[:-1])
-        return self._engine.run(
-            self._task, EvidencePattern.general(observed), readings, workers.scaled(0)
-        ), places[:-1]
+        logs = tuple(np.vstack([each, np.zeros_like(each[:1])]) for each in logs)
+        distinct, places = Evidence(codes[[*lines, -1]], logs).distinct()
+        readings, own = (
+            Evidence(distinct.codes[:-1], distinct.logs),
+            EvidencePattern.general(observed, pattern.soft),
+        )
+        return self._engine.run(self._task, own, readings, workers.scaled(0)), places[:-1]
 
     def _scan(
         self,
-        rows: Rows,
+        rows: Log,
         tables: Any,
         starts: list[Any],
-        old: list[Belief],
+        old: list[Known],
         skipped: Any,
         out: Floats,
         workers: Workers,
-    ) -> list[Belief]:
+    ) -> list[Known]:
         """Scan the units that are not `skipped`. Those that turn out to be unsafe in floats become so."""
         stacked, bases = np.array(starts), np.array([each.bases for each in old])
-        order = np.argsort(rows.units, kind="stable")
+        tables, order = np.ascontiguousarray(tables), np.argsort(rows.units, kind="stable")
         parts = min(workers.threads, 1 + len(order) * self.step.entries // tuning.THREAD_ENTRIES)
         cuts = np.searchsorted(
             rows.units[order], rows.units[order[np.arange(1, parts) * len(order) // parts]]
         )
 
         def run(todo: Ints, _: Workers) -> None:
-            work = Workspace.of(self._moves, self._axes, stacked, bases)
-            scan(self._moves, self._axes, rows, todo, tables, stacked, bases, out, skipped, work)
+            work = Workspace.of(self._moves, self._transitions, self._axes, stacked, bases)
+            scan(
+                self._moves,
+                self._transitions,
+                self._axes,
+                rows,
+                todo,
+                tables,
+                stacked,
+                bases,
+                out,
+                skipped,
+                work,
+            )
 
         workers.map(run, np.split(order, cuts))
         return [
-            each._replace(table=stacked[at].copy(), bases=bases[at].copy()) for at, each in enumerate(old)
+            each._replace(belief=stacked[at].copy(), bases=bases[at].copy()) for at, each in enumerate(old)
         ]
+
+
+def _packed(step: Step) -> Transitions:
+    """A step's transitions, as the kernel takes them."""
+    entries, terms, weights, ends = (
+        [np.zeros((0, 2), np.int32)],
+        [np.zeros((0, 2), np.int32)],
+        [np.zeros(0)],
+        [],
+    )
+    for each in step.transitions:
+        every = (*each.before, *each.after)
+        sizes = dict(zip(every, step.sizes(every), strict=True))
+        for into, axes, start in ((entries, each.after, sum(map(len, weights))), (terms, each.summed, 0)):
+            pair = offsets(axes, each.before, sizes), start + offsets(axes, each.family, sizes)
+            into.append(np.column_stack(pair).astype(np.int32))
+        weights.append(each.weights.ravel())
+        ends.append((sum(map(len, entries)), sum(map(len, terms))))
+    return Transitions(
+        np.concatenate(entries),
+        np.concatenate(terms),
+        np.array(ends, np.int64).reshape(-1, 2),
+        np.concatenate(weights),
+        float(math.prod(each.min(where=each > 0, initial=1) for each in weights)),
+        max(map(len, entries)),
+    )
 
 
 def narrowed(table: NDArray[np.complex128]) -> NDArray[Any]:

@@ -2,51 +2,43 @@
 
 from __future__ import annotations
 
-import math
 import os
 import threading
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from tensorsdp import tuning
-from tensorsdp.backends.numba.wide import widened
+from tensorsdp.backends.numba import clocks, runs
 from tensorsdp.backends.workers import Progress, Workers, working
 from tensorsdp.contraction.arrays import spans
-from tensorsdp.contraction.evidence import Evidence
-from tensorsdp.contraction.extended import ExtendedFloat
 from tensorsdp.errors import USE_CPU, DeviceError, QueryError, Remedy
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.io.readings import Schema, open_readings
-from tensorsdp.io.readings.stamps import as_unit
-from tensorsdp.io.state_file import Identity, State, load_state, save_state
+from tensorsdp.io.readings.origin import FileMark
+from tensorsdp.io.readings.units import as_unit
 from tensorsdp.methods.batches import warn_of_rows
-from tensorsdp.methods.columns import Collector, Columns, blank
+from tensorsdp.methods.columns import UNANSWERED, Collector, Columns
 from tensorsdp.methods.same_decision import Inference
 from tensorsdp.model.beliefs import BeliefLayout
 from tensorsdp.model.spec import QuerySpec
+from tensorsdp.model.states import BLANK
 from tensorsdp.model.time import Timing
-from tensorsdp.tasks.evaluate import ColumnCounts
-from tensorsdp.tasks.tracking.results import TrackedHealth, TrackedResult, health_columns, health_labels
+from tensorsdp.tasks.evaluate import ColumnCounts, sdp_task
+from tensorsdp.tasks.intervals import warn_of_intervals
+from tensorsdp.tasks.tracking import saving
+from tensorsdp.tasks.tracking.habits import Habits
+from tensorsdp.tasks.tracking.results import TrackedHealth, TrackedResult, health_labels
 from tensorsdp.tasks.tracking.row_tables import ways_to_track_less
-from tensorsdp.tasks.tracking.scanner import Belief, Scanner, narrowed, new_belief
-from tensorsdp.tasks.tracking.timeline import Timeline, place_rows
+from tensorsdp.tasks.tracking.series import Series
+from tensorsdp.tasks.tracking.state import Held, new_unit
+from tensorsdp.tasks.tracking.stepper import ENTRY_BYTES, Stepper
+from tensorsdp.tasks.tracking.timeline import Cells, Timeline
 from tensorsdp.text import listing, show_count, unknown
 
-_ENTRY_BYTES = (
-    160  # For each entry of a row's table, at worst: with exponents, copies and the scan's scratch space.
-)
-_UNIT_BYTES = 600  # What Python needs for a unit, apart from its arrays.
-
-
-class Held(NamedTuple):
-    """All of a tracker's state. It is replaced as a whole, so a call that fails changes nothing."""
-
-    beliefs: dict[str, Belief]
-    clock: int | None = None
-    nbytes: int = 0
+_REMEMBERED_FILES = 1000
+_MOST_STEPS = 10**7
 
 
 class Tracker:
@@ -57,101 +49,96 @@ class Tracker:
             raise DeviceError("tracking cannot use a GPU, since each row waits for the one before", USE_CPU)
         if spec.options.method not in ("auto", "exact"):
             raise QueryError(
-                f"over_time is always exact, so it cannot use method={spec.options.method!r}; leave it out"
+                f"a tracker's belief is always exact, so it cannot use method={spec.options.method!r}; leave it out"
             )
         self._spec, self._timing, self._layout = spec, timing, (layout := BeliefLayout(spec, timing))
         self._schema = replace(schema, stamps=tuple(filter(None, (timing.time, timing.unit))))
-        self._entries = max(layout.first.entries, layout.later.entries)
-        self._operations = tuning.SCAN_ENTRY * (len(layout.axes) + 10) * self._entries
+        entries = max(layout.first.largest, layout.later.largest)
+        self._operations = tuning.SCAN_ENTRY * (len(layout.axes) + 10) * entries
         spec.options.check_limits(
             f"a belief over {listing([*layout.linked, *(each.name for each in layout.lasting)])}, "
-            f"with {show_count(self._entries)} entries in a row's table,",
+            f"with {show_count(entries)} entries in a row's table,",
             *ways_to_track_less(spec),
             operations=self._operations,
-            memory=3 * _ENTRY_BYTES * self._entries,
+            memory=3 * ENTRY_BYTES * entries,
         )
-        self._later = Scanner(layout, layout.later)
-        self._first = self._later if layout.first is layout.later else Scanner(layout, layout.first)
         self._labels = list(map(health_labels, layout.first.spec.sensors, layout.later.spec.sensors))
-        self._new, self._held, self._lock = new_belief(layout, None), Held({}), threading.RLock()
+        self._habits = Habits(spec, layout)
+        self._first = self._later = Stepper(layout, layout.later, self._habits, self._labels)
+        if layout.first is not layout.later:
+            self._first = Stepper(layout, layout.first, self._habits, self._labels)
+        self._new, self._held, self._lock = new_unit(spec, layout), Held({}), threading.RLock()
 
     def update(
         self, readings: Any, *, errors: Literal["raise", "mark"] = "raise", progress: Progress = False
     ) -> TrackedResult:
         """The result of each row, given its unit's rows so far. A call that raises changes nothing.
 
-        A row that is impossible, or invalid under `errors="mark"`, counts as one with nothing read. One with
-        no unit or time, or with a time before its unit's last, is invalid and moves nothing.
+        A row that is impossible, or has a bad cell under `errors="mark"`, counts as one with nothing read. A row
+        that is "late" or "repeated" moves nothing, nor does one with no unit or time.
         """
         spec, strict = self._spec, errors == "raise"
         reader = EvidenceReader(spec, open_readings(readings, self._schema, errors), strict)
-        rows, observed, counts = reader.rows, reader.pattern.observed, ColumnCounts(spec, reader.pattern)
-        collector = Collector(rows, Inference().blank_rows(spec, rows))
-        collector.columns |= {
-            f"health {at}": np.full((rows, len(each)), np.nan) for at, each in enumerate(self._labels)
-        }
-        collector.columns |= {name: np.zeros(rows, np.int32) for name in ("n_observed", "n_hidden", "unit")}
-        collector.columns |= {"invalid": np.zeros(rows, bool), "time": np.zeros(rows)}
-        names: dict[str, int] = {}
-        with self._lock, working(spec, rows, progress) as workers:
-            held = self._held._replace(beliefs=dict(self._held.beliefs))
-            for some in spans(rows, min(tuning.CHUNK_ROWS, 10 * tuning.CHUNK_WORK / self._operations)):
+        table, columns = reader.readings, self._blank_rows(reader.rows)
+        series, counts = Series(self._timing, columns), ColumnCounts(spec, reader.pattern)
+        row_bytes = reader.row_bytes + tuning.SENSOR_BYTES * len(spec.sensors)
+        size = min(
+            tuning.CHUNK_ROWS,
+            10 * tuning.CHUNK_WORK / self._operations,
+            spec.options.working_memory / (4 * row_bytes),
+        )
+        with self._lock, working(spec, reader.rows, progress) as workers:
+            held = self._held._replace(
+                units=dict(self._held.units), passed=self._held.passed if table.offset else {}
+            )
+            for some in spans(reader.rows, size):
                 evidence, invalid, _ = reader.chunk(some)
-                line = place_rows(
-                    self._timing,
-                    reader.readings,
-                    some,
-                    held.beliefs,
-                    held.clock,
-                    reader.readings.decimal,
-                    strict,
+                codes = (
+                    evidence.codes if invalid is None else np.where(invalid, np.int32(BLANK), evidence.codes)
                 )
-                part = Collector(
-                    evidence.rows, {name: each[some] for name, each in collector.columns.items()}
+                wanted = table.observed if self._timing.time else self._layout.watched.keys() & table.observed
+                numbers = {
+                    name: table.numbers(name, some.start, some.stop)
+                    for name in wanted
+                    if spec.network.bins(name)
+                }
+                cells, line = (
+                    Cells(table.observed, codes, numbers),
+                    Timeline(self._timing, held, self._new, table, some, strict),
                 )
-                places = np.array([*(names.setdefault(str(name), len(names)) for name in line.names), -1])
-                part.put(
-                    slice(None),
-                    counts(evidence)
-                    | {"unit": places[line.units], "time": line.times.real + line.times.imag},
-                )
-                part.columns["invalid"][:] = (line.units < 0) | (False if invalid is None else invalid)
-                evidence = Evidence(np.where(part.columns["invalid"], np.int32(-1), evidence.codes))
-                held = self._advance(held, observed, evidence, line, part, workers)
-            result = self._result(observed, collector.columns, reader.readings.index)
-            result._units, result._clock = list(names), held.clock if self._timing.time else None
+                if self._timing.time:
+                    line.by_times(cells, int(min(spec.options.max_work / self._operations, _MOST_STEPS)))
+                else:
+                    line.by_rows()
+                part = Collector(evidence.rows, {name: each[some] for name, each in columns.items()})
+                part.put(slice(None), counts(evidence) | _places(line, invalid, series))
+                held = self._advance(cells, line, part, workers)
+                for name in (
+                    part.columns.keys() - columns.keys()
+                ):  # Those of intervals are made only if needed.
+                    Collector(reader.rows, columns).put(some, {name: part.columns[name]})
+            if (file := table.origin.file) is not None:
+                held = held._replace(files=_with_file(held.files, file, table.offset + reader.rows))
+            series.clock, series.time_format = held.clock, held.time_format
+            result = self._result(table.observed, columns, table.index, series)
             self._held = held
         return result
 
     @property
     def units(self) -> tuple[Any, ...]:
         """The units that have a belief, in the order in which they came. With no unit column, the one unit is None."""
-        return tuple(belief.unit for belief in self._held.beliefs.values())
+        return tuple(unit.name for unit in self._held.units.values())
 
     def forget(self, unit: Any) -> None:
-        """Drop a unit's belief, so that its next row is a first one."""
+        """Drop all that is known of a unit, so that its next row is a first one."""
         with self._lock:
-            beliefs, clock, nbytes = self._held
-            if (key := str(as_unit(unit))) not in beliefs:
-                raise QueryError(f"forget: {unknown(unit, 'a unit of the tracker', beliefs)}")
-            rest = {name: belief for name, belief in beliefs.items() if name != key}
-            self._held = Held(rest, clock if rest else None, nbytes - _bytes(beliefs[key]))
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the beliefs and the last times. The file appears whole or not at all."""
-        held = self._held
-        beliefs, entries = list(held.beliefs.values()), self._layout.entries
-        wide = [at for at, each in enumerate(beliefs) if each.table.dtype.kind == "c"]
-        state = State(
-            [each.unit for each in beliefs],
-            held.clock,
-            np.array([(each.time.real, each.time.imag) for each in beliefs]).reshape(-1, 2),
-            np.array([each.table.real for each in beliefs]).reshape(-1, entries),
-            np.array([each.bases for each in beliefs]).reshape(len(beliefs), *self._new.bases.shape),
-            np.array(wide, np.int64),
-            np.array([beliefs[at].table.imag for at in wide]).reshape(-1, entries),
-        )
-        save_state(path, self._identity(), state)
+            held, key = self._held, str(as_unit(unit))
+            if key not in held.units:
+                raise QueryError(f"forget: {unknown(unit, 'a unit of the tracker', held.units)}")
+            rest = {name: each for name, each in held.units.items() if name != key}
+            self._held = (
+                held._replace(units=rest, nbytes=held.nbytes - held.units[key].nbytes) if rest else Held({})
+            )
 
     def copy(self) -> Tracker:
         """A tracker with the same beliefs, which then goes its own way. It is quick, whatever the number of units."""
@@ -159,90 +146,101 @@ class Tracker:
         vars(twin).update(vars(self), _lock=threading.RLock())
         return twin
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all that is known of every unit. The file appears whole or not at all."""
+        saving.save(path, self._held, self._spec, self._layout)
+
     def load(self, path: str | os.PathLike[str]) -> Self:
-        """Replace all beliefs with those that a tracker of the same model saved."""
-        state = load_state(path, self._identity(), self._spec.options.memory_limit / 2)
-        exponents, beliefs = dict(zip(state.wide.tolist(), state.exponents, strict=True)), {}
-        for at, (unit, table) in enumerate(zip(state.units, state.beliefs, strict=True)):
-            table = (
-                narrowed(widened(ExtendedFloat.of(table, exponents[at]))) if at in exponents else table.copy()
-            )
-            beliefs[str(unit)] = Belief(unit, complex(*state.times[at]), table, state.bases[at].copy())
+        """Replace all that is known with what a tracker of the same model saved."""
+        held = saving.load(path, self._spec, self._timing, self._layout)
         with self._lock:
-            self._held = Held(beliefs, state.clock, sum(map(_bytes, beliefs.values())))
+            self._held = held
         return self
 
-    def _advance(
-        self,
-        held: Held,
-        observed: tuple[str, ...],
-        evidence: Evidence,
-        line: Timeline,
-        part: Collector,
-        workers: Workers,
-    ) -> Held:
-        """Scan a chunk's rows. `held.beliefs` is the call's own copy, and is changed in place."""
-        (placed,), keys = np.nonzero(line.units >= 0), list(map(str, line.names))
-        workers.advance(evidence.rows - len(placed))
-        last = dict(zip(line.units[placed].tolist(), line.times[placed].tolist(), strict=True))
-        beliefs = [
-            held.beliefs.get(key) or self._new._replace(unit=name)
-            for key, name in zip(keys, line.names, strict=True)
-        ]
-        others = held.nbytes - sum(_bytes(held.beliefs[keys[at]]) for at in last if keys[at] in held.beliefs)
-        count = len(held.beliefs) + sum(keys[at] not in held.beliefs for at in last)
-        self._check_memory(count, others + sum(_bytes(beliefs[at]) for at in last))
-        first = np.isinf(line.gaps[placed]) & (self._first is not self._later)
-        for scanner, rows in ((self._first, placed[first]), (self._later, placed[~first])):
-            for some in self._pieces(rows, evidence, line, workers):
-                taken = evidence.take(some)
-                columns = scanner.run(observed, taken, line.units[some], line.gaps[some], beliefs, workers)
-                columns |= health_columns(
-                    scanner, self._labels, columns, dict(zip(observed, taken.codes, strict=True))
-                )
-                del columns["marginals"]
-                part.put(
-                    some, blank(columns, np.isnan(columns["log_evidence"]) | part.columns["invalid"][some])
-                )
-                workers.advance(len(some))
-        held.beliefs.update({keys[at]: beliefs[at]._replace(time=time) for at, time in last.items()})
-        return Held(held.beliefs, line.clock, others + sum(_bytes(beliefs[at]) for at in last))
+    def _blank_rows(self, rows: int) -> Columns:
+        return Inference().blank_rows(self._spec, rows) | {
+            **{f"health {at}": np.full((rows, len(each)), np.nan) for at, each in enumerate(self._labels)},
+            **{name: np.zeros(rows, np.int32) for name in ("n_observed", "n_hidden", "unit")},
+            "invalid": np.zeros(rows, np.int8),
+            "placed": np.zeros(rows, bool),
+            "time": np.zeros(rows),
+            "shown": np.zeros((len(self._habits.watched), rows), np.int32).T,
+            "silent": np.zeros((len(self._habits.sensors), rows), np.int32).T,
+        }
 
-    def _pieces(self, rows: Any, evidence: Evidence, line: Timeline, workers: Workers) -> Iterator[Any]:
-        """Runs of rows whose distinct readings and units have room for their tables."""
-        room = min(tuning.SCAN_BYTES / 8, workers.memory / (4 * _ENTRY_BYTES)) / self._entries
-        if len(rows) > max(1, room / 2):
-            readings = evidence.take(rows).distinct()[0].rows if len(evidence.codes) else 1
-            if (needed := readings + len(np.unique(line.units[rows]))) > room:
-                for some in np.array_split(rows, min(len(rows), math.ceil(needed / room))):
-                    yield from self._pieces(some, evidence, line, workers)
-                return
-        if len(rows):
-            yield rows
-
-    def _check_memory(self, units: int, nbytes: int) -> None:
-        # Until a call ends it holds both the old beliefs and the new, and a quarter is left for the rows' tables.
+    def _advance(self, cells: Cells, line: Timeline, answers: Collector, workers: Workers) -> Held:
+        """Answer a chunk's rows. The units of `line.held` are the call's own copy, and are changed in place."""
+        held, placed = line.held, line.fates == clocks.PLACED
+        workers.advance(int(np.count_nonzero(~placed)))
+        moved = {at: str(line.units[at].name) for at in np.unique(line.places[placed]).tolist()}
+        others = held.nbytes - sum(held.units[key].nbytes for key in moved.values() if key in held.units)
+        # Until a call ends it holds both the old units and the new, and a quarter is left for the rows' tables.
         self._spec.options.check_limits(
-            f"tracking {units:,} units", Remedy("forget some units"), memory=nbytes * 2 / 0.75
+            f"tracking {len(held.units) + sum(key not in held.units for key in moved.values()):,} units",
+            Remedy("forget some units"),
+            memory=(others + sum(line.units[at].nbytes for at in moved)) * 2 / 0.75,
+        )
+        known, first = (
+            [each.known for each in line.units],
+            np.isinf(line.gaps) & (self._first is not self._later),
+        )
+        self._first.take(cells, line, np.flatnonzero(placed & first), known, answers, workers)
+        self._later.take(
+            cells, line, np.flatnonzero(placed & ~first & ~line.doubted), known, answers, workers
+        )
+        before = {at: known[at] for at in line.places[line.doubted].tolist()}
+        self._later.take(cells, line, np.flatnonzero(line.doubted), known, answers, workers)
+        held.units.update(
+            {
+                key: line.units[at]._replace(known=known[at], before=before.get(at))
+                for at, key in moved.items()
+            }
+        )
+        read = np.compress(((cells.codes >= 0) & placed).any(axis=1), cells.observed).tolist()
+        return held._replace(
+            nbytes=others + sum(held.units[key].nbytes for key in moved.values()),
+            evidence=held.evidence.union(read),
         )
 
-    def _result(self, observed: tuple[str, ...], columns: Columns, index: Any) -> TrackedResult:
+    def _result(
+        self, observed: tuple[str, ...], columns: Columns, index: Any, series: Series
+    ) -> TrackedResult:
         spec = self._spec
         if not spec.rule.wants_spread(spec.options.variance is not False):
             columns["spread"][:] = np.nan
-        result = TrackedResult(spec.rule, spec.as_given(observed), warn_of_rows(columns), index, spec.levels)
-        result.health = TrackedHealth(spec, self._labels, columns, index)
+        warn_of_intervals(spec, "SDP", sdp_task(spec).method, warn_of_rows(columns))
+        result = TrackedResult(spec.rule, spec.as_given(observed), columns, index, spec.levels)
+        result.health = TrackedHealth(spec, self._labels, columns, index, self._habits.watched)
+        result._series = series
         return result
-
-    def _identity(self) -> Identity:
-        return Identity(self._layout.fingerprint(), self._layout.axes, self._new.bases.shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tracker, (self._spec, self._schema, self._timing), {"_held": self._held}
 
     def __repr__(self) -> str:
-        return f"<Tracker of {len(self._held.beliefs):,} units, with {self._layout.entries:,} entries in each belief>"
+        return f"<Tracker of {len(self._held.units):,} units, with {self._layout.entries:,} entries in each belief>"
 
 
-def _bytes(belief: Belief) -> int:
-    return belief.table.nbytes + belief.bases.nbytes + _UNIT_BYTES
+def files_taken(tracker: Tracker) -> tuple[FileMark, ...] | None:
+    """The files that a tracker has taken rows from; None if it has times, which tell a row that comes again."""
+    return None if tracker._timing.time else tracker._held.files
+
+
+def _with_file(files: tuple[FileMark, ...], file: FileMark, rows: int) -> tuple[FileMark, ...]:
+    others = [each for each in files if (each.name, each.digest) != (file.name, file.digest)]
+    return (*others, file._replace(rows=max(rows, file.rows)))[-_REMEMBERED_FILES:]
+
+
+def _places(line: Timeline, invalid: Any, series: Series) -> Columns:
+    """The columns that say where each row stands. The `series` gains their units."""
+    for unit in line.units:
+        series.add_unit(unit.name, unit.known.runs[:, runs.BEGAN])
+    numbers = np.array([*(series.units[str(unit.name)] for unit in line.units), -1])
+    is_invalid = (line.fates != clocks.PLACED) | (False if invalid is None else invalid)
+    statuses = [line.fates == clocks.LATE, line.fates == clocks.REPEATED, is_invalid]
+    return {
+        "unit": numbers[line.places],
+        "time": line.times,
+        "placed": line.fates == clocks.PLACED,
+        "invalid": np.select(statuses, list(map(UNANSWERED.index, ("late", "repeated", "invalid")))),
+    }

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorsdp.errors import ReadingError, ReadingWarning
-from tensorsdp.io.readings import blocks, delimited
+from tensorsdp.io.readings import blocks, delimited_rows
 from tests.io.readings.ward import STATES, batches_of, schema_of, slow_codes
 
 CLEAN = "id,CVP,Pain\n007,LOW,None\n8,,NA\n9,HIGH,01\n"
@@ -193,7 +193,7 @@ def test_no_rows(read, contents, name):
 def test_a_row_cannot_fill_the_memory(read, monkeypatch, contents, message):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 16)
     monkeypatch.setattr(blocks, "MAX_ROW_BYTES", 100)
-    monkeypatch.setattr(delimited, "MAX_ROW_BYTES", 100)
+    monkeypatch.setattr(delimited_rows, "MAX_ROW_BYTES", 100)
     with pytest.raises(ReadingError, match=message):
         read(contents)
 
