@@ -26,24 +26,28 @@ if TYPE_CHECKING:
     from tensorsdp.integrations.naive_bayes import from_sklearn
     from tensorsdp.io.networks import from_pgmpy, from_pyagrum, read_model, read_network, write_network
     from tensorsdp.io.readings.whole import read_readings
+    from tensorsdp.learning.learn import HeldOut, held_out, learn
     from tensorsdp.model.diagram import Model
     from tensorsdp.model.faults import Stuck, stuck
     from tensorsdp.model.network import Network
     from tensorsdp.model.rules.bands import bands
     from tensorsdp.model.rules.base import Decision
     from tensorsdp.model.rules.likeliest import most_probable
+    from tensorsdp.model.rules.score import score
     from tensorsdp.model.rules.utilities import best_action
     from tensorsdp.model.sample import Sample
     from tensorsdp.model.time import previous
+    from tensorsdp.predictors.predictor import predictor
     from tensorsdp.query import Query, compile
     from tensorsdp.tasks.explain import Explanation
     from tensorsdp.tasks.influence import Influence
     from tensorsdp.tasks.joint import Joint
     from tensorsdp.tasks.mechanisms import Mechanisms
+    from tensorsdp.tasks.observing.calibration import Calibration
     from tensorsdp.tasks.observing.ranking import Ranking
     from tensorsdp.tasks.observing.replay import Replay
     from tensorsdp.tasks.observing.selection import Selection
-    from tensorsdp.tasks.observing.totals import Totals
+    from tensorsdp.tasks.observing.summary import ReplaySummary, Share
     from tensorsdp.tasks.on_device import DeviceResult
     from tensorsdp.tasks.result import Result
     from tensorsdp.tasks.sensitivity import Sensitivity
@@ -58,11 +62,13 @@ __version__ = "0.2.0"
 make_forks_wait()  # Now, since the first use of any name below is an import.
 
 __all__ = [
+    "Calibration",
     "Decision",
     "DeviceError",
     "DeviceResult",
     "Episodes",
     "Explanation",
+    "HeldOut",
     "Influence",
     "IntervalWarning",
     "Joint",
@@ -77,17 +83,18 @@ __all__ = [
     "ReadingError",
     "ReadingWarning",
     "Replay",
+    "ReplaySummary",
     "Result",
     "RowWarning",
     "Sample",
     "Selection",
     "Sensitivity",
     "SensorHealth",
+    "Share",
     "Stuck",
     "TensorSDPError",
     "TensorSDPWarning",
     "TooLargeError",
-    "Totals",
     "TrackedHealth",
     "TrackedResult",
     "Tracker",
@@ -99,11 +106,15 @@ __all__ = [
     "from_pgmpy",
     "from_pyagrum",
     "from_sklearn",
+    "held_out",
+    "learn",
     "most_probable",
+    "predictor",
     "previous",
     "read_model",
     "read_network",
     "read_readings",
+    "score",
     "stuck",
     "write_network",
 ]
@@ -111,10 +122,12 @@ __all__ = [
 # These names are imported from their modules on first use. The command can then answer Ctrl-C before NumPy
 # starts to load, and a program that only reads networks never loads the engine.
 _LATER = {
+    "Calibration": "tasks.observing.calibration",
     "Decision": "model.rules.base",
     "DeviceResult": "tasks.on_device",
     "Episodes": "tasks.tracking.episodes",
     "Explanation": "tasks.explain",
+    "HeldOut": "learning.learn",
     "Influence": "tasks.influence",
     "Joint": "tasks.joint",
     "Mechanisms": "tasks.mechanisms",
@@ -123,13 +136,14 @@ _LATER = {
     "Query": "query",
     "Ranking": "tasks.observing.ranking",
     "Replay": "tasks.observing.replay",
+    "ReplaySummary": "tasks.observing.summary",
     "Result": "tasks.result",
     "Sample": "model.sample",
     "Selection": "tasks.observing.selection",
     "Sensitivity": "tasks.sensitivity",
     "SensorHealth": "tasks.sensor_health",
+    "Share": "tasks.observing.summary",
     "Stuck": "model.faults",
-    "Totals": "tasks.observing.totals",
     "TrackedHealth": "tasks.tracking.results",
     "TrackedResult": "tasks.tracking.results",
     "Tracker": "tasks.tracking.tracker",
@@ -141,11 +155,15 @@ _LATER = {
     "from_pgmpy": "io.networks",
     "from_pyagrum": "io.networks",
     "from_sklearn": "integrations.naive_bayes",
+    "held_out": "learning.learn",
+    "learn": "learning.learn",
     "most_probable": "model.rules.likeliest",
+    "predictor": "predictors.predictor",
     "previous": "model.time",
     "read_model": "io.networks",
     "read_network": "io.networks",
     "read_readings": "io.readings.whole",
+    "score": "model.rules.score",
     "stuck": "model.faults",
     "write_network": "io.networks",
 }

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from tensorsdp import tuning
 from tensorsdp.backends.workers import Progress, working
 from tensorsdp.contraction.arrays import Floats, Ints, spans
-from tensorsdp.errors import USE_CPU, DeviceError, Remedy
+from tensorsdp.errors import USE_CPU, DeviceError, QueryError, Remedy
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.io.readings import Schema, open_codes, open_readings
 from tensorsdp.io.readings.guards import check_single_cases
@@ -29,6 +29,7 @@ from tensorsdp.tasks.explain import Explanation, explain
 from tensorsdp.tasks.influence import Influence, influence
 from tensorsdp.tasks.joint import Joint, joint
 from tensorsdp.tasks.mechanisms import Mechanisms, mechanisms
+from tensorsdp.tasks.observing.calibration import Calibration, calibrated
 from tensorsdp.tasks.observing.candidates import check_budget, check_candidates, check_costs
 from tensorsdp.tasks.observing.expected_sdp import expected_sdp
 from tensorsdp.tasks.observing.ranking import Ranking, rank_observations
@@ -80,7 +81,8 @@ def compile(
 
     Args:
         decision: `(variable, state)`, `(variable, [states])` for any of them, or a rule from
-            `most_probable`, `bands`, `best_action` or `Model.best_action`.
+            `most_probable`, `bands`, `best_action` or `Model.best_action`; or your own, from `score` or `predictor`,
+            whose inputs are H.
         threshold: the decision is "Pr(d | reading) ≥ threshold". Not with such a rule.
         hidden: variables of H. One that a row reads is known for that row.
         sensors: variables whose health, `<name>_health`, is in H.
@@ -395,15 +397,17 @@ class Query:
         With `rethreshold`, it also chooses the threshold to use once only that subset is observed.
         """
         limits = check_costs(self._spec, costs), check_budget(budget)
+        if not all(isinstance(name, str) for name in costs):
+            raise QueryError("select_observations takes no panels; compare those with expected_sdp")
         reader = self._reader(reading, likelihoods, log_likelihoods)
         return select(self._engine, reader, *limits, bool(rethreshold))
 
     def rank_observations(
         self,
         readings: Any,
-        candidates: Iterable[str] | None = None,
+        candidates: Iterable[str | tuple[str, ...]] | None = None,
         *,
-        costs: Mapping[str, float] | None = None,
+        costs: Mapping[Any, float] | None = None,
         by: str | None = None,
         expected_sdp: bool = True,
         errors: Errors = "raise",
@@ -415,7 +419,7 @@ class Query:
 
         Args:
             candidates: variables of H. By default the keys of `costs`, or else all of H.
-            costs: 1 where none is given.
+            costs: 1 where none is given. A key may be a panel: a tuple of variables that one test reveals.
             by: the gain that counts: "information" (the default), "flip_probability", "expected_sdp", or
                 "value" (the default with utilities).
             expected_sdp: False leaves it out. All else is exact, and takes a few inferences a row.
@@ -427,7 +431,7 @@ class Query:
     def replay(
         self,
         cases: Any,
-        costs: Mapping[str, float] | None = None,
+        costs: Mapping[Any, float] | None = None,
         *,
         by: str | None = None,
         budget: float | None = None,
@@ -443,7 +447,7 @@ class Query:
         stable, the best test that it holds and that the budget allows is uncovered.
 
         A single level that no case needs a test for is refused. If the cases are only a part of yours, pass
-        `partial=True`, add up the parts' `totals`, and `check()` the sum.
+        `partial=True`, add up the parts' summaries, and `check()` the sum.
         """
         require_levels(self._spec)
         tests = check_candidates(self._spec, self._spec.hidden if costs is None else None, costs, by)
@@ -452,8 +456,38 @@ class Query:
         check_single_cases(reader.readings.counts, reader.readings.offset)
         found = replay(self._engine, reader, tests, most, progress)
         if not partial:
-            found.totals.check()
+            found.summary().check()
         return found
+
+    def calibrate(
+        self,
+        cases: Any,
+        costs: Mapping[Any, float] | None = None,
+        *,
+        miss: float | Mapping[Any, float] = 0.05,
+        confidence: float = 0.9,
+        by: str | None = None,
+        errors: Errors = "raise",
+        progress: Progress = False,
+        likelihoods: Likelihoods = None,
+        log_likelihoods: Likelihoods = None,
+    ) -> Calibration:
+        """Set `min_sdp` from real cases, so that its promise holds even if the network is wrong.
+
+        Args:
+            cases: ones that the network was not learned from.
+            costs: as for `replay`, and so is `by`. The promise is for testing with these.
+            miss: the largest share that may stop on another decision, among the cases with each full decision.
+                It is one number, or `{decision: share}`.
+            confidence: the probability, over the cases given, that every share holds for future cases.
+        """
+        tests = check_candidates(self._spec, self._spec.hidden if costs is None else None, costs, by)
+        reader = self._reader(cases, likelihoods, log_likelihoods, errors)
+        check_single_cases(reader.readings.counts, reader.readings.offset)
+        query = Query(spec := calibrated(self._spec, reader, tests, miss, confidence, progress))
+        decisions = spec.rule.outcomes(np.arange(len(spec.rule.actions))).tolist()
+        levels = dict(zip(decisions, spec.levels or (), strict=True))
+        return Calibration(levels, query, replay(query._engine, reader, tests, np.inf, False))
 
     def influence(
         self,
@@ -554,8 +588,9 @@ class Query:
 
     def __repr__(self) -> str:
         spec = self._spec
+        about = listing(spec.rule.variables) if spec.rule.variables else spec.rule.description
         return (
-            f"<Query on {listing(spec.rule.variables)}: {len(spec.hidden)} hidden, "
+            f"<Query on {about}: {len(spec.hidden)} hidden, "
             f"{len(spec.sensors)} sensors, method {spec.options.method!r}>"
         )
 

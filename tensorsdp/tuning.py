@@ -113,12 +113,19 @@ CHEAP_VARIANCE = 0.1 / SECONDS  # An interval has it if it costs less than this.
 CHEAP_NETWORK = 2e6  # If eliminating the whole network meets no more entries, one order serves every row.
 WORTH_A_SECOND_ORDER = 1e4  # With more entries than this, a second order of elimination is tried.
 DRAWN_VARIABLE = 40  # Operations to draw one variable, and to look up its table.
-PILOT = 2**14  # The most draws that go on choosing how many to make.
-# The looks were chosen by simulation, on SDPs spread as hepar2's are. They took a fifth fewer draws than a
-# beta-binomial confidence sequence, and no other choice tried was better by more than 3%.
-FIRST_LOOK, LOOK_GROWTH = 32, 1.5  # The draws at the first look, and their growth from one look to the next.
-LAST_LOOK = 0.5  # The last look's share of the chance of error. It costs the most, so it gets the most.
-LOOK_WEIGHT = 0.3  # The others share the rest in proportion to this power of their draws.
+FIRST_LOOK, LOOK_GROWTH = (
+    64,
+    1.4,
+)  # The draws at a verdict's first look, and their growth from one to the next.
+LEAST_GROWTH, MOST_GROWTH = (
+    1.1,
+    4,
+)  # Toward a tolerance, a look is where the variance so far says it is reached.
+LARGEST_BET = 0.75  # A larger one pays too dearly for each term that is far from the mean.
+RIVALS_SAVE = (
+    8  # Drawing given the rivals of a decision takes about so many times fewer draws than the worst case.
+)
+BOLDNESS = 0.6  # A verdict's bet, as a share of the best one for stopping at the present look.
 
 FORWARD_BYTES = 32  # For each entry that the forward pass meets.
 NUMPY_DRAW = 400  # Operations for NumPy to draw one variable.

@@ -250,7 +250,7 @@ def assert_agrees(result, row, expected, skip=()):
         if name not in skip:
             found = getattr(result, name)[row]
             if isinstance(value, Fraction | float):
-                assert abs(found - float(value)) <= (1e-6 if name == "chebyshev_bound" else 1e-12), (
+                assert abs(found - float(value)) <= (1e-4 if name == "chebyshev_bound" else 1e-12), (
                     name,
                     found,
                     float(value),

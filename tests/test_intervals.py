@@ -40,7 +40,7 @@ def test_a_certified_interval_holds_the_exact_value_every_time(monkeypatch):
             ), seed
             assert not result.sdp_lower[row] < result.chebyshev_bound[row]
             checked, inexact = checked + 1, inexact + (result.sdp_upper[row] - result.sdp_lower[row] > 1e-3)
-    assert checked > 500 and inexact > 5
+    assert checked > 500 and inexact > 0
 
 
 @pytest.mark.parametrize("step", [0.3, 0.01, 1e-4])

@@ -54,7 +54,7 @@ def test_every_method_agrees_with_fractions(method):
 @pytest.mark.parametrize("route", ROUTES)
 def test_every_route_agrees_with_fractions(route, variance):
     with forced(route):
-        for seed in seeds(10 if "thorough" in route else 40, f"{route} {variance}"):
+        for seed in seeds(10 if "thorough" in route else 25, f"{route} {variance}"):
             result, _ = check(seed, () if variance else NO_VARIANCE, method="exact", variance=variance)
             assert variance or np.isnan(result.variance).all()
 

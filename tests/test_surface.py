@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 import typer
@@ -14,7 +15,7 @@ MODULES = ["", ".examples", ".files", ".plot", ".text", ".integrations.sklearn",
 def signature(function):
     found = inspect.signature(function)
     bare = [each.replace(annotation=each.empty) for each in found.parameters.values()]
-    return str(found.replace(parameters=bare, return_annotation=found.empty))
+    return re.sub(r" at 0x\w+", "", str(found.replace(parameters=bare, return_annotation=found.empty)))
 
 
 def members(kind):
@@ -30,7 +31,7 @@ def surface():
         module = importlib.import_module(f"tensorsdp{suffix}")
         for name in module.__all__:
             value = getattr(module, name)
-            callable_by_users = inspect.isfunction(value) or name == "SDPTransformer"
+            callable_by_users = inspect.isfunction(value) or name.startswith("SDP")
             yield f"{module.__name__}.{name}{signature(value) if callable_by_users else ''}"
             if inspect.isclass(value):
                 yield from members(value)

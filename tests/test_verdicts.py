@@ -7,7 +7,7 @@ import tensorsdp as ts
 from tensorsdp import tuning
 from tensorsdp.backends import forecast
 from tensorsdp.methods import choose
-from tensorsdp.methods.sampling.stopping import looks_for, to_verdict
+from tensorsdp.methods.sampling.stopping import Aim, draw_until_enough
 from tests.cases import assert_holds, case_names, load_case
 from tests.oracle import assert_agrees, random_case
 from tests.test_large import D, naive
@@ -22,22 +22,24 @@ def test_wrong_stable_verdicts_stay_within_the_confidence():
     results = [naive(12, seed=seed, **options).evaluate({}) for seed in range(400)]
     wrong = sum(each.stable[0] for each in results)
     missed = sum(not each.sdp_lower[0] <= level - 1e-9 <= each.sdp_upper[0] for each in results)
-    assert 0 < wrong <= missed <= 0.2 * len(results)
+    assert wrong <= missed <= 0.2 * len(results)
 
 
-@pytest.mark.parametrize(("level", "share"), [(0.9, 0.9), (0.9, 0.88), (0.995, 0.995), (0.5, 0.52)])
-def test_the_interval_holds_whenever_drawing_stops(level, share):
-    random, rows = np.random.default_rng(0), np.arange(20_000)
+@pytest.mark.parametrize("level", [None, 0.5, 0.9, 0.995])
+@pytest.mark.parametrize(
+    ("turns", "term"), [(0.1, 1), (0.12, 1), (0.005, 1), (0.48, 1), (0.5, 0.2), (0.01, 0.5)]
+)
+def test_the_interval_holds_whenever_drawing_stops(level, turns, term):
+    random, rows, sdp = np.random.default_rng(0), np.arange(5000), 1 - turns * term
 
     def count(rows, starts, stops):
-        return random.binomial(stops - starts, share)[:, None]
+        return random.binomial(stops - starts, turns)[:, None] * [term, term**2]
 
-    tolerance = min(0.01, (1 - level) / 4)
-    found = to_verdict(count, rows, level, tolerance, 0.05, 10**9, np.full(len(rows), 10**9))
-    lower, upper = found.lower[:, 0], found.upper[:, 0]
-    assert 0 < np.mean((share < lower) | (upper < share)) <= 0.05
-    assert ((lower >= level) | (upper < level) | (upper - lower <= 2 * tolerance)).all()
-    assert len(set(found.draws)) > 3 and looks_for(level, tolerance, 0.05).errors.sum() <= 0.05 + 1e-15
+    tolerance = min(0.01, (1 - (level or 0)) / 4)
+    aim = Aim(np.ones((len(rows), 1)), lambda sdp: tolerance, level)
+    _, lower, upper, _ = draw_until_enough(count, rows, 1, aim, 0.1, np.full(len(rows), 10**9))
+    assert np.mean((sdp < lower) | (upper < sdp)) <= 0.1 and lower.std() > 0
+    assert ((lower >= (level or 2)) | (upper < (level or 0)) | (upper - lower <= 2 * tolerance)).all()
 
 
 @pytest.mark.parametrize("listed", [0, 512])

@@ -43,7 +43,7 @@ class Forecast:
             Remedy("set {} if you only need to know whether the SDP is high enough", "min_sdp"): spec.levels
             is None,
             Remedy("use {}", "method", "auto"): not options.allows_intervals,
-            Remedy(f"raise {{}} from {spec.tolerance:g}", "tolerance"): options.allows_intervals,
+            Remedy("raise {}", "tolerance"): options.allows_intervals,
             Remedy("pass {}", "variance", False): options.variance is True,
             Remedy("use more {}", "threads"): options.threads is not None,
         }

@@ -154,17 +154,22 @@ def _serial_blas() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def working(spec: QuerySpec, rows: int = 1, progress: Progress = False) -> Iterator[Workers]:
-    """The workers of a call. `progress` is True for a bar, or a function to tell of each advance, in rows."""
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(_serial_blas())
-        report = progress if callable(progress) else None
-        if report is None and progress:
-            from rich.console import Console
-            from rich.progress import Progress as Bar
+def reporting_to(progress: Progress, rows: int, title: str) -> Iterator[Callable[[float], None] | None]:
+    """What to tell of each advance, in rows. `progress` is such a function, or True for a bar."""
+    if callable(progress) or not progress:
+        yield progress or None
+        return
+    from rich.console import Console
+    from rich.progress import Progress as Bar
 
-            bar = stack.enter_context(Bar(console=Console(stderr=True), redirect_stdout=False))
-            report = functools.partial(bar.advance, bar.add_task("Evaluating", total=rows))
+    with Bar(console=Console(stderr=True), redirect_stdout=False) as bar:
+        yield functools.partial(bar.advance, bar.add_task(title, total=rows))
+
+
+@contextlib.contextmanager
+def working(spec: QuerySpec, rows: int = 1, progress: Progress = False) -> Iterator[Workers]:
+    """The workers of a call."""
+    with _serial_blas(), reporting_to(progress, rows, "Evaluating") as report:
         # The command has one forecast for all its batches.
         forecast = report if isinstance(report, Forecast) else Forecast(spec, rows, report)
         yield Workers(spec.options.cores(), spec.options.working_memory, _locked(forecast))

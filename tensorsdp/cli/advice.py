@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensorsdp import Ranking, Selection, TooLargeError
+from tensorsdp.cli.costs import spelt
 from tensorsdp.cli.selected_row import SelectedRow
 from tensorsdp.cli.terminal import show, show_table
 from tensorsdp.text import printable
@@ -39,7 +40,7 @@ def advise(
     elif best_set is not None:
         show(_within_budget(*best_set))
     elif ranking.best[0] is not None:
-        show(printable(f"Next: {ranking.best[0]}, which has the most {ranking.by} for its cost"))
+        show(printable(f"Next: {spelt(ranking.best[0])}, which has the most {ranking.by} for its cost"))
     show(f"SDP now: {ranking.sdp[0]:.6g}{' (sampled)' if ranking.guarantee[0] == 'sampled' else ''}\n")
     if ranking.best[0] is None:
         show("Nothing is left to observe in H. To weigh reading a variable, list it in --hidden.")
@@ -64,11 +65,11 @@ def _within_budget(best: Selection, budget: float) -> str:
 
 def _show_ranking(ranking: Ranking, priced: bool) -> None:
     """The best first; then by gain for the cost, by information for the cost, and by cost."""
-    costs, names = np.array(ranking.costs), np.array(ranking.candidates, object)
+    costs, names = np.array(ranking.costs), np.array(list(map(spelt, ranking.candidates)), object)
     with np.errstate(divide="ignore", invalid="ignore"):
         gains = [each[0].round(_DIGITS) for each in (ranking.information, ranking.gain())]
         rates = [np.where(gain == 0, 0, gain / costs) for gain in gains]
-    order = np.lexsort([costs, -rates[0], -rates[1], names != ranking.best[0]])
+    order = np.lexsort([costs, -rates[0], -rates[1], names != spelt(ranking.best[0])])
     order = order[~np.isnan(ranking.flip_probability[0, order])]
     shown = {
         "expected SDP": ("{:.6f}", ranking.expected_sdp[0]),

@@ -8,11 +8,13 @@ from typing import Annotated
 
 import typer
 
+from tensorsdp.cli.calibrate import calibrate
 from tensorsdp.cli.demo import demo
 from tensorsdp.cli.explain import explain
 from tensorsdp.cli.flags import with_query_flags
 from tensorsdp.cli.help import GroupedCommand
 from tensorsdp.cli.info import info
+from tensorsdp.cli.learn import learn
 from tensorsdp.cli.next import next
 from tensorsdp.cli.outcome import report_failure, reporting
 from tensorsdp.cli.plot import plot
@@ -20,7 +22,7 @@ from tensorsdp.cli.replay import replay
 from tensorsdp.cli.run import run
 from tensorsdp.cli.why import why
 
-COMMANDS = (run, why, next, replay, plot, explain, info, demo)
+COMMANDS = (learn, run, why, next, replay, calibrate, plot, explain, info, demo)
 
 app = typer.Typer(
     add_completion=False,

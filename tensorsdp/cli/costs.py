@@ -2,7 +2,7 @@
 
 import os
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -27,7 +27,7 @@ By = Annotated[
 Costs = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="A=1,B*=2",
+        metavar="A=1,B*=2,C+D=5",
         help="What may be observed, at what cost; or a CSV file of variable,cost. Default: all that is hidden, at 1.",
     ),
 ]
@@ -38,18 +38,21 @@ def cost_files(values: list[str] | None) -> list[str]:
     return [value for value in values or () if "=" not in value or os.path.isfile(value)]
 
 
-def read_costs(query: Query, values: list[str] | None, notation: Notation) -> dict[str, float] | None:
+def read_costs(query: Query, values: list[str] | None, notation: Notation) -> dict[Any, float] | None:
     """The candidates, in the order given. A later cost replaces an earlier one, as in `F*=2,F1=1`."""
     if values is None:
         return None
-    costs: dict[str, float] = {}
+    costs: dict[Any, float] = {}
     for value in filter(None, values):
         if cost_files([value]) and (os.path.exists(value) or value.lower().endswith((".csv", ".tsv"))):
             costs |= files.read_costs(value, query, notation)
             continue
         form = "VARIABLE=NUMBER, or a file"
         for names, text in parsing.pairs([value], "--costs", form):
-            costs |= dict.fromkeys(
-                parsing.name_list([names], query.hidden, "--costs"), parsing.number(text, "--costs", form)
-            )
+            costs |= dict.fromkeys(parsing.tests(names, query.hidden), parsing.number(text, "--costs", form))
     return costs
+
+
+def spelt(test: Any) -> str | None:
+    """A variable, or a panel as `--costs` takes it."""
+    return "+".join(test) if isinstance(test, tuple) else test

@@ -34,6 +34,7 @@ _NOT_KEYWORDS = (
     "bands",
     "utilities",
     "best_action",
+    "score",
     "doubt_tables",
     "models",
     "bins",
@@ -107,6 +108,15 @@ def _flag(metavar: str, help: str) -> Any:
     return Option(metavar=metavar, help=help)
 
 
+GapCodes = Annotated[
+    list[str] | None, _flag("-999,none", "The numbers or texts that stand for a gap; '' if there are none.")
+]
+Sheet = Annotated[str | None, _flag("NAME", "The sheet of a workbook. Default: the one with readings.")]
+Encoding = Annotated[
+    str, Option(metavar="NAME", help="The text encoding of the rows.", callback=_text_encoding)
+]
+
+
 @dataclass(frozen=True)
 class QueryFlags:
     """A network file, how to read the readings, and the keywords of `compile`. None leaves a keyword at its default."""
@@ -121,7 +131,7 @@ class QueryFlags:
     threshold: Annotated[float | None, _flag("T", "The probability that the decision needs.")] = None
     bands: Annotated[
         str | None,
-        _flag("A=0,B=0.2", "Instead of a threshold: each action, and the lowest probability for it."),
+        _flag("A=0,B=0.2", "Instead of a threshold: each action, and its lowest probability or total."),
     ] = None
     utilities: Annotated[
         str | None, _flag("FILE", "Decide by a CSV file with a column for each variable and for each action.")
@@ -129,6 +139,9 @@ class QueryFlags:
     best_action: Annotated[
         str | None,
         _flag("NODE", "Decide on this decision node of an influence diagram, by expected utility."),
+    ] = None
+    score: Annotated[
+        str | None, _flag("FILE", "Decide by adding up a CSV file of variable,state,points, with --bands.")
     ] = None
     hidden: Annotated[
         list[str] | None, _flag("A,B*", "Variables that may come to be known; '' for none.")
@@ -159,18 +172,11 @@ class QueryFlags:
             "--titles/--no-titles", help="Whether columns and cells may go by the network's display titles."
         ),
     ] = True
-    missing: Annotated[
-        list[str] | None,
-        _flag("-999,none", "The numbers or texts that stand for a gap; '' if there are none."),
-    ] = None
+    missing: GapCodes = None
     decimal: DecimalMark = None
     thousands: ThousandsMark = None
-    sheet: Annotated[
-        str | None, _flag("NAME", "The sheet of a workbook. Default: the one with readings.")
-    ] = None
-    encoding: Annotated[
-        str, Option(metavar="NAME", help="The text encoding of READINGS.", callback=_text_encoding)
-    ] = "utf-8"
+    sheet: Sheet = None
+    encoding: Encoding = "utf-8"
     method: Annotated[Method | None, Option(help="Default: auto, which is exact where that fits.")] = None
     variance: Annotated[
         bool | None, Option("--variance/--no-variance", help="Default: computed where it is cheap.")
@@ -192,23 +198,28 @@ class QueryFlags:
     device: Annotated[Device | None, Option(help="Default: cpu.")] = None
 
     def __post_init__(self) -> None:
-        if [self.decision, self.most_probable, self.utilities, self.best_action].count(None) != 3:
+        if [self.decision, self.most_probable, self.utilities, self.best_action, self.score].count(None) != 4:
             raise typer.BadParameter(
-                "give one of --decision VAR=STATE, --most-probable VAR, --utilities FILE and --best-action NODE"
+                "give one of --decision VAR=STATE, --most-probable VAR, --utilities FILE, --best-action NODE "
+                "and --score FILE"
             )
         if self.decision is not None and self.threshold is None and self.bands is None:
             raise typer.BadParameter("--decision needs --threshold or --bands")
-        if self.bands is not None and (self.decision is None or self.threshold is not None):
-            raise typer.BadParameter("--bands needs --decision, and takes the place of --threshold")
+        if self.score is not None and self.bands is None:
+            raise typer.BadParameter("--score needs --bands, such as negative=0,positive=10")
+        if self.bands is not None and ((self.decision or self.score) is None or self.threshold is not None):
+            raise typer.BadParameter(
+                "--bands needs --decision or --score, and takes the place of --threshold"
+            )
         if self.models is not None and self.doubt_tables is None:
             raise typer.BadParameter("--models needs --doubt-tables")
-        if self.hidden is None and self.sensors is None and self.doubt_tables is None:
+        if all(each is None for each in (self.hidden, self.sensors, self.doubt_tables, self.score)):
             raise typer.BadParameter("give --sensors or --hidden, or --hidden '' for nothing hidden")
 
     @property
     def files(self) -> list[str]:
         """Those that the query is read from."""
-        return [path for path in (self.network, self.bins, self.utilities) if path is not None]
+        return [path for path in (self.network, self.bins, self.utilities, self.score) if path is not None]
 
     @property
     def notation(self) -> Notation:
@@ -216,6 +227,19 @@ class QueryFlags:
 
     def model(self) -> Model:
         return load_model(self.network, self.bins, self.notation)
+
+    def read_whole(self, path: str, query: Query) -> Any:
+        """A file of readings as one table, for a command that needs all its rows at once."""
+        return tensorsdp.read_readings(
+            path,
+            query.network,
+            encoding=self.encoding,
+            sheet=self.sheet,
+            decimal=self.notation.decimal,
+            thousands=self.notation.thousands,
+            missing=None if self.missing is None else parsing.gap_codes(self.missing, self.notation),
+            titles=self.titles,
+        )
 
     def compile(self) -> Query:
         """Read the network and compile the query."""
@@ -239,7 +263,7 @@ class QueryFlags:
         decision = {
             name: keywords[name] for name in ("decision", "threshold", "memory_limit") if name in keywords
         }
-        bare = tensorsdp.compile(network, hidden=[], **decision)
+        bare = tensorsdp.compile(network, hidden=None if self.score else [], **decision)
         must_read = set(bare.may_read).difference(bare.may_hide)
         for name, allowed, earlier in (
             ("sensors", bare.may_hide, ""),
@@ -284,6 +308,9 @@ class QueryFlags:
             )
         if self.utilities is not None:
             return files.read_utilities(self.utilities, model.network, self.notation)
+        if self.score is not None:
+            points = files.read_points(self.score, model.network, self.notation)
+            return tensorsdp.score(points, parsing.numbers(self.bands or "", "--bands", "ACTION=TOTAL"))
         if self.most_probable is not None:
             return tensorsdp.most_probable(self.most_probable)
         event = parsing.decision(self.decision or "", model.network)

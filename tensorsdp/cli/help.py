@@ -6,7 +6,7 @@ from typer.core import TyperCommand
 
 # A flag that is in none of these belongs to its command alone, and is listed after the first two groups.
 _GROUPS = {
-    "The decision": "decision threshold bands most_probable utilities best_action",
+    "The decision": "decision threshold bands most_probable utilities best_action score",
     "What might change it": "hidden sensors health min_sdp doubt_tables models",
     "This command": "",
     "The readings": "reading row observed ignore bins titles missing decimal thousands sheet encoding errors",

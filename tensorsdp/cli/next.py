@@ -12,7 +12,7 @@ import typer
 from tensorsdp import QueryError, Ranking, Selection, files
 from tensorsdp.cli.advice import advise
 from tensorsdp.cli.batches import Advance, map_batches
-from tensorsdp.cli.costs import By, Costs, cost_files, read_costs
+from tensorsdp.cli.costs import By, Costs, cost_files, read_costs, spelt
 from tensorsdp.cli.flags import QueryFlags, ReadingPairs, without_flags
 from tensorsdp.cli.inputs import Errors, Input, OnErrors, ReadingsPath, RowNumber
 from tensorsdp.cli.outcome import stop_if_signalled
@@ -72,9 +72,7 @@ def next(
     @functools.lru_cache(_REMEMBERED_ROWS)
     def select(cells: tuple[tuple[str, str | None], ...]) -> Selection:
         stop_if_signalled()
-        return query.select_observations(
-            dict(cells), dict(zip(checked.candidates, checked.costs, strict=True)), budget or 0
-        )
+        return query.select_observations(dict(cells), prices or dict.fromkeys(query.hidden, 1), budget or 0)
 
     if row is not None or not (readings is not None or to_table):
         selected = select_row(query, source)
@@ -110,8 +108,9 @@ def next(
 
 
 def _best_one(ranking: Ranking, goes_on: Any) -> dict[str, Any]:
-    best, expected = np.where(goes_on, ranking.best, np.array(None)), ranking.sdp.copy()
-    for name, column in zip(ranking.candidates, ranking.expected_sdp.T, strict=True):
+    best = np.where(goes_on, np.array(list(map(spelt, ranking.best)), object), np.array(None))
+    expected = ranking.sdp.copy()
+    for name, column in zip(map(spelt, ranking.candidates), ranking.expected_sdp.T, strict=True):
         np.copyto(expected, column, where=best == name)
     return {"next": _names(best), "expected_sdp": expected}
 
@@ -134,7 +133,7 @@ def _table(ranking: Ranking, choice: dict[str, Any], with_candidates: bool) -> A
     columns = {"sdp": ranking.sdp, **choice, "status": ranking.status}
     if with_candidates:
         for name, column in zip(ranking.candidates, ranking.expected_sdp.T, strict=True):
-            columns[f"expected_sdp_{name}"] = column
+            columns[f"expected_sdp_{spelt(name)}"] = column
     columns["current_probability"] = ranking.probability
     columns["current_decision"] = pa.array(ranking.outcome, mask=ranking.status != "ok")
     columns["most_informative"] = _names(ranking.best_by("information"))
@@ -144,4 +143,4 @@ def _table(ranking: Ranking, choice: dict[str, Any], with_candidates: bool) -> A
 
 
 def _names(names: Any) -> Any:
-    return pa.array(names, pa.string()).fill_null("")
+    return pa.array(list(map(spelt, names)), pa.string()).fill_null("")

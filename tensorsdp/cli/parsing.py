@@ -28,6 +28,7 @@ def name_list(
     values: Iterable[str], valid: Sequence[str], flag: str, skipped: Collection[str] = ()
 ) -> list[str]:
     r"""The names that these values list. A glob gives those of `valid` that match, but for the `skipped`.
+    It also skips the names that start with `_`, unless it does so itself.
 
     A plain name that is not valid is returned as it is, for the caller to refuse.
 
@@ -42,6 +43,7 @@ def name_list(
             elif re.search(r"[*?\[]", _ESCAPED.sub("", word)):
                 pattern = _ESCAPED.sub(lambda found: glob.escape(found[1]), word)
                 found = [name for name in valid if fnmatchcase(name, pattern) and name not in skipped]
+                found = [name for name in found if word.startswith("_") or not name.startswith("_")]
                 if not found:
                     usable = (name for name in valid if name not in skipped)
                     raise QueryError(f"{flag} {quote(word)} matches none of {listing(usable)}")
@@ -70,15 +72,29 @@ def gap_codes(values: Iterable[str], notation: Notation) -> list[str | float]:
     return [word if (code := notation.number(word)) is None else code for word in words]
 
 
-def levels(value: str) -> float | dict[str, float]:
-    """The value of `--min-sdp`: a number, or a list of `DECISION=LEVEL`.
+def levels(value: str, flag: str = "--min-sdp") -> float | dict[str, float]:
+    """A number, or a list of `DECISION=NUMBER`.
 
     >>> levels("0.9"), levels("yes=0.9, no=0.995")
     (0.9, {'yes': 0.9, 'no': 0.995})
     """
-    return (
-        numbers(value, "--min-sdp", "DECISION=LEVEL") if "=" in value else number(value, "--min-sdp", "LEVEL")
-    )
+    return numbers(value, flag, "DECISION=LEVEL") if "=" in value else number(value, flag, "LEVEL")
+
+
+def tests(names: str, valid: Sequence[str]) -> list[str | tuple[str, ...]]:
+    """The left side of a cost: variables, and panels such as `A+B`.
+
+    >>> tests("A+B*,C+", ["A", "B1", "B2", "C+"])
+    [('A', 'B1', 'B2'), 'C+']
+    """
+    found: list[str | tuple[str, ...]] = []
+    for word in [names] if names in valid else map(str.strip, _split(names, ",")):
+        is_panel = "+" in word and word not in valid
+        listed = name_list(
+            [each.strip() for each in word.split("+")] if is_panel else [word], valid, "--costs"
+        )
+        found += [tuple(listed)] if is_panel else listed
+    return found
 
 
 def health(value: str) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-import pyarrow as pa
+import pyarrow.compute as pc
 import typer
 
 from tensorsdp import files
@@ -50,7 +50,7 @@ def replay(
     refuse_overwriting(output, *flags.files, cases, *cost_files(costs))
     query = flags.compile()
     prices = read_costs(query, costs, flags.notation)
-    totals = query.replay([], prices, partial=True).totals
+    totals = query.replay([], prices, partial=True).summary()
 
     def tabulate(batch: Batch, advance: Advance) -> Any:
         nonlocal totals
@@ -63,8 +63,9 @@ def replay(
             errors=errors.value,
             progress=advance,
         )
-        totals += found.totals
-        table = found.to_arrow().set_column(0, "taken", pa.array(map(",".join, found.taken), pa.string()))
+        totals += found.summary()
+        table = found.to_arrow()
+        table = table.set_column(0, "taken", pc.binary_join(table["taken"], ","))
         return batch.output(table)
 
     def checked(tables: Iterator[Any]) -> Iterator[Any]:

@@ -20,6 +20,8 @@ class Evidence:
     """(columns, rows): a state's position, or -1 if unread. A column of likelihoods has 0 where it is read."""
     logs: tuple[Floats, ...] = ()
     """For each column of likelihoods, (rows, states): the log-likelihoods less their largest, and 0 if unread."""
+    numbers: tuple[Floats, ...] = ()
+    """For each variable whose raw numbers the rule needs, (rows, 1), with NaN for none. A blank code hides one."""
 
     @property
     def rows(self) -> int:
@@ -30,11 +32,13 @@ class Evidence:
             codes = np.ascontiguousarray(self.codes[:, rows])
         else:  # Indexing would give the other order in memory, and so need a second copy.
             codes = self.codes.compress(rows, axis=1) if rows.dtype == bool else self.codes.take(rows, axis=1)
-        return Evidence(codes, tuple(each[rows] for each in self.logs))
+        return Evidence(
+            codes, tuple(each[rows] for each in self.logs), tuple(each[rows] for each in self.numbers)
+        )
 
     def distinct(self) -> tuple[Evidence, Ints]:
         """The distinct rows, and the place among them of each row."""
-        first, places = _distinct(self.codes + 1, self.logs)
+        first, places = _distinct(self.codes + 1, self.logs + self.numbers)
         return self.take(first), places
 
     def patterns(self) -> Ints:

@@ -4,6 +4,7 @@ from tensorsdp.files.batches import Batch, read_batches
 from tensorsdp.files.bins import read_bins
 from tensorsdp.files.costs import read_costs
 from tensorsdp.files.output import as_texts, first_rows, format_of, results_table, write_results
+from tensorsdp.files.points import read_points
 from tensorsdp.files.summary import Summary
 from tensorsdp.files.utilities import read_utilities
 from tensorsdp.io.files import Replacement
@@ -22,6 +23,7 @@ __all__ = [
     "read_batches",
     "read_bins",
     "read_costs",
+    "read_points",
     "read_utilities",
     "results_table",
     "write_results",

@@ -1,4 +1,4 @@
-"""A scikit-learn transformer from readings to results. It needs the `sklearn` extra."""
+"""A scikit-learn transformer from readings to results, and a classifier. They need the `sklearn` extra."""
 
 from __future__ import annotations
 
@@ -27,7 +27,9 @@ from sklearn import get_config  # noqa: E402
 from sklearn.base import BaseEstimator, TransformerMixin  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
-__all__ = ["SDPTransformer"]
+from tensorsdp.integrations.classifier import SDPClassifier  # noqa: E402
+
+__all__ = ["SDPClassifier", "SDPTransformer"]
 
 _USUAL_FIELDS = ("probability", "decision", "sdp")
 

@@ -68,8 +68,9 @@ class EvidenceReader:
         if self._only is not None:
             return self._only
         codes = self.readings.codes(rows.start, rows.stop)
+        numbers = tuple(self._numbers(name, rows, codes.shape[1]) for name in self._spec.rule.numbered)
         if self._strict and not self._soft and not self._required:
-            return Chunk(Evidence(codes))
+            return Chunk(Evidence(codes, (), numbers))
         invalid = (codes == INVALID).any(axis=0) | self.readings.origin.is_broken
         for name in self._required:
             invalid |= self._lacking(name, codes, rows.start)
@@ -84,7 +85,7 @@ class EvidenceReader:
             given.append(np.where(read, 0, BLANK))
             invalid |= bad
         codes = np.vstack([np.maximum(codes, BLANK), *given], dtype=np.int32)
-        return Chunk(Evidence(codes, tuple(logs)), invalid if invalid.any() else None, log_scale)
+        return Chunk(Evidence(codes, tuple(logs), numbers), invalid if invalid.any() else None, log_scale)
 
     def one_row(self, call: str) -> Evidence:
         """The only row, for a call that takes one reading."""
@@ -102,6 +103,12 @@ class EvidenceReader:
                 each[code] if code >= 0 else None for each, code in zip(states, codes.tolist(), strict=False)
             )
             yield dict(zip(names, cells, strict=True))
+
+    def _numbers(self, variable: str, rows: slice, count: int) -> Floats:
+        is_read = variable in self.pattern.observed
+        return (
+            self.readings.numbers(variable, rows.start, rows.stop) if is_read else np.full(count, np.nan)
+        )[:, None]
 
     def _lacking(self, decision: str, codes: Codes, start: int) -> Bools:
         observed = self.pattern.observed

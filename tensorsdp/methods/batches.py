@@ -157,7 +157,7 @@ class _Call:
     def _few_readings(self) -> tuple[Key, ...]:
         """A key for each column, if there are far fewer possible readings than rows."""
         pattern, spec, readings, keys = self._reader.pattern, self._engine.spec, 1, []
-        for at, name in enumerate(pattern.observed):
+        for at, name in enumerate(() if spec.rule.numbered else pattern.observed):
             keys.append(Key(at, -1, len(spec.network.states(name)) + 1))
             readings *= keys[-1].codes
             if pattern.soft or readings > min(

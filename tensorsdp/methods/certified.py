@@ -53,7 +53,8 @@ class CertifiedPlan(InferredPlan):
         entries = sum(self._condensed.lists[at].entries for at in self._blocks)
         self.memory = MERGING_BYTES * entries
         self.operations = min(
-            options.max_work, tuning.BLOCK_ENTRY * entries + 100 * len(self._blocks) / request.spec.tolerance
+            options.max_work,
+            tuning.BLOCK_ENTRY * entries + 100 * len(self._blocks) / request.spec.tolerance(),
         )
 
     def describe(self) -> str:
@@ -75,7 +76,7 @@ class CertifiedPlan(InferredPlan):
     def _interval(self, decided: Decided, workers: Workers) -> tuple[float, float]:
         spec, options = self.request.spec, self.request.spec.options
         p, lower, upper = float(decided.reported[0]), 0.0, 1.0
-        tolerance = float(spec.tolerances[decided.action[0]])
+        tolerance = float(spec.tolerance(level=spec.levels and spec.levels[decided.action[0]]))
         needed = math.nan if spec.levels is None else spec.levels[decided.action[0]] * SLACK
         if decided.rule.reported[decided.action[0], 1]:  # The probability reported is that of not-d.
             p = 1 - p
@@ -132,7 +133,7 @@ class CertifiedPlan(InferredPlan):
     ) -> tuple[float, float]:
         if not all(len(term.values) for term in terms):
             return 0.0, 0.0
-        return tail_bounds(terms, level, blur, step, self.request.spec.tolerance / 50, budget, workers)
+        return tail_bounds(terms, level, blur, step, self.request.spec.tolerance() / 50, budget, workers)
 
     def _groups(self) -> list[list[int]]:
         """The lists that stay connected once D is taken out."""

@@ -6,6 +6,8 @@ plan that serves most rows is tried first, and narrower ones only as far as they
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +18,7 @@ from tensorsdp.contraction.evidence import Evidence, grouped
 from tensorsdp.contraction.planning.search import QUICK
 from tensorsdp.contraction.steps import Arithmetic
 from tensorsdp.errors import TooLargeError
+from tensorsdp.methods.cache import PlanCache
 from tensorsdp.methods.candidates.estimates import SampledCandidates, SampledTrimming, with_candidates
 from tensorsdp.methods.candidates.outcomes import OutcomesPlan, cost_of_outcomes, outcomes_of
 from tensorsdp.methods.candidates.sweeps import ExpectedSdp, SweepsPlan
@@ -26,17 +29,27 @@ from tensorsdp.methods.effort import Effort
 from tensorsdp.methods.enumeration import EnumerationPlan
 from tensorsdp.methods.exact import ExactPlan
 from tensorsdp.methods.exact_row.plan import ExactRowPlan
-from tensorsdp.methods.marginals import Classes
+from tensorsdp.methods.marginals import Classes, ScoredClasses
 from tensorsdp.methods.outputs import OutputsPlan, OutputsTask
+from tensorsdp.methods.own_rules.completions import (
+    MOST_LISTED,
+    DrawnOutcomes,
+    ListedOutcomes,
+    ways_to_complete,
+    with_inputs,
+)
+from tensorsdp.methods.own_rules.totals import Totals, TotalsPlan
 from tensorsdp.methods.pooling import PooledPlan, pooled_rows
-from tensorsdp.methods.protocols import Choice, Method, Plan, Request, ScenarioTask, Task
+from tensorsdp.methods.protocols import Choice, Method, Plan, Request, ScenarioTask, Task, estimate_instead
 from tensorsdp.methods.reach import cost_alone, out_of_reach
 from tensorsdp.methods.same_decision import Inference, SameDecision, Scoring
 from tensorsdp.methods.sampling.listed import ListedPlan
 from tensorsdp.methods.sampling.plan import SampledPlan, usual_draws
 from tensorsdp.methods.sampling.sampler import Sampler, kinds_of_rows, open_states, whole_network
-from tensorsdp.methods.sampling.sdp import SampledSdp
+from tensorsdp.methods.sampling.sdp import SampledSdp, tells_classes
 from tensorsdp.model.graphs import EvidencePattern
+from tensorsdp.model.rules.own import NO_DECISION, OwnRule
+from tensorsdp.model.rules.score import LONGEST_RANGE
 
 Made = TypeVar("Made")
 
@@ -53,7 +66,11 @@ def choose(request: Request, evidence: Evidence) -> Iterator[Choice]:
     5. One plan for the rows at hand; or one for each pattern of blanks; or one for each row.
 
     A row leaves the exact plans only in step 3 or alone in step 5, and both go by that row alone.
+    The user's own rule has steps of its own.
     """
+    if _is_for_own_rule(request):
+        yield from _for_own_rule(request, evidence)
+        return
     left = np.arange(evidence.rows)
     if (plan := shared_plan(request)) is not None:
         yield Choice(left, plan)
@@ -72,6 +89,8 @@ def shared_plan(request: Request) -> Plan | None:
     """Step 1. It needs no rows, so a call can ask for it before it reads them."""
 
     def make() -> Plan | None:
+        if _is_for_own_rule(request):
+            return None
         if request.task.plans_for != "whatever pays":
             return batch_plan(request) if request.task.plans_for == "any rows" else None
         if not _tries_batch(request):
@@ -128,7 +147,10 @@ def _by_listing(request: Request, evidence: Evidence) -> Iterator[Choice]:
     ):
         return
     general, patterns = request._replace(pattern=request.pattern.widest()), evidence.patterns()
-    if general.relevant_graph().cells < tuning.WORTH_LISTING or not (coverage := whole_network(request)):
+    sizes = [len(spec.network.states(name)) for name in spec.hidden] + [
+        each.mechanisms for each in spec.sensors
+    ]
+    if math.prod(sizes) < tuning.WORTH_LISTING or not (coverage := whole_network(request)):
         return
     log_cells = np.log(open_states(spec, request.pattern.observed, evidence, spec.all_hidden)).sum(axis=0)
     each = tuning.DRAWN_VARIABLE * len(coverage.variables) + 2 * coverage.work
@@ -190,6 +212,58 @@ def _for_one_pattern(request: Request, evidence: Evidence, rows: Ints) -> Iterat
                 break
             refusals.append(plan.error.args[0])
         yield Choice(rows[at : at + 1], _last_resort(request, plan), tuple(refusals[: ways.index(way)]))
+
+
+# The plans for a score or a predictor.
+
+
+def _is_for_own_rule(request: Request) -> bool:
+    return bool(request.spec.rule.inputs) and request.task.decides
+
+
+def _for_own_rule(request: Request, evidence: Evidence) -> Iterator[Choice]:
+    """Whole points are summed exactly. Otherwise a row with few ways to be completed lists them, and the rest draw."""
+    spec, rule, pattern = request.spec, request.spec.rule, request.pattern
+    assert isinstance(rule, OwnRule)
+    if (scopes := request.task.joint_with(spec, pattern)) is None:
+        return rule.require_matrix(request.task.name)
+    # The network is asked with no decision, and those plans are kept apart from the rule's.
+    plain_spec, cache = request.cache.get(
+        "no decision", lambda: (replace(spec, rule=NO_DECISION), PlanCache(spec.options.cache_memory / 2))
+    )
+    plain = request._replace(spec=plain_spec, cache=cache, task=Inference())
+    effort = request.effort.for_share(evidence.rows)._replace(reach=tuning.FAR_REACH)
+    inference, left = _helper(plain, Inference(), pattern, effort), np.arange(evidence.rows)
+    if (
+        rule.whole_points
+        and spec.options.method != "sampled"
+        and request.effort.arithmetic is Arithmetic.PLAIN
+    ):
+        totals = batch_plan(
+            _with(plain._replace(task=Totals(rule, ((), *scopes)), effort=effort), compiled=False)
+        )
+        if not isinstance(totals, Refusal):
+            yield Choice(left, TotalsPlan(request, inference, totals))
+            return
+    ways = ways_to_complete(request, evidence)
+    if (few := ways <= (1 if spec.options.method == "sampled" else MOST_LISTED)).any():
+        weigher = _helper(plain, Inference(), with_inputs(request), effort.for_share(ways[few].sum()))
+        yield Choice(left[few], _attempt(request, lambda: ListedOutcomes(request, inference, weigher)))
+    if len(left := left[~few]) and not spec.options.allows_intervals:
+        cause = (
+            f"{rule.description} is exact only where the open inputs are states with up to {MOST_LISTED:,} joint "
+            f"states, or for whole points with a range of up to {LONGEST_RANGE:,}"
+        )
+        yield Choice(left, Refusal(request, TooLargeError(cause, *estimate_instead(spec))))
+        return
+    for group, kind in kinds_of_rows(plain, evidence.take(left)) if len(left) else ():
+        sampler = _sampler(plain._replace(pattern=kind), rule.inputs)
+        drawn = (
+            sampler
+            if isinstance(sampler, Refusal)
+            else _attempt(request, partial(DrawnOutcomes, request, inference, sampler))
+        )
+        yield Choice(left[group], drawn)
 
 
 # The plans for any rows of a pattern.
@@ -323,9 +397,12 @@ def _sampled(request: Request, evidence: Evidence) -> Plan:
         if isinstance(helper, Refusal):
             return helper
     if isinstance(task, SameDecision):
-        classes = (
-            _helper(request, Classes(), sampler.cells_pattern, effort) if rule.estimates_spread else None
-        )
+        classes = None
+        if not tells_classes(rule):
+            classes = (
+                _inference(request, sampler, evidence, Classes()),
+                _helper(request, ScoredClasses(), sampler.pattern, effort),
+            )
         plan = SampledSdp(request, inference, sampler, scorer, classes)
         return plan if task.method == "verdict" else _with_variance(request, plan, evidence)
     if isinstance(task, ExpectedSdp):
@@ -345,21 +422,21 @@ def _listed(request: Request, sampler: Sampler, evidence: Evidence) -> Plan:
     return ListedPlan(request, _inference(request, sampler, evidence), sampler, classes)
 
 
-def _sampler(request: Request) -> Sampler | Refusal:
-    task = request.task
-    also = tuple(task.variables) if isinstance(task, ExpectedSdp) else ()
+def _sampler(request: Request, also: tuple[str, ...] = ()) -> Sampler | Refusal:
+    if isinstance(request.task, ExpectedSdp):
+        also = tuple(request.task.variables)
     return request.cache.get(
         ("sampler", request.pattern, also), lambda: _attempt(request, lambda: Sampler(request, also))
     )
 
 
-def _inference(request: Request, sampler: Sampler, evidence: Evidence) -> Plan:
+def _inference(request: Request, sampler: Sampler, evidence: Evidence, task: Task | None = None) -> Plan:
     """In a cheap network one plan serves all calls. In another, it is fitted to what these rows read."""
     if sampler.serves_any_row:
         pattern, effort = request.pattern, request.effort.for_share(evidence.rows)
     else:
         pattern, effort = request.pattern.fitted(evidence), request.effort.for_rows(evidence.rows)
-    return _helper(request, Inference(), pattern, effort._replace(reach=tuning.FAR_REACH))
+    return _helper(request, task or Inference(), pattern, effort._replace(reach=tuning.FAR_REACH))
 
 
 def _with_variance(request: Request, interval: Plan, evidence: Evidence) -> Plan:

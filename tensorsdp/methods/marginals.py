@@ -12,11 +12,11 @@ from tensorsdp.contraction import backward
 from tensorsdp.contraction.arrays import Floats
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.extended import normalised
-from tensorsdp.contraction.graph import FactorGraph
+from tensorsdp.contraction.graph import Factor, FactorGraph
 from tensorsdp.contraction.program import Halves
 from tensorsdp.methods.columns import Columns
 from tensorsdp.methods.outputs import Outputs, OutputsTask
-from tensorsdp.methods.protocols import Request
+from tensorsdp.methods.protocols import Outcomes, Request
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.spec import QuerySpec
 
@@ -30,7 +30,7 @@ class MarginalTask(OutputsTask):
 
     @abstractmethod
     def scopes(self, spec: QuerySpec, pattern: EvidencePattern) -> Sequence[tuple[str, ...]]:
-        """The variables of each marginal: some of one network variable and its parents."""
+        """The variables of each marginal. It costs least if they are some of one variable and its parents."""
 
     @abstractmethod
     def finish(self, request: Request, marginals: list[Floats], evidence: Evidence) -> Columns:
@@ -39,10 +39,23 @@ class MarginalTask(OutputsTask):
         The class axis has length 1 unless `with_classes` is set.
         """
 
+    def joint_with(self, spec: QuerySpec, pattern: EvidencePattern) -> Sequence[tuple[str, ...]] | None:
+        return self.scopes(spec, pattern)
+
+    def from_outcomes(self, request: Request, outcomes: Outcomes, evidence: Evidence) -> Columns:
+        scopes = self.scopes(request.spec, request.pattern)
+        marginals = [
+            joint if scope else joint[:, :, 0] for scope, joint in zip(scopes, outcomes.joints, strict=True)
+        ]
+        columns = self.finish(request, marginals, evidence)
+        return columns | {"action": outcomes.action} if "action" in columns else columns
+
     def graph(self, request: Request) -> FactorGraph:
         """Every marginal is joint with the graph's open variable; or, if it has none, with its classes."""
-        names = [name for scope in self.scopes(request.spec, request.pattern) for name in scope]
-        graph, rule = request.graph(list(dict.fromkeys(names))), request.spec.rule
+        scopes, rule = self.scopes(request.spec, request.pattern), request.spec.rule
+        graph = holding(
+            request.graph(list(dict.fromkeys(name for scope in scopes for name in scope))), scopes
+        )
         if not self.with_classes:
             return replace(graph.without_classes(), hidden=())
         decided = graph.factors[0].scope[1:]
@@ -88,6 +101,25 @@ class Classes(MarginalTask):
 
     def finish(self, request: Request, marginals: list[Floats], evidence: Evidence) -> Columns:
         return {"classes": marginals[0]}
+
+
+@dataclass(frozen=True)
+class ScoredClasses(Classes):
+    """The same for a draw, which has all of H. Its "log_evidence" is off by a constant of the reading."""
+
+    def graph(self, request: Request) -> FactorGraph:
+        return request.graph(()).ratios_only()
+
+
+def holding(graph: FactorGraph, scopes: Sequence[tuple[str, ...]]) -> FactorGraph:
+    """The graph with a table of ones for each scope that no factor holds, so that some step of its program does."""
+    number, factors = {name: v for v, name in enumerate(graph.names)}, graph.factors
+    present = {v for factor in factors for v in factor.scope}
+    for names in (each for each in scopes if len(each) > 1):
+        scope = tuple(number[name] for name in names if number[name] in present)
+        if not any(set(scope) <= set(factor.scope) for factor in factors):
+            factors += (Factor(scope, np.ones((1, *(graph.sizes[v] for v in scope)))),)
+    return replace(graph, factors=factors)
 
 
 def _restored(

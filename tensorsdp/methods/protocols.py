@@ -20,6 +20,7 @@ from tensorsdp.backends.numpy.backend import Backend
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Codes, Floats, Ints
 from tensorsdp.contraction.cells import Cells
+from tensorsdp.contraction.drawing import Keys
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.graph import FactorGraph
 from tensorsdp.contraction.planning.cost import Goal, Sweep
@@ -119,6 +120,8 @@ class Task(Job):
     method: Method = "exact"
     plans_for: Literal["any rows", "whatever pays", "one pattern"] = "whatever pays"
     """Where the shape of its answer depends on which columns a plan takes as read, it needs the first or the last."""
+    decides = True
+    """Whether it depends on the rule."""
     merges = False
     """Whether it does without knowing which h each cell is. Scenarios can then be merged, and rows pooled."""
     check_underflow_below = 1e-100
@@ -135,6 +138,26 @@ class Task(Job):
     def from_masses(self, request: Request, masses: Floats) -> Columns:
         """For the methods that write out every cell: the answer from Pr(class, h | s), `(classes, rows, cells)`."""
         raise NotImplementedError
+
+    def joint_with(self, spec: QuerySpec, pattern: EvidencePattern) -> Sequence[tuple[str, ...]] | None:
+        """Under an `OwnRule`: the sets of inputs whose joint with the outcome it needs. None if it cannot serve one."""
+        return None
+
+    def from_outcomes(self, request: Request, outcomes: Outcomes, evidence: Evidence) -> Columns:
+        """The answer under such a rule."""
+        raise NotImplementedError
+
+
+class Outcomes(NamedTuple):
+    """What an `OwnRule` may come to in some possible rows."""
+
+    action: Ints
+    shares: Floats
+    """(rows, actions): Pr(outcome | s)."""
+    joints: list[Floats]
+    """For each set X of `joint_with`, (rows, actions, joint states of X): Pr(outcome, X | s)."""
+    draws: int = 0
+    """How many those were counted from, if they are not exact."""
 
 
 class Needs(NamedTuple):
@@ -204,6 +227,8 @@ class Draws(NamedTuple):
     action: Ints
     reported: Floats
     """The decision on each draw, and its Q(h)."""
+    keys: Keys
+    """For a draw that is not decided on instead: a random number of its own."""
 
     def total(self, successes: Ints) -> Ints:
         """For each row, how many of its draws succeed."""

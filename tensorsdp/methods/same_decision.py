@@ -10,21 +10,23 @@ from tensorsdp import tuning
 from tensorsdp.backends.numpy.backend import Backend
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Floats, Ints
+from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.graph import FactorGraph
 from tensorsdp.contraction.planning.cost import Goal
 from tensorsdp.contraction.program import Halves
 from tensorsdp.errors import HIDE_FEWER, Remedy
 from tensorsdp.methods.columns import Columns
 from tensorsdp.methods.protocols import (
-    Draws,
     Method,
     Needs,
+    Outcomes,
     Request,
     Scenarios,
     ScenarioTask,
     estimate_instead,
 )
-from tensorsdp.model.rules.base import Decided, Rule
+from tensorsdp.model.graphs import EvidencePattern
+from tensorsdp.model.rules.base import Rule
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.text import show_count
 
@@ -40,6 +42,8 @@ class SameDecision(ScenarioTask):
     variance: bool | Literal["auto"] = False
     looks: int = 1
     """So many verdicts share the chance of error that `confidence` allows, as the steps of one case do."""
+    level: float | None = None
+    """A level to try in place of the query's own. A row that draws do not settle then goes to no other method."""
 
     name = "the SDP"
     on_gpu = fuses = merges = True
@@ -94,6 +98,18 @@ class SameDecision(ScenarioTask):
             "action": actions,
         }
 
+    def joint_with(self, spec: QuerySpec, pattern: EvidencePattern) -> list[tuple[str, ...]]:
+        return []
+
+    def from_outcomes(self, request: Request, outcomes: Outcomes, evidence: Evidence) -> Columns:
+        share = outcomes.shares[np.arange(evidence.rows), outcomes.action]
+        return {
+            "action": outcomes.action,
+            "reported": share,
+            "sdp": share,
+            "spread": np.full(evidence.rows, np.nan),
+        }
+
     def from_masses(self, request: Request, masses: Floats) -> Columns:
         rule, mass = request.spec.rule, masses.sum(axis=0)
         _, action, reported = rule.decide(masses.sum(axis=2))
@@ -102,9 +118,6 @@ class SameDecision(ScenarioTask):
             spread = rule.spread(masses, action[:, None], reported[:, None]).sum(axis=1)
         sums = np.array([(same * mass).sum(axis=1), (~same * mass).sum(axis=1), spread])
         return self.finish([{"reported": reported, "action": action, "sums": sums}])
-
-    def tally(self, decided: Decided, draws: Draws) -> Ints:
-        return draws.total(draws.action == decided.action[draws.rows])[:, None]
 
 
 @dataclass(frozen=True)

@@ -120,6 +120,8 @@ class _Builder:
         factors = [Factor(scope, indicator.reshape(1, *(sizes[v] for v in scope)))]
         for name in self._variables:
             factors += self._factors_of(name)
+        if len(factors) == 1:  # Nothing is asked of the network, but a program multiplies two halves.
+            factors.append(self._factor(np.ones(()), ()))
         hidden = self._scope([name for name in self._hidden if name in self._size])
         column = len(self._pattern.read)
         for members, count in self._pattern.pools:

@@ -2,14 +2,13 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tensorsdp.contraction.arrays import Floats
-from tensorsdp.errors import QueryError
+from tensorsdp.errors import USE_CPU, DeviceError, QueryError
 from tensorsdp.forking import cached_property
 from tensorsdp.model.arguments import check_names, check_share, check_variables
 from tensorsdp.model.bins import Bins
@@ -22,7 +21,7 @@ from tensorsdp.model.rules.threshold import threshold_rule
 from tensorsdp.model.sensors import Sensor
 from tensorsdp.text import listing, quote, unknown
 
-_TOLERANCE, _VERDICT_TOLERANCE = 1e-3, 1e-2  # The defaults, without `min_sdp` and with it.
+_TIGHTEST, _LOOSEST = 1e-3, 1e-2  # The default tolerances.
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,18 +80,16 @@ class QuerySpec:
         """A list of distinct columns, by the engine's names."""
         return _check_observed(self.given, self.rule, self.sensors, names)
 
-    @cached_property
-    def tolerances(self) -> Floats:
-        """The half-width that is sought for an interval, for each action."""
-        given, actions = self.options.tolerance, len(self.rule.actions)
-        if given is not None or self.levels is None:
-            return np.full(actions, given or _TOLERANCE)
-        return np.minimum(_VERDICT_TOLERANCE, (1 - np.array(self.levels)) / 4)
+    def tolerance(self, sdp: Any = 1.0, level: Any = None) -> Any:
+        """The half-width that is sought for an interval: near this SDP, or for a verdict at this level."""
+        if self.options.tolerance is not None:
+            return self.options.tolerance
+        if level is not None:
+            return np.minimum(_LOOSEST, (1 - level) / 4)
+        return np.clip((1 - sdp) / 10, _TIGHTEST, _LOOSEST)
 
-    @property
-    def tolerance(self) -> float:
-        """The smallest of those."""
-        return float(self.tolerances.min())
+    def with_levels(self, levels: tuple[float, ...]) -> "QuerySpec":
+        return dataclasses.replace(self, levels=levels, one_level=False)
 
     @cached_property
     def all_hidden(self) -> tuple[str, ...]:
@@ -145,6 +142,9 @@ def check_spec(
     rule = _check_rule(network, decision, threshold, options)
     if options.method in ("bound", "certified"):
         rule.require_threshold(f"method={options.method!r}")
+    if rule.inputs:
+        _check_for_own_rule(rule, options, hidden=hidden, sensors=sensors, health=health)
+        hidden = rule.inputs
     if hidden is None and sensors is None:
         raise QueryError("give hidden or sensors: what might change the decision (hidden=[] for nothing)")
     hidden = _check_known(network, rule, "hidden", hidden)
@@ -175,7 +175,7 @@ def check_spec(
         observed,
         ignore,
         options,
-        _check_levels(rule, min_sdp),
+        None if min_sdp is None else for_each_decision(rule, "min_sdp", min_sdp),
         bool(titles),
         health or "independent",
         check_missing(missing),
@@ -193,9 +193,21 @@ def _check_rule(network: Network, decision: Any, threshold: Any, options: Option
     if not (isinstance(decision, tuple | list) and len(decision) == 2):
         raise QueryError(
             f"decision is {quote(decision)}, but must be (variable, state), (variable, [states]), "
-            "most_probable(...), bands(...) or best_action(...)"
+            "or a rule such as most_probable(...), bands(...) or score(...)"
         )
     return threshold_rule(network, decision, threshold)
+
+
+def _check_for_own_rule(rule: Rule, options: Options, **keywords: Any) -> None:
+    for keyword, given in keywords.items():
+        if given is not None:
+            raise QueryError(
+                f"H is the inputs of {rule.description}, so it takes no {keyword}; leave that out"
+            )
+    if options.method not in ("auto", "exact", "sampled"):
+        rule.require_matrix(f"method={options.method!r}")
+    if options.device != "cpu":
+        raise DeviceError(f"{rule.description} runs only on the CPU", USE_CPU)
 
 
 def _inspections(sensors: tuple[Sensor, ...]) -> dict[str, str]:
@@ -216,22 +228,26 @@ def _check_known(network: Network, rule: Rule, keyword: str, names: Any) -> tupl
     return listed
 
 
-def _check_levels(rule: Rule, min_sdp: Any) -> tuple[float, ...] | None:
-    if not isinstance(min_sdp, Mapping):
-        return None if min_sdp is None else (check_share("min_sdp", min_sdp),) * len(rule.actions)
+def for_each_decision(
+    rule: Rule, keyword: str, given: Any, check: Callable[[str, Any], float] = check_share
+) -> tuple[float, ...]:
+    """A number for each action, from one for all or from `{decision: number}`."""
+    if not isinstance(given, Mapping):
+        return (check(keyword, given),) * len(rule.actions)
     shown = rule.outcomes(np.arange(len(rule.actions))).tolist()
     action_of = dict(zip(shown, rule.actions, strict=True))
-    levels: dict[Any, float] = {}
-    for key, level in min_sdp.items():
-        action = action_of.get(key, key) if isinstance(key, bool | np.bool_) else key
+    numbers: dict[Any, float] = {}
+    for key, number in given.items():
+        action = action_of[key] if isinstance(key, bool | np.bool_) and key in action_of else str(key)
         if action not in rule.actions:
-            raise QueryError(f"min_sdp: {quote(key)} is not a decision. Valid: {listing(shown)}")
-        if action in levels:
-            raise QueryError(f"min_sdp gives the decision {quote(action)} twice")
-        levels[action] = check_share(f"min_sdp[{quote(key)}]", level)
-    if missing := [key for key, action in zip(shown, rule.actions, strict=True) if action not in levels]:
-        raise QueryError(f"min_sdp has no level for {listing(missing)}; every decision needs one")
-    return tuple(levels[action] for action in rule.actions)
+            raise QueryError(f"{keyword}: {quote(key)} is not a decision. Valid: {listing(shown)}")
+        if action in numbers:
+            raise QueryError(f"{keyword} gives the decision {quote(action)} twice")
+        numbers[action] = check(f"{keyword}[{quote(key)}]", number)
+    if missing := [key for key, action in zip(shown, rule.actions, strict=True) if action not in numbers]:
+        what = "level" if keyword == "min_sdp" else "number"
+        raise QueryError(f"{keyword} has no {what} for {listing(missing)}; every decision needs one")
+    return tuple(numbers[action] for action in rule.actions)
 
 
 def _pieces(value: object) -> Iterator[bytes]:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from tensorsdp.errors import QueryError
 from tensorsdp.plot.canvas import FRAGILE, INK, STABLE, axes_or_new, check_axes, frame, label
 from tensorsdp.tasks.observing.replay import Replay
-from tensorsdp.tasks.observing.totals import Totals
 from tensorsdp.text import quote
 
 if TYPE_CHECKING:
@@ -28,15 +27,17 @@ def cost_curve(replays: Mapping[Any, Replay], *, ax: Axes | None = None) -> Axes
         raise QueryError(
             f"cost_curve takes {{label: replay}}, with one or more replays, not {quote(replays)}"
         )
-    points = [(name, each.totals) for name, each in replays.items()]
-    for name, totals in points:
-        if not totals.pairs:
+    points = [(name, each.summary()) for name, each in replays.items()]
+    for name, summary in points:
+        if not summary.cases:
             raise QueryError(f"the replay {quote(name)} has no case that is ok")
-    points.sort(key=lambda point: point[1].mean("cost"))
-    costs, rule, ax = [totals.mean("cost") for _, totals in points], points[0][1].rule, axes_or_new(ax)
-    missed = 0 if rule.thresholds else _most_missed([totals for _, totals in points])
-    misses = [count / total if total else 0 for count, total in (each.missed(missed) for _, each in points)]
-    ax.plot(costs, [totals.agreement() for _, totals in points], "o-", color=STABLE, label="agreement")
+    points.sort(key=lambda point: point[1].mean_cost)
+    costs, rule, ax = [summary.mean_cost for _, summary in points], points[0][1]._rule, axes_or_new(ax)
+    shares = [list(summary.missed.values()) for _, summary in points]
+    counts = [sum(each[at].count for each in shares) for at in range(len(rule.actions))]
+    missed = 0 if rule.thresholds else counts.index(max(counts))
+    misses = [each[missed] if each[missed].total else 0 for each in shares]
+    ax.plot(costs, [summary.agreement for _, summary in points], "o-", color=STABLE, label="agreement")
     ax.plot(
         costs,
         misses,
@@ -58,7 +59,3 @@ def cost_curve(replays: Mapping[Any, Replay], *, ax: Axes | None = None) -> Axes
     ax.set(xlim=(0, 1.2 * costs[-1] or 1), ylim=(-0.02, 1.03))
     frame(ax, "mean cost of a case", "share of cases")
     return ax
-
-
-def _most_missed(totals: list[Totals]) -> int:
-    return max(range(len(totals[0].rule.actions)), key=lambda at: sum(each.missed(at)[0] for each in totals))

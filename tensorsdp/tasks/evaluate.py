@@ -43,13 +43,15 @@ def sdp_task(spec: QuerySpec) -> SameDecision:
     return SameDecision(cast(Method, method), variance)
 
 
-def may_stop(engine: Engine, pattern: EvidencePattern, evidence: Evidence, workers: Workers) -> Result:
-    """The verdict of `evaluate`, for a case that is looked at again after each test.
+def stopping_task(spec: QuerySpec) -> SameDecision:
+    """Testing stops at the first look that seems stable. So all the looks together get one row's chance of error."""
+    return replace(sdp_task(spec.with_options(variance=False)), looks=len(spec.all_hidden) + 1)
 
-    Testing stops at the first look that seems stable. So all the looks together get the chance of error of one row.
-    """
+
+def may_stop(engine: Engine, pattern: EvidencePattern, evidence: Evidence, workers: Workers) -> Result:
+    """The verdict of `evaluate`, for a case that is looked at again after each test."""
     spec = engine.spec
-    task = replace(sdp_task(spec.with_options(variance=False)), looks=len(spec.all_hidden) + 1)
+    task = stopping_task(spec)
     return to_result(
         spec, (), engine.run(task, pattern, evidence, workers) | ColumnCounts(spec, pattern)(evidence)
     )

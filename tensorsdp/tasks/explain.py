@@ -76,7 +76,7 @@ def explain(spec: QuerySpec, observed: tuple[str, ...]) -> Explanation:
         spec.as_given(observed),
         einsum_expression(request.graph()),
         request.graph().cells,
-        request.relevant_graph().cells,
+        (request.graph() if spec.rule.inputs else request.relevant_graph()).cells,
         None if refused else method,
         " ".join([*notes, plan.describe()]),
         *((np.nan, np.nan) if refused else (plan.operations, plan.memory)),
@@ -92,4 +92,5 @@ def _typical_row(spec: QuerySpec, observed: tuple[str, ...]) -> Evidence:
             network.table(name)[tuple(state[parent] for parent in network.parents(name))].argmax()
         )
     codes = [BLANK if name in spec.hidden else state[name] for name in observed]
-    return Evidence(np.array(codes, np.int32).reshape(-1, 1))
+    numbers = (np.full((1, 1), np.nan),) * len(spec.rule.numbered)
+    return Evidence(np.array(codes, np.int32).reshape(-1, 1), (), numbers)

@@ -26,15 +26,18 @@ def warn_of_intervals(spec: QuerySpec, what: str, method: Method, columns: Colum
     if "guarantee" not in columns or not columns["guarantee"].any():
         return columns
     (lower, upper), notes = ends_of(columns), []
-    levels, tolerances = np.nan, np.full(lower.shape, spec.tolerance)
-    if lower.ndim == 1 and spec.levels is not None:  # A verdict needs no narrow interval.
-        levels, tolerances = (
-            np.array(spec.levels)[columns["action"]] * SLACK,
-            spec.tolerances[columns["action"]],
-        )
+    # A sampled interval's tolerance follows its estimate. A certified one is held to that of an SDP of 1.
+    is_sampled = (columns["guarantee"] == GUARANTEES.index("sampled")).reshape(-1, *[1] * (lower.ndim - 1))
+    levels, tolerances = np.nan, spec.tolerance(np.where(is_sampled, columns["sdp"], 1))
+    if spec.levels is not None:  # A verdict needs no narrow interval.
+        own = np.array(spec.levels)[columns["action"]] if lower.ndim == 1 else max(spec.levels)
+        levels, tolerances = own * SLACK if lower.ndim == 1 else np.nan, spec.tolerance(level=own)
+    tolerances = np.broadcast_to(tolerances, lower.shape)
     widths = np.nan_to_num(upper - lower) / 2
     kinds = [GUARANTEES[at] for at in np.unique(columns["guarantee"]) if at]
-    if method == "auto":
+    if spec.rule.inputs and lower.ndim > 1:  # The candidates of such a rule get a fixed number of draws.
+        return columns
+    if method == "auto" and not spec.rule.numbered:  # No method is exact for a number that was not read.
         notes.append(
             f"the exact {what} is past the limit on work or memory, so it is estimated by a {' and '.join(kinds)} "
             f"interval, to within ±{widths.max(initial=0):.2g}"

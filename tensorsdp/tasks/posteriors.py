@@ -43,6 +43,7 @@ class Posteriors(MarginalTask):
     variables: tuple[str, ...]
 
     name = "posteriors"
+    decides = False
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
         return {

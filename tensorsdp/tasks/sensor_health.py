@@ -111,6 +111,7 @@ class _SensorParents(MarginalTask):
     """Its column "parents" holds Pr(parents | s) of each sensor in turn, or zeros for one that no row reads."""
 
     name = "sensor_health"
+    decides = False
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
         return {"parents": np.zeros((rows, sum(sensor.truthful.shape[1] for sensor in spec.sensors)))}

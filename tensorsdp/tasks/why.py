@@ -1,12 +1,12 @@
 """`why`: what one decision rests on. It gathers the answers of the other calls on one reading."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
 from tensorsdp.backends.workers import working
-from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.errors import ReadingError, TooLargeError
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.engine import Engine
@@ -60,9 +60,13 @@ def why(engine: Engine, reader: EvidenceReader, top: int, table_entries: bool) -
         influence=part("influence", lambda: influence(engine, reader)),
         threats=part("threats", lambda: _threats(engine, reader, decided[0], top)),
         sensor_health=part("sensor_health", lambda: sensor_health(engine, reader), reads_a_sensor),
-        scenarios=part("scenarios", lambda: mechanisms(engine, reader, top, flipping=False)),
+        scenarios=part(
+            "scenarios", lambda: mechanisms(engine, reader, top, flipping=False), not spec.rule.inputs
+        ),
         flipping=part(
-            "flipping", lambda: mechanisms(engine, reader, top, flipping=True), "scenarios" not in refused
+            "flipping",
+            lambda: mechanisms(engine, reader, top, flipping=True),
+            "scenarios" not in refused and not spec.rule.inputs,
         ),
         sensitivity=part(
             "sensitivity", lambda: sensitivity(engine, reader, top), has_threshold and table_entries
@@ -97,6 +101,6 @@ def _actions_if_read(engine: Engine, reader: EvidenceReader, variable: str) -> l
     if variable in observed:
         rows.codes[observed.index(variable)] = states
     else:
-        observed, rows = (variable, *observed), Evidence(np.vstack([states, rows.codes]), rows.logs)
+        observed, rows = (variable, *observed), replace(rows, codes=np.vstack([states, rows.codes]))
     with working(engine.spec) as workers:
         return list(engine.run(Inference(), EvidencePattern.general(observed, soft), rows, workers)["action"])

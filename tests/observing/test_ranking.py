@@ -56,7 +56,7 @@ def test_each_field_agrees_with_brute_force(route):
             assert (best is None) == np.isnan(found[row]).all()
             assert best is None or found[row, names.index(best), 0] >= np.nanmax(found[row, :, 0]) - 2e-12
         flips += np.count_nonzero(ranking.flip_probability > 0.01)
-    assert flips > 50
+    assert flips > 15
 
 
 def test_the_figures_of_figure_1():

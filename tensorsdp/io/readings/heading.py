@@ -1,6 +1,7 @@
 """Where the header of a table is, and what separates the cells of a text file."""
 
 import csv
+import statistics
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -59,6 +60,8 @@ def _with_row_names(lines: list[bytes], heading: Heading) -> Heading:
 
 def best_row(rows: Iterable[Heading], schema: Schema) -> Heading | None:
     """The header among a table's first rows."""
+    if schema.takes_any:
+        return _first_full_row([row for row in islice(rows, TITLE_ROWS + 1) if any(row.names)])
     best, seen = None, []
     for row in islice(rows, TITLE_ROWS + 1):
         # Cells can look like names: in a UAI network both are "0", "1" and so on.
@@ -72,6 +75,19 @@ def best_row(rows: Iterable[Heading], schema: Schema) -> Heading | None:
     return best
 
 
+def _first_full_row(rows: list[Heading]) -> Heading | None:
+    """The first that is as wide as most are, and has no empty cell but for the one above an index."""
+    width = statistics.median_high([len(row.names) for row in rows] or [0])
+    filled = statistics.median_high([sum(map(bool, row.names)) for row in rows] or [0])
+    for row, below in zip(rows, [*rows[1:], None], strict=False):
+        is_from_r = below is not None and len(row.names) == width - 1 > 1 and below.names[0].isdigit()
+        if (len(row.names) >= width or is_from_r) and sum(map(bool, row.names)) >= max(
+            filled - 1, min(filled, 2)
+        ):
+            return row
+    return None
+
+
 def _check_not_long(best: Heading, rows: list[Heading], schema: Schema) -> None:
     """In long form, every row names a variable in the same column, so any of them could pass for the header."""
     at = next(at for at, name in enumerate(best.names) if schema.variables(name))
@@ -82,6 +98,10 @@ def _check_not_long(best: Heading, rows: list[Heading], schema: Schema) -> None:
 
 
 def merit(row: Heading, schema: Schema) -> tuple[int, int, int]:
+    if (
+        schema.takes_any
+    ):  # Where a comma is the decimal mark, it divides the rows below the header, but not that.
+        return len(row.names) > 1, -row.size, len(row.names)
     named = {variable for name in set(row.names) for variable in schema.variables(name)[:1]}
     return len(named), sum(map(bool, row.names)), -row.size
 
@@ -127,6 +147,10 @@ def check_heading(heading: Heading | None, schema: Schema) -> Heading:
     if heading is None:
         raise ReadingError("it has no header; the first row of readings names the variables")
     check_width(len(heading.names))
-    if schema.observed is None and not schema.header(tuple(heading.names)).names_a_variable:
+    if (
+        not schema.takes_any
+        and schema.observed is None
+        and not schema.header(tuple(heading.names)).names_a_variable
+    ):
         raise ReadingError(schema.no_evidence(tuple(heading.names)))
     return heading

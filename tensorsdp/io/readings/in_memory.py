@@ -15,9 +15,10 @@ import numpy as np
 from tensorsdp.contraction.arrays import Codes, Floats
 from tensorsdp.errors import QueryError, ReadingError, ReadingWarning, warn
 from tensorsdp.io.readings.columns import as_column, cell_at, encode, made_by, numbers_in
-from tensorsdp.io.readings.guards import check_columns, check_lost_states, check_not_long
+from tensorsdp.io.readings.guards import check_columns, check_lost_states, check_not_long, refuse_repeats
 from tensorsdp.io.readings.origin import Origin
 from tensorsdp.io.readings.schema import ABSENT, Header, Schema
+from tensorsdp.io.readings.states import StateCodes
 from tensorsdp.model.states import BLANK, INVALID
 from tensorsdp.text import listing, quote, unknown
 
@@ -42,6 +43,8 @@ class Readings(ABC):
     origin = Origin()
     decimal = "."
     """The decimal mark of any times that are written as numbers."""
+    labels: tuple[Any, StateCodes] | None = None
+    """The column of the decision's variable, if it has one; and the codes of its cells."""
     counts: Any = None
     """The column NumCases, by which a case file says how many cases each row stands for."""
 
@@ -128,6 +131,8 @@ class _Table(Readings):
         """`column` gives the cells under one of the header's names, as something that slices by position."""
         self._header, self.observed, self.rows = header, header.observed, rows
         self._columns, self.stamps = list(map(column, header.columns)), list(map(column, header.stamps))
+        if header.labels is not None:
+            self.labels = column(header.labels[0]), header.labels[1]
         if "NumCases" in header.strangers:
             self.counts = column("NumCases")
 
@@ -160,6 +165,7 @@ class _Table(Readings):
         part = copy.copy(self)
         part.rows, part.offset = stop - start, self.offset + start
         part._columns = [column[start:stop] for column in self._columns]
+        part.labels = self.labels and (self.labels[0][start:stop], self.labels[1])
         part.stamps = [column[start:stop] for column in self.stamps]
         return part
 
@@ -212,6 +218,42 @@ def _open(readings: Any, schema: Schema, allow_no_evidence: bool) -> _Table:
     if isinstance(readings, bytes | Set) or not isinstance(readings, Iterable):
         raise ReadingError(f"readings are {_SHAPES}, not a {type(readings).__name__}")
     return _from_rows(readings if isinstance(readings, list) else list(readings), schema, allow_no_evidence)
+
+
+def named_columns(table: Any) -> tuple[dict[str, Any], int]:
+    """Every column of a table, by the text of its name and as something that slices by position; and its rows."""
+    column: Callable[[Any], Any]
+    if isinstance(table, np.ndarray) and table.dtype.names:
+        names, column = table.dtype.names, table.__getitem__
+    elif isinstance(table, Mapping) or (made_by("pandas", table) and hasattr(table, "columns")):
+        names, column = tuple(table.keys()), table.__getitem__
+    elif made_by("polars", table) and hasattr(table, "get_column"):
+        names, column = table.columns, table.get_column
+    elif hasattr(table, "__arrow_c_stream__"):
+        import pyarrow as pa
+
+        names, column = (whole := pa.table(table)).column_names, whole.column
+    elif isinstance(table, list | tuple) and all(
+        isinstance(row, Mapping) or hasattr(row, "_asdict") for row in table
+    ):
+        rows = [row if isinstance(row, Mapping) else row._asdict() for row in table]
+        names, column = (
+            tuple(dict.fromkeys(chain.from_iterable(rows))),
+            lambda key: [row.get(key) for row in rows],
+        )
+    else:
+        raise ReadingError(
+            "a table with named columns is needed: a pandas, polars or Arrow table, a dict of columns or a list of "
+            f"dicts, not {quote(table) if isinstance(table, str | PathLike) else f'a {type(table).__name__}'}"
+        )
+    refuse_repeats(list(map(str, names)))
+    columns = {str(name): as_column(column(name)) for name in names}
+    lengths = {
+        -1 if each is None or getattr(each, "ndim", 1) != 1 else len(each) for each in columns.values()
+    }
+    if len(lengths) > 1 or -1 in lengths:
+        raise ReadingError("each entry of a dict of columns must be a list of cells, and all of one length")
+    return columns, max(lengths, default=0)
 
 
 def _from_columns(

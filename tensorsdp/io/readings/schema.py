@@ -50,6 +50,8 @@ class Header:
     """The variables that may be evidence, but have no column."""
     stamps: tuple[Hashable, ...]
     """For each of the schema's stamps its column, or `ABSENT`."""
+    labels: tuple[Hashable, StateCodes] | None
+    """The column of the decision's variable, if it has one; and the codes of its cells."""
     names_checked: bool = False
     """Whether the guards have passed these names already."""
 
@@ -88,6 +90,8 @@ class Schema:
     """The columns that give each row's time or unit."""
     missing: GapCodes = None
     sensors: tuple[str, ...] = ()
+    takes_any: bool = False
+    """Whether the table is to be learned from, so that no variable tells which row is its header."""
 
     def header(self, names: tuple[Hashable, ...]) -> Header:
         """Match column names to variables. Unless `observed` is given, they come in the network's order."""
@@ -231,8 +235,18 @@ class Schema:
             has_evidence=bool(found),
             names_a_variable=bool(found or set(left_out).difference(self.decided)) or only_stamps,
             strangers=tuple(strangers),
-            lacking=tuple(each for each in wanted if each not in found),
+            lacking=tuple(each for each in wanted if each not in found and not each.startswith("_")),
             stamps=stamps,
+            labels=next(
+                (
+                    (name, self.codes(*self.decided))
+                    for name in names
+                    if counts[name] == 1 and self.variables(name) == list(self.decided)
+                ),
+                None,
+            )
+            if len(self.decided) == 1
+            else None,
         )
 
     @cached_property

@@ -6,7 +6,7 @@ SDP is the sum of those masses. One sweep gives them for every candidate G.
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,11 +21,12 @@ from tensorsdp.contraction.tensors import Scope
 from tensorsdp.errors import HIDE_FEWER, Remedies, Remedy
 from tensorsdp.methods.candidates.decided_masses import bytes_needed, decided_masses, expected_of, passes
 from tensorsdp.methods.candidates.trimming import trimmed
-from tensorsdp.methods.columns import Columns
+from tensorsdp.methods.columns import Columns, with_interval
 from tensorsdp.methods.exact import ExactPlan
 from tensorsdp.methods.protocols import (
     Method,
     Needs,
+    Outcomes,
     Plan,
     Request,
     Scenarios,
@@ -33,6 +34,7 @@ from tensorsdp.methods.protocols import (
     Task,
     estimate_instead,
 )
+from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.rules.base import Rule
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.text import show_count
@@ -50,6 +52,26 @@ class ExpectedSdp(Task):
     remedies: Remedies = (HIDE_FEWER, Remedy("ask about fewer candidates"))
 
     name = "expected_sdp"
+
+    def joint_with(self, spec: QuerySpec, pattern: EvidencePattern) -> Sequence[tuple[str, ...]]:
+        return self.candidates
+
+    def from_outcomes(self, request: Request, outcomes: Outcomes, evidence: Evidence) -> Columns:
+        sdp = (
+            np.array([joint.max(axis=1).sum(axis=1) for joint in outcomes.joints])
+            .reshape(-1, evidence.rows)
+            .T
+        )
+        if not outcomes.draws:
+            return {"sdp": sdp}
+        # McDiarmid's inequality. The best action for each x is chosen on the same draws, so luck can only add.
+        error = 1 - request.spec.options.confidence
+        chance = math.sqrt(math.log(2 / error) / (2 * outcomes.draws))
+        luck = np.sqrt([np.prod(joint.shape[1:]) / outcomes.draws for joint in outcomes.joints]) / 2
+        columns = {"sdp": sdp, "draws": np.full(evidence.rows, outcomes.draws)}
+        return with_interval(
+            columns, np.maximum(sdp - chance - luck, 0), np.minimum(sdp + chance, 1), "sampled"
+        )
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
         return {name: np.zeros((rows, len(self.candidates))) for name in self.fields}

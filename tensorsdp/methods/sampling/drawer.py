@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from tensorsdp.contraction.arrays import Floats
+from tensorsdp.contraction.arrays import Bools, Floats
 from tensorsdp.contraction.drawing import Keys, Line, Posteriors, Recipe, cumulative, mixed
 from tensorsdp.contraction.elimination import eliminate_rows
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.extended import EXTENDED_BYTES
+from tensorsdp.contraction.graph import Factor
 from tensorsdp.contraction.tensors import Scope, marginal
 from tensorsdp.methods.sampling.coverage import Coverage
 from tensorsdp.model.graphs import EvidencePattern, Read, build_graph
@@ -44,6 +45,10 @@ class Drawer:
         self._graph = graph = build_graph(spec, pattern, order)
         number = {name: v for v, name in enumerate(graph.names)}
         self._factors = graph.factors[1:]
+        if len(decided := graph.factors[0].scope[1:]) == 1:
+            # A last likelihood, on the decision's variable, lets a row be drawn for as if some classes were known.
+            self._factors += (Factor(decided, np.ones((1, graph.sizes[decided[0]])), soft=len(pattern.soft)),)
+        self.takes_classes = len(decided) == 1
         present = {v for factor in self._factors for v in factor.scope}
         self._order = [number[name] for name in order if number[name] in present]
         self._order[:0] = present.difference(self._order)  # A leaf that the decision is about.
@@ -53,12 +58,24 @@ class Drawer:
         self.row_bytes = 8 * self._entries + EXTENDED_BYTES * coverage.largest + 16 * coverage.work
         self.nbytes = graph.nbytes + self.recipe.shared.nbytes + 600 * len(self.recipe.lines)
 
-    def posteriors(self, evidence: Evidence, extended: Any) -> Posteriors:
-        """The forward pass, for possible rows. `extended` marks those whose Pr(s) is too small for float64."""
-        tables = np.empty((evidence.rows, self._entries))
+    def posteriors(self, evidence: Evidence, extended: Any, given: Bools | None) -> Posteriors:
+        """The forward pass, for possible rows. `extended` marks those whose Pr(s) is too small for float64.
+
+        `given` is `(rows, classes)`: the classes that each row's draws are confined to, if it `takes_classes`.
+        """
+        tables, keys, classes = (
+            np.empty((evidence.rows, self._entries)),
+            self._keys(evidence),
+            self._spec.rule.classes,
+        )
+        if self.takes_classes:
+            allowed = (
+                np.ones((evidence.rows, classes.size), bool) if given is None else given[:, classes.ravel()]
+            )
+            evidence = Evidence(evidence.codes, (*evidence.logs, np.where(allowed, 0, -np.inf)))
         for is_extended in np.unique(extended).tolist() if self._own else ():
             self._fill(tables, np.flatnonzero(extended == is_extended), evidence, is_extended)
-        return Posteriors(evidence.codes, self._keys(evidence), tables)
+        return Posteriors(evidence.codes, keys, tables)
 
     def _fill(self, tables: Floats, rows: Any, evidence: Evidence, extended: bool) -> None:
         def note(v: int, scope: Scope, table: Any) -> None:

@@ -6,14 +6,13 @@ import numpy as np
 
 from tensorsdp import tuning
 from tensorsdp.backends.workers import Workers
-from tensorsdp.contraction.arrays import spans
+from tensorsdp.contraction.arrays import Floats, Ints, spans
 from tensorsdp.methods.columns import Collector, Columns, with_interval
 from tensorsdp.methods.combined import InferredPlan
 from tensorsdp.methods.protocols import Inferred, Plan, Request, ScenarioTask
 from tensorsdp.methods.same_decision import SameDecision
 from tensorsdp.methods.sampling.sampler import Sampler, Tally
-from tensorsdp.methods.sampling.stopping import Estimate, looks_for, most_draws, to_tolerance
-from tensorsdp.model.rules.base import SLACK
+from tensorsdp.methods.sampling.stopping import Aim, Estimate, draw_until_enough, most_draws
 from tensorsdp.text import show_count
 
 
@@ -24,14 +23,12 @@ def chance_of_error(request: Request) -> float:
 
 
 def usual_draws(request: Request) -> int:
-    """About how many draws a row takes, if it can afford them. A verdict seldom needs its last look."""
-    spec, error = request.spec, chance_of_error(request)
-    if spec.levels is None or not isinstance(request.task, SameDecision):
-        return most_draws(spec.tolerance, error)
-    aims = set(zip(spec.levels, spec.tolerances.tolist(), strict=True))
-    return (
-        max(int(looks_for(level * SLACK, tolerance, error).draws[-1]) for level, tolerance in aims) // 8 + 1
-    )
+    """About how many draws a row takes, if it can afford them. It does not depend on the level of a verdict."""
+    spec, is_sdp = request.spec, isinstance(request.task, SameDecision)
+    if is_sdp and spec.levels is not None:
+        return tuning.TYPICAL_DRAWS
+    most = most_draws(spec.tolerance(0.5, spec.levels and max(spec.levels)), chance_of_error(request))
+    return most // tuning.RIVALS_SAVE + 1 if is_sdp else most
 
 
 class SampledPlan(InferredPlan):
@@ -55,13 +52,14 @@ class SampledPlan(InferredPlan):
     def describe(self) -> str:
         draws = show_count(self.usual)
         return (
-            f"Up to {draws} exact draws from Pr(H | s), each with its exact Q(h), give a confidence interval."
+            f"About {draws} exact draws from Pr(H | s), each with its exact Q(h), give a confidence interval."
         )
 
     def answer(self, rows: Inferred, workers: Workers) -> Columns:
         """`estimate`, in chunks that share out among the threads."""
         count, collector = rows.evidence.rows, Collector(rows.evidence.rows)
-        row_bytes = self.row_bytes + 8 * self.request.task.zeros(self.request.spec, 1)["sdp"].nbytes
+        columns = self.request.task.zeros(self.request.spec, 1).values()
+        row_bytes = self.row_bytes + 8 * max(column.nbytes for column in columns)
         size = min(
             tuning.SAMPLED_WORK / self.operations,
             min(workers.memory / (4 * workers.threads), tuning.SAMPLED_BYTES) / row_bytes,
@@ -83,14 +81,17 @@ class SampledPlan(InferredPlan):
         return self.to_tolerance(rows, lambda draws: task.tally(rows.decided, draws), workers)
 
     def to_tolerance(self, rows: Inferred, tally: Tally, workers: Workers) -> Columns:
-        """Each entry of the tally, to within the tolerance."""
-        spec = self.request.spec
-        count = self.sampler.counter(
-            rows, self.scorer, tally, workers, self.request.task.zeros(spec, 1)["sdp"].size
-        )
-        return self.columns_of(
-            to_tolerance(count, np.arange(rows.evidence.rows), spec.tolerance, self.error, self.affordable)
-        )
+        """Each entry of a tally of successes, to within the tolerance."""
+        spec, size = self.request.spec, rows.evidence.rows
+        entries = self.request.task.zeros(spec, 1)["sdp"].size
+        successes = self.sampler.counter(rows, self.scorer, tally, workers, entries)
+
+        def failures(some: Ints, starts: Ints, stops: Ints) -> Floats:
+            return (stops - starts)[:, None] - successes(some, starts, stops)
+
+        aim = Aim(np.ones((size, 1)), lambda sdp: spec.tolerance(sdp, spec.levels and max(spec.levels)))
+        most = np.full(size, self.affordable)
+        return self.columns_of(draw_until_enough(failures, np.arange(size), entries, aim, self.error, most))
 
     def columns_of(self, estimate: Estimate) -> Columns:
         shape = self.request.task.zeros(self.request.spec, len(estimate.draws))["sdp"].shape

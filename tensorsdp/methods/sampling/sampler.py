@@ -3,13 +3,16 @@
 import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tensorsdp import tuning
 from tensorsdp.backends.choice import choose_backend
 from tensorsdp.backends.workers import Workers
-from tensorsdp.contraction.arrays import Floats, Ints
+from tensorsdp.contraction.arrays import Bools, Floats, Ints
+from tensorsdp.contraction.drawing import mixed
 from tensorsdp.contraction.evidence import Evidence, grouped
 from tensorsdp.contraction.extended import SAFE
 from tensorsdp.methods.columns import Columns, take
@@ -21,8 +24,8 @@ from tensorsdp.methods.sampling.stopping import Count
 from tensorsdp.model.graphs import EvidencePattern, Read
 from tensorsdp.model.spec import QuerySpec
 
-Tally = Callable[[Draws], Ints]
-"""From some draws to the successes of each of their rows: `(rows, entries)`."""
+Tally = Callable[[Draws], NDArray[Any]]
+"""From some draws to the sums of each of their rows: `(rows, entries)`."""
 
 
 def kinds_of_rows(request: Request, evidence: Evidence) -> Iterator[tuple[Ints, EvidencePattern]]:
@@ -96,6 +99,7 @@ class Sampler:
         self.each: float = tuning.DRAWN_VARIABLE * len(coverage.variables)
         if self.serves_any_row:
             self.each += 2 * coverage.work
+        self.takes_classes = self._drawer.takes_classes
         self.row_bytes, self.nbytes = self._drawer.row_bytes, self._drawer.nbytes
         self._draw_bytes = 12 * len(self._drawer.recipe.lines) + 200
 
@@ -107,37 +111,59 @@ class Sampler:
         with np.errstate(over="ignore"):
             return self.open_states(evidence).prod(axis=0, dtype=float)
 
-    def counter(self, of: Inferred, scorer: Plan, tally: Tally, workers: Workers, entries: int = 1) -> Count:
-        """The `Count` for some rows, and a tally of so many entries. It reports its progress in draws."""
+    def counter(
+        self,
+        of: Inferred,
+        scorer: Plan | None,
+        tally: Tally,
+        workers: Workers,
+        entries: int,
+        given: Bools | None = None,
+    ) -> Count:
+        """The `Count` for some rows, and a tally of so many entries. It reports its progress in draws.
+
+        `given` is as for `Drawer.posteriors`. The log_evidence of the rows must then include those classes.
+        With no `scorer`, the draws are not decided on.
+        """
         recipe, columns = self._drawer.recipe, len(self.pattern.read)
-        posteriors = self._drawer.posteriors(of.evidence, of.log_evidence < np.log(SAFE))
+        posteriors = self._drawer.posteriors(of.evidence, of.log_evidence < np.log(SAFE), given)
         room = workers.memory / (4 * workers.threads * self._draw_bytes)
         size = int(max(1, min(max(tuning.DRAW_BYTES / self._draw_bytes, 256), room)))
 
-        def count(rows: Ints, starts: Ints, stops: Ints) -> Ints:
+        def count(rows: Ints, starts: Ints, stops: Ints) -> Floats:
             ends = np.cumsum(stops - starts)
             backend = choose_backend(
                 self._spec.options, tuning.NUMPY_DRAW * len(recipe.lines) * float(ends[-1])
             )
-            total, lock = np.zeros((len(rows), entries), np.int64), threading.Lock()
+            total, lock = np.zeros((len(rows), entries)), threading.Lock()
 
             def count_some(first: int, workers: Workers) -> None:
                 places = np.arange(first, min(first + size, ends[-1]))
                 owners = np.searchsorted(ends, places, side="right")
                 drawn_for = rows[owners]
-                codes = backend.draw(recipe, posteriors, drawn_for, places + (stops - ends)[owners])[:columns]
-                decided = _decide(
-                    Evidence(codes, tuple(each[drawn_for] for each in of.evidence.logs)), scorer, workers
-                )
-                firsts = np.flatnonzero(np.diff(owners, prepend=-1))
-                successes = tally(Draws(drawn_for, firsts, codes, decided["action"], decided["reported"]))
+                serials = places + (stops - ends)[owners]
+                codes = backend.draw(recipe, posteriors, drawn_for, serials)[:columns]
+                firsts, keys = np.flatnonzero(np.diff(owners, prepend=-1)), np.zeros(0, np.uint64)
+                if scorer is None:
+                    action, reported, keys = (
+                        owners[:0],
+                        np.zeros(0),
+                        mixed(~posteriors.keys[drawn_for] + mixed(serials)),
+                    )
+                else:
+                    logs = tuple(each[drawn_for] for each in of.evidence.logs)
+                    decided = _decide(Evidence(codes, logs), scorer, workers)
+                    action, reported = decided["action"], decided["reported"]
+                successes = tally(Draws(drawn_for, firsts, codes, action, reported, keys))
                 workers.advance(len(places))
                 with lock:
                     total[owners[firsts]] += successes
 
             for first in range(0, ends[-1], 1024 * size):
                 firsts = range(first, min(first + 1024 * size, ends[-1]), size)
-                workers.map(count_some, firsts, 2 * (size * self._draw_bytes + scorer.memory))
+                workers.map(
+                    count_some, firsts, 2 * (size * self._draw_bytes + (scorer.memory if scorer else 0))
+                )
             return total
 
         return count

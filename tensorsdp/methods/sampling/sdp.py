@@ -1,19 +1,53 @@
-"""The SDP from draws: the share of them on which the decision stands."""
+"""The SDP from draws.
+
+A decision turns only in a scenario where its *rivals*, the classes that favour another action, have at least some
+share t. So h is drawn as if the rivals were known to hold, and weighed back. With r = Pr(rivals | s), and
+R(h) = Pr(rivals | s, h):
+
+    1 − SDP = (r / t) · E[ t / R(h) if h turns the decision, and else 0 ]
+
+Each term lies in [0, 1], and turns are no longer rare among the draws. Where r / t is 1 or more this gains nothing,
+and h is drawn from Pr(H | s) itself: that is the same formula with every class for a rival, and r = t = R = 1.
+"""
+
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorsdp import tuning
 from tensorsdp.backends.workers import Workers
-from tensorsdp.contraction.arrays import Floats, Ints
+from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.methods.columns import Collector, Columns, with_interval
 from tensorsdp.methods.protocols import Draws, Inferred, Plan, Request
 from tensorsdp.methods.reach import cost_alone
 from tensorsdp.methods.same_decision import SameDecision
 from tensorsdp.methods.sampling.plan import SampledPlan
-from tensorsdp.methods.sampling.sampler import Sampler, Tally
-from tensorsdp.methods.sampling.stopping import settled, to_verdict
-from tensorsdp.model.rules.base import SLACK
+from tensorsdp.methods.sampling.sampler import Sampler
+from tensorsdp.methods.sampling.stopping import Aim, draw_until_enough, settled
+from tensorsdp.model.rules.base import SLACK, Rule
+
+
+class Rivals(NamedTuple):
+    """For each row."""
+
+    classes: Bools
+    probability: Floats
+    share: Floats
+
+    @property
+    def bound(self) -> Floats:
+        """Markov's bound on 1 − SDP."""
+        return self.probability / self.share
+
+    def take(self, rows: Ints) -> "Rivals":
+        return Rivals(self.classes[rows], self.probability[rows], self.share[rows])
+
+
+def tells_classes(rule: Rule) -> bool:
+    """Whether the reported number gives the posterior of the classes, so that no plan is needed for those."""
+    return rule.cutoff is not None
 
 
 class SampledSdp(SampledPlan):
@@ -22,92 +56,128 @@ class SampledSdp(SampledPlan):
     Where the task wants only that verdict, a row that Markov's inequality settles needs no draw. And a row is handed
     back as "unsettled" once its draws have cost as much as an exact plan would.
 
-    `classes` gives the posterior of the classes, for a rule whose spread the draws must estimate too.
+    `classes` are two plans for the posterior of the classes: of a row, and of a draw.
     """
 
     def __init__(
-        self, request: Request, inference: Plan, sampler: Sampler, scorer: Plan, classes: Plan | None
+        self,
+        request: Request,
+        inference: Plan,
+        sampler: Sampler,
+        scorer: Plan,
+        classes: tuple[Plan, Plan] | None,
     ) -> None:
         super().__init__(request, inference, sampler, scorer)
-        self._classes, self._only_verdict = classes, request.task.method == "verdict"
+        assert isinstance(request.task, SameDecision)
+        self._classes, self._task, self._only_verdict = (
+            classes,
+            request.task,
+            request.task.method == "verdict",
+        )
 
     def describe(self) -> str:
+        draws = (
+            "Exact draws of h, given the rivals of the decision and each with its exact Q(h), are made until"
+        )
         if self.request.spec.levels is None:
-            return super().describe()
-        draws = "Exact draws from Pr(H | s), each with its exact Q(h), are made until the SDP is clear of its level."
+            return f"{draws} a confidence interval is narrow enough."
+        draws += " the SDP is clear of its level."
         if not self._only_verdict:
             return draws
         return f"A row whose probability is far from turning gets a proven bound. For the others: {draws}"
 
-    def answer(self, rows: Inferred, workers: Workers) -> Columns:
+    def estimate(self, rows: Inferred, workers: Workers) -> Columns:
         rule, action, reported = rows.decided
-        spread = np.full(len(action), np.nan if self._classes is None else 0.0)
+        spread = np.full(len(action), 0.0 if rule.estimates_spread else np.nan)
         collector = Collector(len(action), {"reported": reported, "action": action, "spread": spread})
-        if self._only_verdict:
-            lower, guarantee = rule.least_sdp(rows.decided), "certified"
-            proven = lower >= self._levels()[action]
-        else:
-            lower, guarantee = np.ones(len(action)), self.method
-            proven = self.sampler.open_cells(rows.evidence) == 1
+        rivals, levels = self._rivals(rows, workers.scaled(0)), self._levels()[action]
+        lower = np.where(self.sampler.open_cells(rows.evidence) == 1, 1, 1 - rivals.bound)
+        proven = lower >= (levels if self._only_verdict and not rule.estimates_spread else 1)
         lower, (drawn,) = lower[proven], np.nonzero(~proven)
+        guarantee = "certified" if self._only_verdict else self.method
         collector.put(proven, with_interval({"sdp": (lower + 1) / 2}, lower, np.ones_like(lower), guarantee))
-        workers.advance(len(lower))
         if len(drawn):
-            collector.put(drawn, super().answer(rows.take(drawn), workers))
+            found = self._by_draws(rows.take(drawn), rivals.take(drawn), levels[drawn], workers)
+            collector.put(drawn, found)
         return collector.columns
 
-    def estimate(self, rows: Inferred, workers: Workers) -> Columns:
-        task, spreads = self.request.task, []
-        assert isinstance(task, SameDecision)
+    def _by_draws(self, rows: Inferred, rivals: Rivals, levels: Floats, workers: Workers) -> Columns:
+        spec, (rule, action, reported), size = self.request.spec, rows.decided, rows.evidence.rows
+        spreads = []
 
-        def tally(draws: Draws) -> Ints:
-            if self._classes is not None:
-                spreads.append(self._spread(self._classes, rows, draws, workers.scaled(0)))
-            return task.tally(rows.decided, draws)
+        def tally(draws: Draws) -> Floats:
+            (turned,) = np.nonzero(draws.action != action[draws.rows])
+            owners, terms = draws.rows[turned], np.zeros(len(draws.rows))
+            posterior = self._posterior(rows.evidence, draws, turned, workers.scaled(0))
+            shares = np.maximum((posterior * rivals.classes[owners]).sum(axis=1), rivals.share[owners])
+            terms[turned] = rivals.share[owners] / shares
+            if rule.estimates_spread:  # A draw that keeps the action adds nothing to it.
+                weighted = rule.spread(posterior.T, action[owners], reported[owners]) / shares
+                spreads.append(np.bincount(owners, weighted, size))
+            return np.column_stack([np.add.reduceat(each, draws.firsts) for each in (terms, terms * terms)])
 
-        columns = (self.to_tolerance if self.request.spec.levels is None else self._to_verdict)(
-            rows, tally, workers
-        )
-        if spreads:
-            columns["spread"] = np.sum(spreads, axis=0) / columns["draws"]
-        return columns
-
-    def _to_verdict(self, rows: Inferred, tally: Tally, workers: Workers) -> Columns:
-        spec, action = self.request.spec, rows.decided.action
-        levels, tolerances = self._levels()[action], spec.tolerances[action]
-        count, collector = self.sampler.counter(rows, self.scorer, tally, workers), Collector(len(action))
-        most = np.full(len(action), self.affordable)
-        if self._only_verdict:
-            exact = cost_alone(self.sampler.open_cells(rows.evidence), spec.rule)
-            worth = np.where(exact < spec.options.max_work, exact / self.each, np.inf)
-            most = np.minimum(np.maximum(worth, tuning.TYPICAL_DRAWS), most).astype(np.int64)
+        confined = rows._replace(log_evidence=rows.log_evidence + np.log(rivals.probability))
+        count = self.sampler.counter(confined, self.scorer, tally, workers, 2, rivals.classes)
+        collector, most = Collector(size), self._most_draws(rows)
         for level in np.unique(levels).tolist():
-            (some,) = np.nonzero(levels == level)
-            found = to_verdict(
-                count, some, level, float(tolerances[some[0]]), self.error, self.affordable, most[some]
+            (some,), verdict = np.nonzero(levels == level), None if spec.levels is None else level
+            aim = Aim(rivals.bound[some, None], partial(spec.tolerance, level=verdict), verdict)
+            collector.put(
+                some, self.columns_of(draw_until_enough(count, some, 1, aim, self.error, most[some]))
             )
-            collector.put(some, self.columns_of(found))
         columns = collector.columns
-        if self._only_verdict:
-            columns["unsettled"] = ~settled(columns["lower"], columns["upper"], levels, tolerances)
+        if spreads:
+            columns["spread"] = rivals.probability * np.sum(spreads, axis=0) / columns["draws"]
+        if self._only_verdict and self._task.level is None:
+            columns["unsettled"] = ~settled(
+                columns["lower"], columns["upper"], levels, spec.tolerance(level=levels)
+            )
         return columns
+
+    def _rivals(self, rows: Inferred, workers: Workers) -> Rivals:
+        rule, action, reported = rows.decided
+        classes, share = np.ones((len(action), rule.class_count), bool), np.ones(len(action))
+        for each in np.unique(action).tolist() if self.sampler.takes_classes else ():
+            classes[action == each], share[action == each] = rule.rivals(each)
+        if self._classes is None:
+            posterior = _two_classes(rule, action, reported)
+        else:
+            posterior = self._classes[0].run(rows.evidence, workers)["classes"]
+        probability = (posterior * classes).sum(axis=1)
+        gains = (probability < share) & ~classes.all(axis=1)
+        return Rivals(classes | ~gains[:, None], np.where(gains, probability, 1), np.where(gains, share, 1))
+
+    def _posterior(self, evidence: Evidence, draws: Draws, some: Ints, workers: Workers) -> Floats:
+        """`(some draws, classes)`."""
+        if self._classes is None or not len(some):
+            rule = self.request.spec.rule
+            return (
+                _two_classes(rule, draws.action[some], draws.reported[some])
+                if len(some)
+                else np.zeros((0, rule.class_count))
+            )
+        readings = Evidence(
+            draws.codes.take(some, axis=1), tuple(each[draws.rows[some]] for each in evidence.logs)
+        )
+        return self._classes[1].run(readings, workers)["classes"]
+
+    def _most_draws(self, rows: Inferred) -> Ints:
+        spec, most = self.request.spec, np.full(rows.evidence.rows, self.affordable)
+        if not self._only_verdict:
+            return most
+        exact = cost_alone(self.sampler.open_cells(rows.evidence), spec.rule)
+        worth = np.where(exact < spec.options.max_work, exact / self.each, np.inf)
+        return np.minimum(np.maximum(worth, tuning.TYPICAL_DRAWS), most).astype(np.int64)
 
     def _levels(self) -> Floats:
-        """Each action's level, under the tie rule."""
-        return np.array(self.request.spec.levels) * SLACK
+        """Each action's level, under the tie rule; or 1, which no interval reaches."""
+        spec = self.request.spec
+        if spec.levels is None:
+            return np.ones(len(spec.rule.actions))
+        return np.full(len(spec.levels), self._task.level or spec.levels) * SLACK
 
-    @staticmethod
-    def _spread(classes: Plan, rows: Inferred, draws: Draws, workers: Workers) -> Floats:
-        """What some draws add to each row's spread. One that keeps the row's action adds nothing."""
-        rule, action, reported = rows.decided
-        (differing,) = np.nonzero(draws.action != action[draws.rows])
-        if not len(differing):
-            return np.zeros(len(action))
-        owners = draws.rows[differing]
-        readings = Evidence(
-            draws.codes.take(differing, axis=1), tuple(each[owners] for each in rows.evidence.logs)
-        )
-        posterior = classes.run(readings, workers)["classes"].T
-        return np.bincount(
-            owners, rule.spread(posterior, action[owners], reported[owners]), len(action)
-        ).astype(float)
+
+def _two_classes(rule: Rule, action: Ints, reported: Floats) -> Floats:
+    """`(rows, 2)`, where the reported number is the probability of one class."""
+    is_first = (rule.reported[action, 0] == 1)[:, None]
+    return np.where(is_first == [True, False], reported[:, None], 1 - reported[:, None])

@@ -1,11 +1,10 @@
-"""How many draws to make, so that the interval is valid whenever drawing stops.
+"""When to stop drawing.
 
-Every interval is Clopper and Pearson's, at a number of draws that was fixed without looking at those draws.
-With a level to reach, there is a fixed list of *looks*, which share the chance of error between them. Without
-one, a pilot sample chooses the number, and is then thrown away.
+Each draw gives a term in [0, 1], and the terms' mean is wanted. The interval is an empirical Bernstein confidence
+sequence (Waudby-Smith and Ramdas, 2024), which holds at every number of draws at once. So drawing may stop at any time
+and for any reason. It weighs each batch of terms by a *bet*, which may depend only on the earlier batches.
 """
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,18 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorsdp import tuning
-from tensorsdp.contraction.arrays import Floats, Ints
+from tensorsdp.contraction.arrays import Bools, Floats, Ints
 
-Count = Callable[[Ints, Ints, Ints], Ints]
-"""From some rows, and the numbers at which each one's draws start and stop, to its successes: `(rows, entries)`."""
+Count = Callable[[Ints, Ints, Ints], Floats]
+"""From some rows, and the numbers at which each one's draws start and stop, to its sums: `(rows, entries)`."""
 
-_PILOT_START = 2**60  # The pilot's draws have numbers of their own.
-_PILOT_ERROR = 1e-4  # Too few draws would miss the tolerance, though not the confidence.
-_MOST_DRAWS = 1e15
+_LEAST_VARIANCE = 1e-12
 
 
 class Estimate(NamedTuple):
-    """Shares of successes and their intervals, each `(rows, entries)`, and each row's draws."""
+    """Probabilities and their intervals, each `(rows, entries)`, and each row's draws."""
 
     share: Floats
     lower: Floats
@@ -32,91 +29,133 @@ class Estimate(NamedTuple):
     draws: Ints
 
 
+class ConfidenceSequence:
+    """For each row and entry, an interval for the mean of its terms. Later intervals lie within earlier ones."""
+
+    def __init__(self, rows: int, entries: int, error: float) -> None:
+        self.draws, self.lower, self.upper = (
+            np.zeros(rows, np.int64),
+            np.zeros((rows, entries)),
+            np.ones((rows, entries)),
+        )
+        self._sums, self._squares, self._weighted, self._bets, self._penalties = np.zeros((5, rows, entries))
+        self.log_odds = math.log(2 / error)
+
+    def mean(self, rows: Ints) -> Floats:
+        return np.clip(
+            self._sums[rows] / np.maximum(self.draws[rows, None], 1), self.lower[rows], self.upper[rows]
+        )
+
+    def variance(self, rows: Ints) -> Floats:
+        """Of the terms so far, with one imagined term that keeps a few draws from making it too small."""
+        draws = self.draws[rows, None] + 1
+        return np.maximum(
+            (self._squares[rows] + 0.25) / draws - (self._sums[rows] / draws) ** 2, _LEAST_VARIANCE
+        )
+
+    def add(self, rows: Ints, stops: Ints, bets: Floats, sums: Floats, squares: Floats) -> None:
+        """Take in the draws up to `stops`, by the sums of their terms and of their squares."""
+        draws, bets = (stops - self.draws[rows])[:, None], np.minimum(bets, tuning.LARGEST_BET)
+        centre = (self._sums[rows] + 0.25) / (self.draws[rows, None] + 1)
+        deviations = np.maximum(squares - 2 * centre * sums + draws * centre**2, 0)
+        self._penalties[rows] += (-np.log1p(-bets) - bets) * deviations
+        self._weighted[rows] += bets * sums
+        self._bets[rows] += bets * draws
+        self._sums[rows] += sums
+        self._squares[rows] += squares
+        self.draws[rows] = stops
+        middle = self._weighted[rows] / self._bets[rows]
+        half, before = (
+            (self.log_odds + self._penalties[rows]) / self._bets[rows],
+            (self.lower[rows], self.upper[rows]),
+        )
+        self.lower[rows], self.upper[rows] = np.clip(middle - half, *before), np.clip(middle + half, *before)
+
+
+class Aim(NamedTuple):
+    """What is wanted of each row's SDP, which is 1 − `scale` × the mean of its terms."""
+
+    scale: Floats
+    """(rows, 1)."""
+    tolerance: Callable[[Floats], Floats]
+    """The half-width that is enough, given the estimates."""
+    level: float | None = None
+    """That of a verdict."""
+
+
+def next_look(draws: Any) -> Ints:
+    """Whole vectors of draws cost no more than a part of one."""
+    return (np.ceil(np.maximum(draws * tuning.LOOK_GROWTH, tuning.FIRST_LOOK) / 16) * 16).astype(np.int64)
+
+
+def bets_for_any_level(sequence: ConfidenceSequence, rows: Ints, stops: Ints) -> Floats:
+    """These shrink as the draws grow. They do not depend on the level, so neither do the intervals of a verdict.
+
+    That is what lets `calibrate` tell from one interval what a verdict would be at every level above it.
+    """
+    return tuning.BOLDNESS * np.sqrt(2 * sequence.log_odds / (sequence.variance(rows) * stops[:, None]))
+
+
+def draw_until_enough(count: Count, rows: Ints, entries: int, aim: Aim, error: float, most: Ints) -> Estimate:
+    """Draw until each interval lies on one side of the level or is narrow enough, or its row has had its `most` draws.
+
+    `count` gives the sums of the terms and then of their squares, or the first alone if every term is 0 or 1.
+    """
+    sequence, going = ConfidenceSequence(len(rows), entries, error), np.arange(len(rows))
+
+    def estimate(some: Ints) -> tuple[Floats, Floats, Floats]:
+        scale = aim.scale[some]
+        return (
+            1 - scale * sequence.mean(some),
+            1 - scale * sequence.upper[some],
+            1 - scale * sequence.lower[some],
+        )
+
+    while len(going):
+        draws = sequence.draws[going]
+        if aim.level is None:
+            stops, bets = _toward_tolerance(
+                sequence, going, aim.tolerance(estimate(going)[0]) / aim.scale[going]
+            )
+            stops = np.minimum(stops, most[going])
+        else:
+            stops = np.minimum(next_look(draws), most[going])
+            bets = bets_for_any_level(sequence, going, stops)
+        sums = count(rows[going], draws, stops)
+        sequence.add(going, stops, bets, sums[:, :entries], sums[:, -entries:])
+        share, lower, upper = estimate(going)
+        is_done = settled(lower, upper, math.nan if aim.level is None else aim.level, aim.tolerance(share))
+        going = going[~is_done.all(axis=1) & (stops < most[going])]
+    return Estimate(*estimate(np.arange(len(rows))), sequence.draws)
+
+
+def _toward_tolerance(sequence: ConfidenceSequence, rows: Ints, half_width: Floats) -> tuple[Ints, Floats]:
+    """The next look, and the bets that reach this half-width with the fewest draws."""
+    variance, draws = sequence.variance(rows), sequence.draws[rows]
+    bets = np.minimum(half_width / (variance + half_width), tuning.LARGEST_BET)
+    gain = bets * half_width - (-np.log1p(-bets) - bets) * variance
+    needed = (sequence.log_odds / gain).max(axis=1).clip(max=1e15)
+    stops = np.clip(
+        needed, draws * tuning.LEAST_GROWTH, np.maximum(draws, tuning.FIRST_LOOK) * tuning.MOST_GROWTH
+    )
+    return (stops // 16 * 16 + 16).astype(np.int64), bets
+
+
+def settled(lower: Any, upper: Any, level: Any, tolerance: Any) -> Bools:
+    """Whether an interval needs no more work. A level of NaN is none."""
+    return (lower >= level) | (upper < level) | (upper - lower <= 2 * tolerance)
+
+
+def most_draws(tolerance: float, error: float) -> int:
+    """About how many draws reach `tolerance` at the largest variance."""
+    return int(min(math.log(2 / error) / (2 * tolerance**2) + tuning.FIRST_LOOK, 1e15))
+
+
 def clopper_pearson(successes: Any, draws: Any, error: Any) -> tuple[Floats, Floats]:
-    """The exact two-sided interval for a binomial probability, which misses it at most this often."""
+    """The exact interval for a binomial probability, where the number of draws was fixed beforehand."""
     from scipy.special import betaincinv
 
     failures = draws - successes
     lower = np.where(successes > 0, betaincinv(np.maximum(successes, 1e-9), failures + 1, error / 2), 0)
     upper = np.where(failures > 0, 1 - betaincinv(np.maximum(failures, 1e-9), successes + 1, error / 2), 1)
     return lower, upper
-
-
-def draws_for(share: Any, tolerance: float, error: float) -> Ints:
-    """Enough draws for a half-width of `tolerance`, if this share of them succeed."""
-    draws = np.full(np.shape(share), 4.0)
-    while True:
-        lower, upper = clopper_pearson(share * draws, draws, error)
-        excess = (upper - lower) / (2 * tolerance)
-        if not (short := (excess > 1) & (draws < _MOST_DRAWS)).any():
-            return np.minimum(draws, _MOST_DRAWS).astype(np.int64)
-        draws = np.where(short, np.ceil(draws * np.clip(excess**1.5, 1.005, 100)), draws)
-
-
-@functools.lru_cache(256)
-def most_draws(tolerance: float, error: float) -> int:
-    """The draws that reach `tolerance` whatever the share."""
-    return int(draws_for(0.5, tolerance, error))
-
-
-def to_tolerance(count: Count, rows: Ints, tolerance: float, error: float, affordable: int) -> Estimate:
-    """Draw until each entry's interval is as narrow as `tolerance`, or until no more draws are affordable."""
-    draws = np.full(len(rows), min(most_draws(tolerance, error), affordable))
-    pilot, start = min(tuning.PILOT, int(draws[0]) // 16), np.zeros_like(draws)
-    if pilot >= 100:
-        successes = count(rows, start + _PILOT_START, start + _PILOT_START + pilot)
-        hardest = np.minimum(successes, pilot - successes).max(axis=1, initial=0)
-        share = np.minimum(clopper_pearson(hardest, pilot, _PILOT_ERROR)[1], 0.5)
-        draws = np.minimum(draws_for(share, tolerance, error), affordable - pilot)
-    successes = count(rows, start, draws)
-    lower, upper = clopper_pearson(successes, draws[:, None], error)
-    return Estimate(successes / draws[:, None], lower, upper, draws + pilot * (pilot >= 100))
-
-
-class Looks(NamedTuple):
-    """The numbers of draws at which a row is looked at, and each look's share of the chance of error."""
-
-    draws: Ints
-    errors: Floats
-
-
-@functools.lru_cache(256)
-def looks_for(level: float, tolerance: float, error: float) -> Looks:
-    """At the last look, an interval that still holds the level is as narrow as `tolerance`."""
-    hardest = min(max(0.5, level - tolerance), level + tolerance)
-    last = int(draws_for(hardest, tolerance, tuning.LAST_LOOK * error))
-    steps = max(0, round(math.log(last / tuning.FIRST_LOOK, tuning.LOOK_GROWTH)))
-    # Whole vectors of draws cost no more than a part of one.
-    draws = np.unique(
-        np.ceil(np.geomspace(tuning.FIRST_LOOK, last, steps + 1)[:-1] / 16).astype(np.int64) * 16
-    )
-    draws = draws[draws < last]
-    weights = draws**tuning.LOOK_WEIGHT
-    errors = np.append(weights / weights.sum() * (1 - tuning.LAST_LOOK), tuning.LAST_LOOK) * error
-    return Looks(np.append(draws, last), errors)
-
-
-def to_verdict(
-    count: Count, rows: Ints, level: float, tolerance: float, error: float, affordable: int, most: Ints
-) -> Estimate:
-    """Draw until each row's interval lies on one side of the level, or is as narrow as `tolerance`.
-
-    A row that cannot afford its next look takes that look early. One that has had its `most` draws stops at that
-    look.
-    """
-    successes, draws = np.zeros((2, len(rows)), np.int64)
-    lower, upper, going = np.zeros(len(rows)), np.ones(len(rows)), np.arange(len(rows))
-    for look, share in zip(*looks_for(level, tolerance, error), strict=True):
-        stops = np.full(len(going), min(look, affordable))
-        successes[going] += count(rows[going], draws[going], stops)[:, 0]
-        draws[going] = stops
-        lower[going], upper[going] = low, high = clopper_pearson(successes[going], stops, share)
-        going = going[~settled(low, high, level, tolerance) & (stops < np.minimum(affordable, most[going]))]
-        if not len(going):
-            break
-    return Estimate((successes / draws)[:, None], lower[:, None], upper[:, None], draws)
-
-
-def settled(lower: Any, upper: Any, level: Any, tolerance: Any) -> Any:
-    """Whether an interval needs no more work. A level of NaN is none."""
-    return (lower >= level) | (upper < level) | (upper - lower <= 2 * tolerance)

@@ -24,7 +24,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorsdp.contraction.arrays import Floats, Ints, spans
+from tensorsdp.contraction.arrays import Bools, Floats, Ints, spans
 from tensorsdp.errors import QueryError, Remedy
 from tensorsdp.forking import cached_property
 from tensorsdp.model.arguments import check_names
@@ -80,6 +80,10 @@ class Rule:
 
     It says nothing that the weights do not. It tells that the faster kernels, and the certified method, suit the rule.
     """
+    inputs: tuple[str, ...] = ()
+    """Set for an `OwnRule`, whose action follows from these variables. They are its H."""
+    numbered: tuple[str, ...] = ()
+    """Those of them whose raw numbers it needs."""
 
     # What the engine computes with.
 
@@ -141,26 +145,21 @@ class Rule:
         mass = (self.reported[action].T * posterior).sum(axis=0)
         return Decided(self, action, mass / np.where(total == 0, 1, total))
 
-    def least_sdp(self, decided: Decided) -> Floats:
-        """A lower bound on each row's SDP from its probability alone, by Markov's inequality; 0 if there is none.
+    def rivals(self, action: int) -> tuple[Bools, float]:
+        """The classes in which another action is better, and the least share that they have in any h that turns it.
 
-        Say that an action is chosen whenever some class has more than a share t. The mean of that share over h is
-        p, so it falls to t with a probability of at most (1 − p) / (1 − t).
+        So by Markov's inequality, this action is overturned with at most their probability over that share. The share
+        is 0 where that says nothing.
         """
-        bounds = np.zeros(len(decided.action))
-        for action in np.unique(decided.action).tolist():
-            if sorted(self.reported[action].tolist()) != [0] * (self.class_count - 1) + [1]:
-                continue  # The reported number is not the probability of one class.
-            rows, own = decided.action == action, int(self.reported[action].argmax())
-            shares = {own: decided.reported[rows]}
-            if self.class_count == 2:
-                shares[1 - own] = 1 - shares[own]
-            leads = self.weights[action] - np.delete(self.weights, action, axis=0)
-            for c, share in shares.items():
-                best, worst = leads[:, c], np.delete(leads, c, axis=1).min(axis=1, initial=0)
-                if (best > 0).all() and (room := (best / (best - worst)).min(initial=1) - _MARKOV_MARGIN) > 0:
-                    bounds[rows] = np.maximum(bounds[rows], 1 - (1 - share + 1e-15) / room)
-        return bounds
+        leads = np.delete(self.weights[action] - self.weights, action, axis=0)
+        is_rival = (leads <= 0).any(axis=0)
+        if is_rival.all():
+            return is_rival, 0.0
+        # The margin is taken off each lead, since the tie rule and round-off may turn an action that still has one.
+        safe = leads[:, ~is_rival].min(axis=1) * (1 - _MARKOV_MARGIN) - 2 * (self.margin + 1 - self.slack)
+        lost = -leads[:, is_rival].min(axis=1, initial=0) + 2 * (self.margin + 1 - self.slack)
+        share = (np.maximum(safe, 0) / np.maximum(np.maximum(safe, 0) + lost, 1e-300)).min(initial=1)
+        return is_rival, max(0.0, float(share) * (1 - _MARKOV_MARGIN) - _MARKOV_MARGIN * bool(is_rival[-1]))
 
     # What it reports.
 
@@ -215,6 +214,13 @@ class Rule:
     def thresholds(self) -> tuple[float, ...]:
         """The values of the reported number at which the decision turns, if it has such."""
         return ()
+
+    def require_matrix(self, what: str) -> None:
+        """Refuse an `OwnRule`, for something that needs the decision to be about the network's own variables."""
+        if self.inputs:
+            raise QueryError(
+                f"{what} cannot serve {self.description}; it needs a decision on a variable of the network"
+            )
 
     def require_threshold(self, what: str) -> float:
         """The one threshold of a yes or a no; or an error that says what needs one."""

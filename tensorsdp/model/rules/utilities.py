@@ -14,7 +14,7 @@ from tensorsdp.errors import QueryError
 from tensorsdp.model.arguments import check_names, is_number
 from tensorsdp.model.network import Network
 from tensorsdp.model.options import Options
-from tensorsdp.model.rules.base import Decided, Decision, Rule, check_actions, check_size, states_of
+from tensorsdp.model.rules.base import Decision, Rule, check_actions, check_size, states_of
 from tensorsdp.text import listing, quote, unknown
 
 UTILITY_TIE = 1e-12
@@ -33,9 +33,6 @@ class UtilityRule(Rule):
     quantity = "expected_utility"
     measures: ClassVar[tuple[str, ...]] = ("value", *Rule.measures)
     estimates_spread = True
-
-    def least_sdp(self, decided: Decided) -> Floats:
-        return np.zeros(len(decided.action))
 
     def spread(self, masses: Floats, action: Ints, reported: Floats) -> Floats:
         return self._regret(masses, action)

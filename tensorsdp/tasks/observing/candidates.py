@@ -1,7 +1,7 @@
 """The candidates for observation with their costs, and the choice of the best one."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,13 +16,26 @@ from tensorsdp.model.spec import QuerySpec
 from tensorsdp.text import listing, quote
 
 MEASURES = ("information", "flip_probability", "value", "expected_sdp")
+MOST_PANEL_OUTCOMES = 100_000
+
+Test = str | tuple[str, ...]
+"""A variable; or a *panel* of variables, which one test reveals together."""
+
+
+def members(test: Test) -> tuple[str, ...]:
+    return (test,) if isinstance(test, str) else test
+
+
+def title(test: Test) -> str:
+    """As the command spells it."""
+    return "+".join(members(test))
 
 
 @dataclass(frozen=True)
 class Candidates:
     """Variables of H that may be observed, what each costs, and the measure to choose by."""
 
-    names: tuple[str, ...]
+    names: tuple[Test, ...]
     costs: tuple[float, ...]
     by: str
 
@@ -31,10 +44,12 @@ class Candidates:
         column = {name: at for at, name in enumerate(spec.as_given(observed))}
         sensor_of = {sensor.health: sensor.name for sensor in spec.sensors}
         read = np.vstack([evidence.codes >= 0, np.zeros(evidence.rows, bool)])
-        found = ~read[[column.get(name, -1) for name in self.names]]
-        for at, name in enumerate(self.names):
-            if name in sensor_of:
-                found[at] &= read[column.get(sensor_of[name], -1)]
+        found = np.zeros((len(self.names), evidence.rows), bool)
+        for line, test in zip(found, self.names, strict=True):
+            for name in members(test):
+                line |= ~read[column.get(name, -1)] & (
+                    read[column.get(sensor_of[name], -1)] if name in sensor_of else True
+                )
         return found.T
 
     def best(self, gains: Floats, information: Floats, allowed: Bools) -> Ints:
@@ -57,10 +72,11 @@ class Candidates:
 
 def check_candidates(spec: QuerySpec, candidates: Any, costs: Any, by: Any) -> Candidates:
     priced = {} if costs is None else check_costs(spec, costs)
+    names: tuple[Test, ...]
     if candidates is None:
         names = spec.all_hidden if costs is None else tuple(priced)
     else:
-        names = spec.check_hidden("candidates", candidates)
+        names = _check_tests(spec, "candidates", candidates)
     by = spec.rule.measures[0] if by is None else by
     check_choice("by", by, MEASURES)
     if by not in spec.rule.measures:
@@ -71,10 +87,32 @@ def check_candidates(spec: QuerySpec, candidates: Any, costs: Any, by: Any) -> C
     return Candidates(names, tuple(priced.get(name, 1.0) for name in names), by)
 
 
-def check_costs(spec: QuerySpec, costs: Any) -> dict[str, float]:
+def _check_tests(spec: QuerySpec, keyword: str, given: Any) -> tuple[Test, ...]:
+    tests = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Set) else given
+    if not isinstance(tests, list) or not any(isinstance(each, tuple) for each in tests):
+        return spec.check_hidden(keyword, given)
+    for panel in (spec.check_hidden(keyword, each) for each in tests):
+        if len(panel) != 1 and not (panel and set(panel) <= set(spec.hidden)):
+            raise QueryError(
+                f"{keyword}: the panel {quote(panel)} must list one or more hidden variables, and no health"
+            )
+        if (
+            len(panel) > 1
+            and math.prod(len(spec.network.states(name)) for name in panel) > MOST_PANEL_OUTCOMES
+        ):
+            raise QueryError(
+                f"{keyword}: the panel {quote(title(panel))} has more joint states than the limit of "
+                f"{MOST_PANEL_OUTCOMES:,}; divide it, or give its variables fewer states"
+            )
+    if len(set(map(frozenset, map(members, tests)))) < len(tests):
+        raise QueryError(f"{keyword} lists the same variables twice")
+    return tuple(tests)
+
+
+def check_costs(spec: QuerySpec, costs: Any) -> dict[Any, float]:
     if not isinstance(costs, Mapping):
         raise QueryError(f"costs is {quote(costs)}, but must be {{variable of H: cost}}")
-    spec.check_hidden("costs", list(costs))
+    _check_tests(spec, "costs", list(costs))
     for name, cost in costs.items():
         if not is_number(cost) or not 0 <= cost < math.inf:
             raise QueryError(f"costs[{quote(name)}] is {quote(cost)}, but must be a finite number, 0 or more")

@@ -7,17 +7,20 @@ import numpy as np
 from tensorsdp.backends.numpy.backend import Backend
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Ints
+from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.errors import HIDE_FEWER
 from tensorsdp.methods.columns import Columns
 from tensorsdp.methods.protocols import (
     Draws,
     Method,
     Needs,
+    Outcomes,
     Request,
     Scenarios,
     ScenarioTask,
     estimate_instead,
 )
+from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.rules.base import Decided
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.text import show_count
@@ -49,6 +52,12 @@ class Choices(ScenarioTask):
             np.add.at(shares[tile.rows], (rows, scenarios.rule.choose(tile.masses)), tile.masses.sum(axis=0))
             workers.advance(tile.masses[0].size / scenarios.cells.count)
         return {"sdp": shares}
+
+    def joint_with(self, spec: QuerySpec, pattern: EvidencePattern) -> list[tuple[str, ...]]:
+        return [()]
+
+    def from_outcomes(self, request: Request, outcomes: Outcomes, evidence: Evidence) -> Columns:
+        return {"sdp": outcomes.shares}
 
     def tally(self, decided: Decided, draws: Draws) -> Ints:
         return draws.histogram(draws.action, len(decided.rule.actions))

@@ -16,6 +16,7 @@ from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.rules.base import Rule
 from tensorsdp.model.sensors import Sensor
 from tensorsdp.model.spec import QuerySpec
+from tensorsdp.tasks.observing.candidates import Test, members
 
 FIELDS = ("information", "flip_probability", "value")
 _LEAST = np.finfo(float).tiny
@@ -25,7 +26,7 @@ _LEAST = np.finfo(float).tiny
 class Gains(MarginalTask):
     """Its columns are `FIELDS`, each `(rows, candidates)`, and the row's own "reported" and "action"."""
 
-    candidates: tuple[str, ...]
+    candidates: tuple[Test, ...]
     name = "ranking the candidates"
     with_classes = True
 
@@ -44,20 +45,22 @@ class Gains(MarginalTask):
             sensor.health: spec.network.parents(sensor.name) if sensor.name in read else ()
             for sensor in spec.sensors
         }
-        return [(), *(parents.get(name, (name,)) for name in self.candidates)]
+        return [(), *(parents.get(members(each)[0], members(each)) for each in self.candidates)]
 
     def finish(self, request: Request, marginals: list[Floats], evidence: Evidence) -> Columns:
         spec, observed = request.spec, request.pattern.observed
         columns, posterior = self.zeros(spec, evidence.rows), marginals[0].T
         _, action, columns["reported"] = spec.rule.decide(posterior)
         sensors, alike = {sensor.health: sensor for sensor in spec.sensors}, defaultdict(list)
+        firsts = [members(each)[0] for each in self.candidates]
 
         def put(rows: slice | Ints, places: int | list[int], joint: Floats) -> None:
             for name, found in _gains(spec.rule, joint, posterior[:, rows], action[rows]).items():
                 columns[name].T[places, rows] = found
 
-        for at, (name, table) in enumerate(zip(self.candidates, marginals[1:], strict=True)):
+        for at, (name, table) in enumerate(zip(firsts, marginals[1:], strict=True)):
             if name not in sensors:
+                marginals[1 + at] = table = table.reshape(*table.shape[:2], -1)
                 alike[table.shape[2]].append(at)
             elif sensors[name].name in observed:
                 readings = evidence.codes[observed.index(sensors[name].name)]

@@ -23,7 +23,7 @@ from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.table import LongTable
 from tensorsdp.tasks.evaluate import may_stop
 from tensorsdp.tasks.intervals import cheapest_if_asked, warn_of_intervals
-from tensorsdp.tasks.observing.candidates import Candidates
+from tensorsdp.tasks.observing.candidates import Candidates, Test, members, title
 from tensorsdp.tasks.observing.gains import FIELDS, Gains
 from tensorsdp.tasks.result import Result
 
@@ -34,7 +34,7 @@ class Ranking(LongTable):
     As a table, it has a line for each row and open candidate.
     """
 
-    candidates: tuple[str, ...]
+    candidates: tuple[Test, ...]
     costs: tuple[float, ...]
     by: str
     """The measure that `best` goes by."""
@@ -113,7 +113,7 @@ class Ranking(LongTable):
         fields = (*FIELDS, "expected_sdp", "expected_sdp_lower", "expected_sdp_upper")
         columns = {
             "row": rows,
-            "candidate": np.array(self.candidates, str)[places],
+            "candidate": np.array(list(map(title, self.candidates)), str)[places],
             **{name: getattr(self, name)[rows, places] for name in fields},
             "guarantee": self.guarantee[rows],
             "best": self._columns["best"][rows] == places + 1,
@@ -121,7 +121,7 @@ class Ranking(LongTable):
         return columns | {"stable": self.stable[rows]} if "stable" in self._columns else columns
 
     def _named(self, numbers: Ints) -> NDArray[np.object_]:
-        return np.array([None, *self.candidates], object)[numbers]
+        return np.fromiter([None, *self.candidates], object)[numbers]
 
 
 def rank_observations(
@@ -178,7 +178,7 @@ class Rank(Procedure):
             np.copyto(columns[name], np.nan, where=~is_open)
         if self.expected_sdp:
             # To observe nothing is to keep the present SDP.
-            task = ExpectedSdp(((), *((name,) for name in candidates.names)), cheapest_if_asked(spec))
+            task = ExpectedSdp(((), *map(members, candidates.names)), cheapest_if_asked(spec))
             columns = engine.run(task, pattern, evidence, workers) | columns
         if self.verdicts:
             columns["stable"] = may_stop(engine, pattern, evidence, quiet).stable

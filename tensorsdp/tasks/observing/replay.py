@@ -8,23 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorsdp.backends.workers import Progress, Workers
-from tensorsdp.contraction.arrays import Bools, Floats
+from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.errors import QueryError, ReadingWarning, warn
 from tensorsdp.forking import cached_property
 from tensorsdp.io.evidence import EvidenceReader
+from tensorsdp.io.readings.columns import encode
 from tensorsdp.methods.batches import answer
 from tensorsdp.methods.columns import Columns
 from tensorsdp.methods.engine import Engine, Procedure
 from tensorsdp.methods.same_decision import Inference
 from tensorsdp.model.graphs import EvidencePattern
+from tensorsdp.model.rules.base import Rule
 from tensorsdp.model.spec import QuerySpec
-from tensorsdp.model.states import BLANK
 from tensorsdp.model.table import Table
 from tensorsdp.tasks.evaluate import ColumnCounts, may_stop
-from tensorsdp.tasks.observing.candidates import Candidates
-from tensorsdp.tasks.observing.ranking import Rank
-from tensorsdp.tasks.observing.totals import Totals
+from tensorsdp.tasks.observing.candidates import Candidates, members, title
+from tensorsdp.tasks.observing.cases import CoveredCases
+from tensorsdp.tasks.observing.summary import ReplaySummary
 from tensorsdp.tasks.result import Result, action_of
 from tensorsdp.text import listing
 
@@ -65,9 +66,8 @@ class Replay(Table):
         names = (tuple(self._tests[at - 1] for at in row if at) for row in self._columns["taken"].tolist())
         return np.fromiter(names, object, len(self))
 
-    @cached_property
-    def totals(self) -> Totals:
-        """The sums that `summary` prints. Those of several replays of one query can be added."""
+    def summary(self, file: IO[str] | None = None) -> ReplaySummary:
+        """What was spent, the agreement promised and found, and the accuracy. With a `file`, it is printed there."""
         columns, ok = self._columns, self._columns["action"] >= 0
         complete = ok & columns["complete"]
         sums = {
@@ -83,12 +83,18 @@ class Replay(Table):
             "promised": self.sdp_lower[complete].sum(),
             "kept": self.agrees[complete].sum(),
         }
-        pairs = zip(columns["action"][ok].tolist(), columns["full_action"][ok].tolist(), strict=True)
-        return Totals(self._rule, self._one_level, Counter(sums), Counter(pairs))
 
-    def summary(self, file: IO[str] | None = None) -> None:
-        """Print what was spent, the agreement promised and found, and the decisions against the full ones."""
-        print(self.totals, file=file)
+        def pairs(first: str, second: str) -> Counter[tuple[int, int]]:
+            has_both = ok & (columns[second] >= 0)
+            return Counter(
+                zip(columns[first][has_both].tolist(), columns[second][has_both].tolist(), strict=True)
+            )
+
+        tallies = pairs("action", "full_action"), pairs("action", "right"), pairs("full_action", "right")
+        found = ReplaySummary(self._rule, self._one_level, Counter(sums), *tallies)
+        if file is not None:
+            print(found, file=file)
+        return found
 
     def to_dict(self) -> dict[str, NDArray[Any]]:
         fields = (
@@ -110,19 +116,34 @@ class Replay(Table):
     def _for_arrow(self) -> dict[str, Any]:
         import pyarrow as pa
 
-        return self.to_dict() | {"taken": pa.array(self.taken, pa.list_(pa.string()))}
+        return self.to_dict() | {
+            "taken": pa.array([list(map(title, each)) for each in self.taken], pa.list_(pa.string()))
+        }
 
 
 def replay(
     engine: Engine, reader: EvidenceReader, tests: Candidates, budget: float, progress: Progress
 ) -> Replay:
     spec, observed = engine.spec, set(engine.spec.as_given(reader.pattern.observed))
-    if reader.rows and (absent := [name for name in tests.names if name not in observed]):
+    if reader.rows and (
+        absent := [title(each) for each in tests.names if observed.isdisjoint(members(each))]
+    ):
         warn(
             ReadingWarning, f"no column is evidence for the tests {listing(absent)}, so no case can take them"
         )
     columns = answer(engine, _Replay(tests, budget), reader, progress)
-    return Replay(spec, tests, columns, reader.readings.index)
+    return Replay(spec, tests, columns | {"right": _right_actions(spec.rule, reader)}, reader.readings.index)
+
+
+def _right_actions(rule: Rule, reader: EvidenceReader) -> Ints:
+    """For each case, the action that would be chosen if its label were known; -1 if it has no label that is a state."""
+    if reader.readings.labels is None:
+        return np.full(reader.rows, -1)
+    (cells, codes), labels = reader.readings.labels, np.empty(reader.rows, np.int32)
+    encode(cells[0 : reader.rows], codes, labels)
+    return np.where(
+        labels >= 0, rule.choose(np.eye(rule.class_count))[rule.classes[np.maximum(labels, 0)]], -1
+    )
 
 
 def require_levels(spec: QuerySpec) -> None:
@@ -154,34 +175,27 @@ class _Replay(Procedure):
             engine.run(Inference(), pattern, evidence, quiet),
             self.blank_rows(spec, evidence.rows),
         )
-        ok = full["action"] >= 0
-        # A test that has no column gets the line -1, which is read in no row.
-        column = {name: at for at, name in enumerate(spec.as_given(pattern.observed))}
-        lines = np.array([column.get(name, -1) for name in tests.names], int)
-        covered = np.vstack([evidence.codes >= 0, np.zeros(evidence.rows, bool)])[lines].T & ok[:, None]
+        cases, (going,) = CoveredCases(engine, pattern, evidence, tests), np.nonzero(full["action"] >= 0)
         columns["log_evidence"], columns["full_action"] = full["log_evidence"], full["action"]
         columns["complete"] = ColumnCounts(spec, pattern)(evidence)["n_hidden"] == 0
-        columns["held"][:], columns["full_cost"] = covered.sum(axis=1), covered @ costs
-        columns["cost"][ok] = 0
-
-        known = Evidence(evidence.codes.copy(), evidence.logs)
-        known.codes[lines[lines >= 0]] = BLANK
-        rank = Rank(tests, expected_sdp=tests.by == "expected_sdp")
-        going, turn, left = np.flatnonzero(ok), 0, evidence.rows
+        held = cases.covered(going)
+        columns["held"][going], columns["full_cost"][going], columns["cost"][going] = (
+            held.sum(axis=1),
+            held @ costs,
+            0,
+        )
+        turn, left = 0, evidence.rows
         while len(going):
-            now = may_stop(engine, pattern, known.take(going), quiet)
+            now = may_stop(engine, pattern, cases.known.take(going), quiet)
             columns["action"][going], columns["sdp"][going] = action_of(now), now.sdp_lower
             columns["stable"][going] = now.stable
-            allowed = covered[going] & (columns["cost"][going, None] + costs <= self.budget)
-            if spec.inspections:  # A sensor's health is no candidate until the sensor is read.
-                allowed &= tests.open(spec, pattern.observed, known.take(going))
+            allowed = cases.available(going) & (columns["cost"][going, None] + costs <= self.budget)
             goes_on = ~now.stable & allowed.any(axis=1)
-            going = going[goes_on]
-            if len(going):
-                best = rank.run(engine, pattern, known.take(going), quiet, allowed[goes_on])["best"] - 1
-                known.codes[lines[best], going] = evidence.codes[lines[best], going]
-                covered[going, best], columns["taken"][going, turn] = False, best + 1
-                columns["cost"][going] += costs[best]
+            if len(going := going[goes_on]):
+                columns["taken"][going, turn] = best = cases.uncover_best(going, allowed[goes_on], quiet)[
+                    "best"
+                ]
+                columns["cost"][going] += costs[best - 1]
             workers.advance(left - len(going))
             turn, left = turn + 1, len(going)
         workers.advance(left)

@@ -45,6 +45,7 @@ class Tracker:
     """Carries a belief from each row to the next row of the same unit. Make one with `Query.over_time`."""
 
     def __init__(self, spec: QuerySpec, schema: Schema, timing: Timing) -> None:
+        spec.rule.require_matrix("over_time")
         if spec.options.device != "cpu":
             raise DeviceError("tracking cannot use a GPU, since each row waits for the one before", USE_CPU)
         if spec.options.method not in ("auto", "exact"):

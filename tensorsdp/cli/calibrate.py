@@ -1,0 +1,62 @@
+"""`tensorsdp calibrate`."""
+
+import re
+import shlex
+from typing import Annotated
+
+import typer
+
+import tensorsdp
+from tensorsdp.cli import parsing
+from tensorsdp.cli.costs import By, Costs, read_costs
+from tensorsdp.cli.flags import QueryFlags, without_flags
+from tensorsdp.cli.inputs import Errors, Input, OnErrors
+from tensorsdp.cli.progress import progress_bar
+from tensorsdp.cli.terminal import say, show
+from tensorsdp.text import printable
+
+
+@without_flags("variance", "device", "min_sdp", "confidence")
+def calibrate(
+    flags: QueryFlags,
+    cases: Annotated[
+        str, typer.Argument(metavar="CASES", help="Real cases that the network was not learned from.")
+    ],
+    miss: Annotated[
+        str,
+        typer.Option(
+            metavar="SHARE", help="The share of each full decision that may be missed: yes=0.02,no=0.05."
+        ),
+    ] = "0.05",
+    sureness: Annotated[
+        float, typer.Option("--confidence", metavar="LEVEL", help="The probability that every share holds.")
+    ] = 0.9,
+    costs: Costs = None,
+    by: By = None,
+    errors: OnErrors = Errors.raise_,
+) -> None:
+    """Find the --min-sdp whose promise holds on real cases, even if the network is wrong."""
+    query, shares = flags.compile(), parsing.levels(miss, "--miss")
+    prices, table = read_costs(query, costs, flags.notation), flags.read_whole(cases, query)
+    with Input(flags, cases, None).located(), progress_bar() as bar:
+        progress = bar.expect(len(table), 1) if bar else False
+        found = query.calibrate(
+            table,
+            prices,
+            miss=shares,
+            confidence=sureness,
+            by=by and by.value,
+            errors=errors.value,
+            progress=progress,
+        )
+    say(str(found.replay.summary()))
+    levels = levels_by_name(found)
+    escaped = (re.sub(r"([,=\\])", r"\\\1", name) + f"={level!r}" for name, level in levels.items())
+    show(printable(f"--min-sdp {shlex.quote(','.join(escaped))}"))
+
+
+def levels_by_name(found: tensorsdp.Calibration) -> dict[str, float]:
+    return {
+        ("yes" if key else "no") if isinstance(key, bool) else key: level
+        for key, level in found.min_sdp.items()
+    }

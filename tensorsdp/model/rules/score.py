@@ -1,0 +1,129 @@
+"""The rule that adds up points, as a questionnaire does."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from tensorsdp.contraction.arrays import Codes, Floats, Ints
+from tensorsdp.contraction.drawing import Keys
+from tensorsdp.errors import QueryError
+from tensorsdp.forking import cached_property
+from tensorsdp.model.arguments import is_number
+from tensorsdp.model.network import Network
+from tensorsdp.model.notation import number_in
+from tensorsdp.model.options import Options
+from tensorsdp.model.rules.base import Decision, Rule, check_actions
+from tensorsdp.model.rules.own import OwnRule
+from tensorsdp.model.states import matching_states
+from tensorsdp.text import counted, listing, quote, unknown
+
+LONGEST_RANGE = 10_000
+"""The most steps from the lowest total to the highest, for an exact answer."""
+
+_FINEST_STEP = 1000  # Points are whole after scaling if each is a multiple of one over at most this.
+_TIE = 1e-12  # As a share of the points' range. A sum of decimals that should equal a bound reaches it.
+
+
+@dataclass(frozen=True, eq=False)
+class _ScoreRule(OwnRule):
+    points: tuple[Floats, ...] = ()
+    bounds: tuple[float, ...] = ()
+
+    def apply(self, codes: Codes, numbers: Floats, keys: Keys) -> Ints:
+        return self.band_of(sum(each[line] for each, line in zip(self.points, codes, strict=True)))
+
+    def band_of(self, totals: Any) -> Ints:
+        order, margin = np.argsort(self.bounds), _TIE * sum(np.abs(each).max() for each in self.points)
+        return order[np.searchsorted(np.take(self.bounds, order), totals + margin, side="right") - 1]
+
+    @cached_property
+    def whole_points(self) -> tuple[list[Ints], Ints] | None:
+        above = [each - each.min() for each in self.points]
+        values = np.unique(np.concatenate(above)).tolist()
+        fractions = [Fraction(each).limit_denominator(_FINEST_STEP) for each in values]
+        if any(abs(one - other) > _TIE * values[-1] for one, other in zip(values, fractions, strict=True)):
+            return None
+        scale = math.lcm(*(each.denominator for each in fractions))
+        step = (math.gcd(*(int(each * scale) for each in fractions)) or 1) / scale
+        if (steps := round(sum(each.max() for each in above) / step)) > LONGEST_RANGE:
+            return None
+        totals = sum(each.min() for each in self.points) + step * np.arange(steps + 1)
+        return [np.round(each / step).astype(np.int64) for each in above], self.band_of(totals)
+
+
+@dataclass(frozen=True)
+class Score(Decision):
+    """The decision that `score` returns."""
+
+    points: dict[str, Any]
+    bands: dict[str, float]
+
+    def rule(self, network: Network, options: Options) -> Rule:
+        for name in self.points:
+            if name not in network:
+                raise QueryError(f"score: {unknown(name, 'a variable of the network', network.variables)}")
+        points = tuple(_by_state(name, network.states(name), each) for name, each in self.points.items())
+        lowest, span = sum(each.min() for each in points), sum(np.abs(each).max() for each in points)
+        if not math.isfinite(span):
+            raise QueryError("score: the total of these points is not a finite number")
+        if min(self.bands.values()) > lowest + _TIE * span:
+            raise QueryError(
+                f"score: a total can be as low as {lowest:g}, which no band covers; "
+                "lower the lowest bound, or make it -inf"
+            )
+        fields = OwnRule.fields(tuple(self.bands), f"a score of {counted(len(points), 'item')}")
+        return _ScoreRule(
+            **fields, inputs=tuple(self.points), points=points, bounds=tuple(self.bands.values())
+        )
+
+
+def _by_state(name: str, states: tuple[str, ...], given: Any) -> Floats:
+    where, points = f"score: the points of {quote(name)}", np.full(len(states), np.nan)
+    if not isinstance(given, Mapping):
+        numbers = list(map(number_in, states))
+        if not all(each is not None and math.isfinite(each) for each in numbers):
+            raise QueryError(
+                f"{where} are a weight, but its states {listing(states)} are not all numbers; give {{state: points}}"
+            )
+        return given * np.array(numbers)
+    for state, value in given.items():
+        if len(found := matching_states(state, states)) != 1 or found[0] < 0:
+            raise QueryError(f"{where}: {unknown(state, 'one of its states', states)}")
+        if not np.isnan(points[found[0]]):
+            raise QueryError(f"{where} give the state {quote(states[found[0]])} twice")
+        points[found[0]] = value
+    if lacking := [state for state, value in zip(states, points, strict=True) if np.isnan(value)]:
+        raise QueryError(f"{where} leave out {listing(lacking)}; every state needs points")
+    return points
+
+
+def score(points: Mapping[str, float | Mapping[Any, float]], bands: Mapping[str, float]) -> Score:
+    """A `decision` for `compile`: add up points, and take the action with the highest bound that the total reaches.
+
+    Args:
+        points: `{variable: {state: points}}`, or `{variable: weight}` where the states are named by numbers.
+        bands: `{action: lowest total}`. The lowest bound may be `-inf`, and must cover the lowest total.
+    """
+    if not isinstance(points, Mapping) or not points:
+        raise QueryError(
+            f"score takes {{variable: {{state: points}}}} or {{variable: weight}}, not {quote(points)}"
+        )
+    for name, given in points.items():
+        for value in given.values() if isinstance(given, Mapping) else [given]:
+            if not is_number(value) or not math.isfinite(value):
+                raise QueryError(
+                    f"score: {quote(name)} has {quote(value)} for points, but they must be finite numbers"
+                )
+    for action, bound in check_actions("score", bands, "lowest total").items():
+        if not is_number(bound) or not bound < math.inf:
+            raise QueryError(
+                f"score: the bound of {quote(action)} is {quote(bound)}, but must be a number or -inf"
+            )
+    if len(set(bands.values())) < len(bands):
+        raise QueryError("score: two bands have the same bound, so one could never be chosen")
+    copied = {name: dict(each) if isinstance(each, Mapping) else each for name, each in points.items()}
+    return Score(copied, {action: float(bound) for action, bound in bands.items()})
