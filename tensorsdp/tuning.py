@@ -113,19 +113,14 @@ CHEAP_VARIANCE = 0.1 / SECONDS  # An interval has it if it costs less than this.
 CHEAP_NETWORK = 2e6  # If eliminating the whole network meets no more entries, one order serves every row.
 WORTH_A_SECOND_ORDER = 1e4  # With more entries than this, a second order of elimination is tried.
 DRAWN_VARIABLE = 40  # Operations to draw one variable, and to look up its table.
-FIRST_LOOK, LOOK_GROWTH = (
-    64,
-    1.4,
-)  # The draws at a verdict's first look, and their growth from one to the next.
-LEAST_GROWTH, MOST_GROWTH = (
-    1.1,
-    4,
-)  # Toward a tolerance, a look is where the variance so far says it is reached.
+FIRST_LOOK = 64  # The draws at the first look.
+LOOK_GROWTH = 1.25  # From one look of a verdict to the next.
+LEAST_GROWTH, MOST_GROWTH = 1.1, 4  # The same toward a tolerance, where the variance so far sets each look.
+FIRST_BET = 0.3  # Of a verdict, before anything is known of the variance.
 LARGEST_BET = 0.75  # A larger one pays too dearly for each term that is far from the mean.
-RIVALS_SAVE = (
-    8  # Drawing given the rivals of a decision takes about so many times fewer draws than the worst case.
-)
-BOLDNESS = 0.6  # A verdict's bet, as a share of the best one for stopping at the present look.
+BOLDNESS = 0.6  # A verdict's bet, as a share of the best one for stopping
+BET_HORIZON = 512  # after this many more draws. Bold bets early on would widen every later interval.
+RIVALS_SAVE = 8  # Drawing given a decision's rivals takes about so many times fewer draws than the worst case.
 
 FORWARD_BYTES = 32  # For each entry that the forward pass meets.
 NUMPY_DRAW = 400  # Operations for NumPy to draw one variable.

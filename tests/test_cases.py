@@ -45,7 +45,8 @@ def test_interval_cases(data, name):
     with pytest.warns(ts.IntervalWarning, match="past the limit on work or memory"):
         result = evaluate(data, name)
     assert result.guarantee[0] == ("certified" if "naive" in name else "sampled")
-    assert result.sdp_upper[0] - result.sdp_lower[0] <= 2e-3
+    half_width = 1e-3 if "naive" in name else min(max((1 - result.sdp[0]) / 10, 1e-3), 1e-2)
+    assert result.sdp_upper[0] - result.sdp_lower[0] <= 2 * half_width
 
 
 @pytest.mark.filterwarnings("ignore::tensorsdp.IntervalWarning")

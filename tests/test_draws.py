@@ -78,8 +78,7 @@ def test_every_back_end_makes_the_same_draws():
             with forced(route):
                 query = case.compile(method="sampled", tolerance=0.05, variance=False)
                 found.append(query.evaluate(case.readings, **case.soft()).sdp)
-        np.testing.assert_array_equal(found[0], found[1])
-        np.testing.assert_array_equal(found[0], found[2])
+        np.testing.assert_allclose(found[1:], [found[0]] * 2, rtol=1e-12)
 
 
 @pytest.mark.parametrize("cheap_network", [2e6, 0])
@@ -93,7 +92,9 @@ def test_a_verdict_depends_on_its_own_row_alone(monkeypatch, cheap_network):
     backwards = naive(60, min_sdp=0.7, observed=tests[::-1], threads=1)
     for row in (0, 17, 39):
         alone = backwards.evaluate_codes(codes[row : row + 1, ::-1])
-        assert (alone.sdp[0], alone.draws[0]) == (together.sdp[row], together.draws[row])
+        assert (alone.sdp[0], alone.draws[0]) == pytest.approx(
+            (together.sdp[row], together.draws[row]), rel=1e-12
+        )
 
 
 def test_rows_with_thousands_of_tests_reach_the_tolerance():

@@ -11,7 +11,7 @@ from tensorsdp.learning.mixture import Mixture, Rows, fit
 _TRIED = (1, 2, 4, 8, 16)  # Groups in each class, in one run.
 _ALL_GROUPS, _LEAST_A_CLASS, _MOST_RUNS = 64, 6, 6  # About how many a network has at most, over all runs.
 _CHOOSING_ROWS, _HELD_OUT_ROWS, _FOLDS = 4000, 1000, 4
-_ABOUT_AS_GOOD = 0.01  # As a share of the best log loss.
+_ABOUT_AS_GOOD = 0.005  # As a share of the best log loss, most of which no model could take away.
 
 
 def folds_of(rows: int, most_rows: int, wanted: int, random: np.random.Generator) -> list[tuple[Ints, Ints]]:

@@ -16,10 +16,8 @@ from tensorsdp.contraction.arrays import Floats, Ints, spans
 
 # Each group's table of a column is smoothed by so many rows, spread as that column is overall.
 _PRIOR_ROWS = 0.5
-_ITERATIONS, _SETTLED = (
-    60,
-    2e-3,
-)  # EM ends when an iteration gains less log-likelihood than this for each row.
+_ITERATIONS = 60
+_SETTLED = 2e-3  # EM ends sooner if an iteration gains less log-likelihood than this for each row.
 _BLOCK_ROWS = 2**13
 
 

@@ -147,6 +147,9 @@ def check_spec(
         hidden = rule.inputs
     if hidden is None and sensors is None:
         raise QueryError("give hidden or sensors: what might change the decision (hidden=[] for nothing)")
+    if isinstance(hidden, list | tuple) and list(hidden) == ["*"] and "*" not in network:
+        taken = {*rule.variables, *rule.unknowable}
+        hidden = [name for name in network.variables if name not in taken and not name.startswith("_")]
     hidden = _check_known(network, rule, "hidden", hidden)
     sensors = _check_known(network, rule, "sensors", sensors)
     parents_of_added = [name for _, parents, _ in rule.added.values() for name in parents]

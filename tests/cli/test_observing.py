@@ -128,8 +128,7 @@ def test_replay_writes_a_row_for_each_case_and_a_summary(monkeypatch, capsys):
     expected = query.replay(cases, costs, budget=12)
     assert [row["taken"] for row in rows_of(done)] == list(map(",".join, expected.taken))
     assert [row["D"] for row in rows_of(done)] == cases["D"].tolist()
-    expected.summary()
-    assert done.stderr == capsys.readouterr().out
+    assert done.stderr == f"{expected.summary()}\n"
     assert "needs --min-sdp" in call("replay", *EXAM, "cases.csv", status=2).stderr
 
 

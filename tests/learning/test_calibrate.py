@@ -204,3 +204,8 @@ def test_the_summary_holds_its_figures_by_name():
         ~found.decision[found.full_decision]
     ).mean() and f"{summary.sensitivity}" in repr(summary)
     assert naive(min_sdp=0.9).replay(cases.drop(columns="D")).summary().accuracy is None
+
+
+def test_a_star_hides_every_column_but_the_target():
+    network = ts.learn(near_copies(300), "D")
+    assert ts.compile(network, decision=ts.most_probable("D"), hidden=["*"]).hidden == tuple(TESTS)

@@ -1,6 +1,7 @@
 """`replay`, against a loop that takes one case and one test at a time."""
 
 import random
+import sys
 
 import numpy as np
 import pandas as pd
@@ -89,24 +90,24 @@ def test_on_cases_from_the_network_the_promise_is_kept(data, level):
 
 def test_the_summary_shows_cost_promise_and_misses(capsys):
     found = naive(8, min_sdp=0.8).replay(CASES)
-    found.summary()
-    text = " ".join(capsys.readouterr().out.split())
+    text = " ".join(str(found.summary()).split())
     missed = np.count_nonzero(found.full_decision & ~found.decision)
     assert f"mean cost: {found.cost.mean():.4g}, against 8 for all tests" in text
-    assert f"{found.agrees.mean():.1%} found, at least {found.sdp_lower.mean():.1%} promised" in text
-    assert missed and f"yes no {missed} missed: {missed / found.full_decision.sum():.1%}" in text
+    assert f"agreement: {found.agrees.mean():.1%} (" in text
+    assert f"found, at least {found.sdp_lower.mean():.1%} promised" in text
+    assert missed and f"yes no {missed} {missed / found.full_decision.sum():.1%} (" in text
+    assert f"{found.summary(sys.stdout)}\n" == capsys.readouterr().out
 
 
-def test_the_promise_is_only_for_cases_that_hold_all_of_h(capsys):
+def test_the_promise_is_only_for_cases_that_hold_all_of_h():
     frame = CASES.to_pandas()
-    naive(8, min_sdp=0.8).replay(frame.assign(F1=frame["F1"].where(frame.index < 100))).summary()
-    assert "on the 100 that hold all of H" in capsys.readouterr().out
+    found = naive(8, min_sdp=0.8).replay(frame.assign(F1=frame["F1"].where(frame.index < 100)))
+    assert "on the 100 that hold all of H" in str(found.summary())
     with pytest.warns(ts.ReadingWarning, match="no column is evidence for the tests 'F1'"):
-        naive(8, min_sdp=0.8).replay(frame.drop(columns="F1")).summary()
-    assert "promised" not in capsys.readouterr().out
+        assert "promised" not in str(naive(8, min_sdp=0.8).replay(frame.drop(columns="F1")).summary())
 
 
-def test_a_case_that_is_not_ok_takes_no_test(capsys):
+def test_a_case_that_is_not_ok_takes_no_test():
     tables = ts.examples.naive_bayes(2).to_tables() | {"Z": (["on", "off"], [], [1, 0])}
     keywords = {"decision": ("D", "pos"), "threshold": 0.5, "hidden": ["F1", "Z"], "min_sdp": 0.99}
     frame = pd.DataFrame({"F1": ["pos", "pos", "oops"], "Z": ["on", "off", "on"]}, index=list("abc"))
@@ -118,8 +119,7 @@ def test_a_case_that_is_not_ok_takes_no_test(capsys):
     ]
     assert found.to_arrow()["taken"].to_pylist() == [["F1"], [], []] and np.isnan(found.cost[1:]).all()
     assert found.to_pandas().index.tolist() == list("abc")
-    found.summary()
-    assert "2 not ok" in capsys.readouterr().out
+    assert "2 not ok" in str(found.summary())
 
 
 @pytest.mark.parametrize(

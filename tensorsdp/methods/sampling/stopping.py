@@ -93,7 +93,9 @@ def bets_for_any_level(sequence: ConfidenceSequence, rows: Ints, stops: Ints) ->
 
     That is what lets `calibrate` tell from one interval what a verdict would be at every level above it.
     """
-    return tuning.BOLDNESS * np.sqrt(2 * sequence.log_odds / (sequence.variance(rows) * stops[:, None]))
+    horizon = stops[:, None] + tuning.BET_HORIZON
+    bets = tuning.BOLDNESS * np.sqrt(2 * sequence.log_odds / (sequence.variance(rows) * horizon))
+    return np.where(sequence.draws[rows, None] == 0, tuning.FIRST_BET, bets)
 
 
 def draw_until_enough(count: Count, rows: Ints, entries: int, aim: Aim, error: float, most: Ints) -> Estimate:
@@ -114,9 +116,9 @@ def draw_until_enough(count: Count, rows: Ints, entries: int, aim: Aim, error: f
     while len(going):
         draws = sequence.draws[going]
         if aim.level is None:
-            stops, bets = _toward_tolerance(
-                sequence, going, aim.tolerance(estimate(going)[0]) / aim.scale[going]
-            )
+            wanted = aim.tolerance(estimate(going)[0]) / aim.scale[going]
+            affordable = np.sqrt(2 * sequence.log_odds * sequence.variance(going) / most[going, None])
+            stops, bets = _toward_tolerance(sequence, going, np.maximum(wanted, affordable))
             stops = np.minimum(stops, most[going])
         else:
             stops = np.minimum(next_look(draws), most[going])
