@@ -13,6 +13,7 @@ from benchmarks.workloads import Workload
 DECISIONS = {
     "hepar2": {"decision": ("PBC", "present"), "threshold": 0.4},
     "pathfinder": {"decision": ts.most_probable("Fault")},
+    "andes": {"decision": ts.most_probable("GOAL_99")},
     "pigs": {"decision": ts.most_probable("p82140988")},
 }
 

@@ -74,7 +74,10 @@ def test_calibrating(timed, data, who):
     table = tables.load(data, "mushroom").sample(frac=1, random_state=0)
     network, cases = ts.learn(table[:2000], "label"), table[2000:3000]
     query = ts.compile(network, decision=ts.most_probable("label"), hidden=["*"], min_sdp=0.95, threads=1)
-    calls = {"replay": lambda: query.replay(cases, errors="mark"), "calibrate": lambda: query.calibrate(cases, errors="mark").replay}
+    calls = {
+        "replay": lambda: query.replay(cases, errors="mark"),
+        "calibrate": lambda: query.calibrate(cases, errors="mark").replay,
+    }
     assert len(timed("1,000 cases of mushroom", who, calls[who], rounds=1)) == 1000
 
 

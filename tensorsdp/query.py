@@ -84,7 +84,8 @@ def compile(
             `most_probable`, `bands`, `best_action` or `Model.best_action`; or your own, from `score` or `predictor`,
             whose inputs are H.
         threshold: the decision is "Pr(d | reading) ≥ threshold". Not with such a rule.
-        hidden: variables of H. One that a row reads is known for that row.
+        hidden: variables of H. One that a row reads is known for that row. `["*"]` is all variables but the
+            decision's and those that start with `_`.
         sensors: variables whose health, `<name>_health`, is in H.
         health: the sensors' model, "independent", "no-lying" or `stuck(rate)`. None is "independent", and needs
             every sensor to be binary with one binary parent.
@@ -94,8 +95,8 @@ def compile(
         variance: whether to compute Var[Q(H)]. "auto": where that is cheap.
         memory_limit: the working memory of all threads together, in bytes or as in "4GiB".
         max_work: estimated operations for one row. None: 1e10 under "auto", and otherwise 1e13.
-        tolerance: the half-width sought for an interval. None: 0.001, or with `min_sdp` the smaller of 0.01
-            and (1 − level) / 4.
+        tolerance: the half-width sought for an interval. None: a tenth of 1 − SDP, kept between 0.001 and
+            0.01; for a certified one, 0.001; and with `min_sdp`, the smaller of 0.01 and (1 − level) / 4.
         confidence: the level of a sampled interval.
         seed: of its draws.
         threads: None for all the cores that this process may use.

@@ -42,7 +42,8 @@ NEAR_REACH = 100  # A program this far past max_work gets a longer search before
 FAR_REACH = 1e6  # and this far past it, before a call is refused.
 ROW_REACH = (1e5, 30)  # The same for one row's program, at the second and the third level of search.
 MANY_ROWS = 50_000  # More rows than this do not make larger look-up tables worthwhile.
-REPEATED_CALLS = 20  # A query that was called this often is prepared for MANY_ROWS.
+REPEATED_CALLS = 20  # A query that was called this often is prepared for MANY_ROWS,
+SHORT_CALL = 64  # in the background if its calls have no more rows than this.
 
 # Which rows share a plan.
 
@@ -77,7 +78,7 @@ MOST_CIRCUIT_TERMS = 2**20  # Finding them takes about 50 bytes for each, which 
 # The sizes of chunks and tasks. Larger ones spend less on the interpreter; smaller ones stay in cache, share
 # out among threads, and let Ctrl-C through sooner.
 
-FORECAST_STRETCH, LONG_JOB = 1.5, 600  # Seconds over which a rate is measured, and that earn a warning.
+FORECAST_STRETCH, LONG_JOB = 1.25, 60  # Seconds over which a rate is measured, and that earn a warning.
 INSTANT = 1e-3 / SECONDS  # A call that takes less than this starts no threads.
 CHUNK_ROWS = 2**14  # Rows that are encoded at a time.
 THREAD_ROWS = 2048  # Fewer cheap rows than this are not worth a thread.
@@ -120,7 +121,9 @@ FIRST_BET = 0.3  # Of a verdict, before anything is known of the variance.
 LARGEST_BET = 0.75  # A larger one pays too dearly for each term that is far from the mean.
 BOLDNESS = 0.6  # A verdict's bet, as a share of the best one for stopping
 BET_HORIZON = 512  # after this many more draws. Bold bets early on would widen every later interval.
-RIVALS_SAVE = 8  # Drawing given a decision's rivals takes about so many times fewer draws than the worst case.
+RIVALS_SAVE = (
+    8  # Drawing given a decision's rivals takes about so many times fewer draws than the worst case.
+)
 
 FORWARD_BYTES = 32  # For each entry that the forward pass meets.
 NUMPY_DRAW = 400  # Operations for NumPy to draw one variable.
@@ -134,6 +137,10 @@ LISTED_OUTCOMES = 1024  # With more outcomes, a candidate gets an inference for 
 LEAST_CELL = 6  # Operations for a cell of rank 1 with two classes.
 SORTED_VECTOR = 78  # For a vector of the longer half, in the sorted sweep.
 WORTH_A_BOUND = 1e6  # With fewer cells than this, the exact methods are simply tried.
+
+# Exact rows that cost more than their draws would. The manual promises this figure.
+
+EXACT_JOB = 10 / SECONDS  # What one call may spend on them.
 
 # The cheapest way to a verdict.
 

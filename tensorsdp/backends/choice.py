@@ -1,6 +1,7 @@
 """Which back end does a piece of work. The choice changes the time that it takes, and never its result."""
 
 from tensorsdp import tuning
+from tensorsdp.backends import rehearsal
 from tensorsdp.backends.numpy.backend import Backend
 from tensorsdp.model.options import Options
 
@@ -18,7 +19,8 @@ def choose_backend(
     Unless `compiles` says otherwise, kernels are used where NumPy would take longer than it takes to get one going.
     """
     if compiles is None:
-        compiles = numpy_work > tuning.PLANNING_A_FACTOR * steps + (0 if _loaded else tuning.LOADING)
+        is_ready = _loaded and not rehearsal.is_going_on_elsewhere()
+        compiles = numpy_work > tuning.PLANNING_A_FACTOR * steps + (0 if is_ready else tuning.LOADING)
     if options.device == "cuda":
         from tensorsdp.backends.cuda.backend import CudaBackend
 

@@ -1,6 +1,5 @@
 """Telling the user early that a job will be long."""
 
-import math
 import time
 from collections.abc import Callable
 
@@ -10,7 +9,7 @@ from tensorsdp.model.spec import QuerySpec
 
 
 class Forecast:
-    """A `progress` that warns once if its job will take very long, and passes each advance on to `report`.
+    """A `progress` that warns once if its job will take over a minute, and passes each advance on to `report`.
 
     It waits for two slow stretches in a row, since a single one may be a kernel being compiled.
     """
@@ -52,10 +51,10 @@ class Forecast:
 
 def _duration(seconds: float) -> str:
     """
-    >>> _duration(700), _duration(30_000), _duration(1e6)
-    ('12 minutes', '8 hours', '12 days')
+    >>> _duration(84), _duration(700), _duration(30_000), _duration(1e6)
+    ('80 seconds', '12 minutes', '8 hours', '12 days')
     """
     for unit, length in (("days", 86400), ("hours", 3600)):
         if seconds >= 2 * length:
             return f"{round(seconds / length):,} {unit}"
-    return f"{math.ceil(seconds / 60)} minutes"
+    return f"{round(seconds / 60)} minutes" if seconds >= 120 else f"{round(seconds, -1):.0f} seconds"

@@ -190,7 +190,7 @@ class QueryFlags:
     ] = None
     tolerance: Annotated[
         float | None,
-        _flag("WIDTH", "An interval's half-width. Default: 0.001, or up to 0.01 with --min-sdp."),
+        _flag("WIDTH", "An interval's half-width. Default: from 0.001 near an SDP of 1, to 0.01."),
     ] = None
     confidence: Annotated[float | None, _flag("LEVEL", "A sampled interval's level. Default: 0.99.")] = None
     seed: Annotated[int | None, _flag("N", "The seed for sampling. Default: 0.")] = None

@@ -133,6 +133,7 @@ class _Call:
     def _run(self, evidence: Evidence, workers: Workers) -> Columns:
         if isinstance(self._job, Procedure):
             return once_each(partial(self._job.run, self._engine, self._reader.pattern), evidence, workers)
+        self._engine.remember(self._request, evidence)
         return run(self._request, self.plan, evidence, workers)
 
     def _annotated(self, evidence: Evidence, workers: Workers) -> Columns:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tensorsdp import tuning
-from tensorsdp.contraction.arrays import Ints
+from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.contraction.evidence import Evidence, grouped
 from tensorsdp.contraction.planning.search import QUICK
 from tensorsdp.contraction.steps import Arithmetic
@@ -56,7 +56,7 @@ Made = TypeVar("Made")
 _MAY_BE_SAMPLED = ("auto", "cheapest", "verdict", "sampled")
 
 
-def choose(request: Request, evidence: Evidence) -> Iterator[Choice]:
+def choose(request: Request, evidence: Evidence, share: float = 1) -> Iterator[Choice]:
     """A plan for each of some distinct rows. Each plan is made only when it is asked for, as there may be many.
 
     1. One plan for any rows of these columns, if it is so cheap that sorting the rows would not pay.
@@ -65,7 +65,8 @@ def choose(request: Request, evidence: Evidence) -> Iterator[Choice]:
     4. An inference for each scenario, for rows that leave only a small part of a large H open.
     5. One plan for the rows at hand; or one for each pattern of blanks; or one for each row.
 
-    A row leaves the exact plans only in step 3 or alone in step 5, and both go by that row alone.
+    A row leaves the exact plans only in step 3 or alone in step 5. Both go by that row alone, except that a call
+    spends only so much on exact rows that are dearer than their draws. These rows are this `share` of their call.
     The user's own rule has steps of its own.
     """
     if _is_for_own_rule(request):
@@ -75,7 +76,13 @@ def choose(request: Request, evidence: Evidence) -> Iterator[Choice]:
     if (plan := shared_plan(request)) is not None:
         yield Choice(left, plan)
         return
-    for step in (_in_pools, _by_draws, _by_listing, _by_blanks):
+    budget = tuning.EXACT_JOB * share if _weighs_the_job(request) else math.inf
+    for step in (
+        partial(_in_pools, budget=budget),
+        partial(_by_draws, budget=budget),
+        _by_listing,
+        _by_blanks,
+    ):
         untaken = np.ones(len(left), bool)
         for choice in step(request, evidence):
             untaken[choice.rows] = False
@@ -102,25 +109,37 @@ def shared_plan(request: Request) -> Plan | None:
     return request.cache.get(("shared", request.task, request.pattern, request.effort), make)
 
 
-def _in_pools(request: Request, evidence: Evidence) -> Iterator[Choice]:
+def _in_pools(request: Request, evidence: Evidence, budget: float) -> Iterator[Choice]:
     """Step 2."""
     if not request.task.merges or request.task.method == "dense" or not _tries_batch(request):
         return
+    choices = []
     for group in pooled_rows(request, evidence):
         effort = request.effort.for_rows(len(group.rows))._replace(ceiling=tuning.PLANNING)
         plan = batch_plan(request._replace(pattern=group.pattern, effort=effort))
         if plan.operations <= tuning.PLANNING and (group.alike or not plan.skips_variance):
-            yield Choice(group.rows, PooledPlan(plan, group.columns))
+            choices.append(Choice(group.rows, PooledPlan(plan, group.columns)))
+    costs = np.zeros(evidence.rows)
+    for rows, plan, _ in choices:
+        costs[rows] = plan.operations
+    is_too_dear = _past_the_budget(request, evidence, costs, budget)
+    yield from (each for each in choices if not is_too_dear[each.rows].any())
 
 
-def _by_draws(request: Request, evidence: Evidence) -> Iterator[Choice]:
+def _by_draws(request: Request, evidence: Evidence, budget: float) -> Iterator[Choice]:
     """Step 3."""
     method, rule = _method(request), request.spec.rule
     if method not in _MAY_BE_SAMPLED:
         return
     candidates, why = np.arange(evidence.rows), list[str]()
     if method == "auto":
-        candidates = np.flatnonzero(out_of_reach(request, evidence, request.spec.options.trial_work))
+        is_drawn = out_of_reach(request, evidence, request.spec.options.trial_work)
+        if budget < math.inf and not is_drawn.all():
+            others = evidence.take(~is_drawn)
+            is_drawn[~is_drawn] = _past_the_budget(
+                request, others, _exact_costs(request, others, budget), budget
+            )
+        candidates = np.flatnonzero(is_drawn)
         why.append("the exact SDP is past the limit on work")
     for group, pattern in kinds_of_rows(request, evidence.take(candidates)) if len(candidates) else ():
         of_kind, rows = request._replace(pattern=pattern), candidates[group]
@@ -150,10 +169,9 @@ def _by_listing(request: Request, evidence: Evidence) -> Iterator[Choice]:
     sizes = [len(spec.network.states(name)) for name in spec.hidden] + [
         each.mechanisms for each in spec.sensors
     ]
-    if math.prod(sizes) < tuning.WORTH_LISTING or not (coverage := whole_network(request)):
+    if math.prod(sizes) < tuning.WORTH_LISTING or (each := _listed_cell(request)) == math.inf:
         return
     log_cells = np.log(open_states(spec, request.pattern.observed, evidence, spec.all_hidden)).sum(axis=0)
-    each = tuning.DRAWN_VARIABLE * len(coverage.variables) + 2 * coverage.work
     most = np.minimum(tuning.PLANNING / np.bincount(patterns)[patterns], spec.options.max_work) / each
     (rows,) = np.nonzero(log_cells <= np.log(most))
     if len(rows) and not isinstance(sampler := _sampler(general), Refusal):
@@ -167,8 +185,7 @@ def _by_blanks(request: Request, evidence: Evidence) -> Iterator[Choice]:
     task, patterns = request.task, evidence.patterns()
     together, sharing = None, np.zeros(evidence.rows, bool)
     if patterns.max() > 0 and task.plans_for != "one pattern" and _tries_batch(request):
-        effort = request.effort.for_rows(evidence.rows)._replace(ceiling=tuning.PLANNING)
-        together = batch_plan(request._replace(pattern=request.pattern.fitted(evidence), effort=effort))
+        together = _together(request, evidence)
         sharing = np.bincount(patterns)[patterns] * together.probe(evidence) <= tuning.PLANNING
     (to_check,) = np.nonzero(~sharing | (together is not None and together.skips_variance))
     for rows in grouped(to_check, patterns[to_check]):
@@ -212,6 +229,65 @@ def _for_one_pattern(request: Request, evidence: Evidence, rows: Ints) -> Iterat
                 break
             refusals.append(plan.error.args[0])
         yield Choice(rows[at : at + 1], _last_resort(request, plan), tuple(refusals[: ways.index(way)]))
+
+
+# Weighing a whole call.
+
+
+def _weighs_the_job(request: Request) -> bool:
+    """A verdict is left out: it is already had in the cheapest way, and must not depend on other rows."""
+    is_verdict = isinstance(request.task, SameDecision) and request.spec.levels is not None
+    return request.task.method == "auto" and not is_verdict and request.spec.options.device == "cpu"
+
+
+def _past_the_budget(request: Request, evidence: Evidence, costs: Floats, budget: float) -> Bools:
+    """The rows whose exact `costs` are above those of their draws, if together they are above the budget."""
+    is_dear = np.zeros(evidence.rows, bool)
+    for rows, pattern in kinds_of_rows(request, evidence) if costs.sum() > budget else ():
+        if not isinstance(sampler := _sampler(request._replace(pattern=pattern)), Refusal):
+            is_dear[rows] = costs[rows] > sampler.forward + sampler.each * usual_draws(request)
+    return is_dear & (costs[is_dear].sum() > budget)
+
+
+def _exact_costs(request: Request, evidence: Evidence, budget: float) -> Floats:
+    """About what steps 4 and 5 would spend on each row. The estimate is refined only while it is above the budget."""
+    spec, patterns = request.spec, evidence.patterns()
+    most = min(spec.options.trial_work, tuning.EXACT_JOB / 10) + tuning.ROW_PLANNING
+    costs = np.full(evidence.rows, most)
+    if costs.sum() > budget and request.task.plans_for != "one pattern":
+        costs = np.minimum(costs, _together(request, evidence).probe(evidence))
+    log_cells = np.log(open_states(spec, request.pattern.observed, evidence, spec.all_hidden)).sum(axis=0)
+    if costs.sum() > budget and isinstance(request.task, SameDecision):
+        costs = np.minimum(costs, np.exp(log_cells.clip(max=200)) * _listed_cell(request))
+    planning = tuning.PLANNING / np.bincount(patterns)[patterns]
+    if costs.sum() > budget and np.minimum(costs, planning).sum() <= budget:
+        # The plan of a row of middling size stands for those of the others.
+        at = np.argsort(log_cells, kind="stable")[[len(log_cells) // 2]]
+        row = evidence.take(at)
+        own = request._replace(pattern=request.pattern.fitted(row), effort=request.effort.for_rows(1))
+        ((_, plan, _),) = _for_one_pattern(own, row, at)
+        if plan.method != "exact":
+            return costs
+        # A plan is searched for about as long as it will run.
+        planning = planning + tuning.ROW_PLANNING * (
+            isinstance(plan, ExactRowPlan) or plan.operations > tuning.PLANNING
+        )
+        costs = np.minimum(
+            costs, planning + plan.operations * np.exp((log_cells - log_cells[at]).clip(-50, 50))
+        )
+    return costs
+
+
+def _together(request: Request, evidence: Evidence) -> Plan:
+    """One exact plan for the rows at hand."""
+    effort = request.effort.for_rows(evidence.rows)._replace(ceiling=tuning.PLANNING)
+    return batch_plan(request._replace(pattern=request.pattern.fitted(evidence), effort=effort))
+
+
+def _listed_cell(request: Request) -> float:
+    """The operations for one scenario in step 4."""
+    coverage = whole_network(request)
+    return tuning.DRAWN_VARIABLE * len(coverage.variables) + 2 * coverage.work if coverage else math.inf
 
 
 # The plans for a score or a predictor.

@@ -2,12 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from tensorsdp import tuning
+from tensorsdp.backends import rehearsal
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.steps import Arithmetic
+from tensorsdp.errors import TensorSDPError
 from tensorsdp.methods import effort
 from tensorsdp.methods.cache import PlanCache
 from tensorsdp.methods.choose import choose, shared_plan
@@ -22,10 +27,14 @@ from tensorsdp.model.spec import QuerySpec
 
 @dataclass(slots=True)
 class _Usage:
-    """How much has been asked of one kind of task on one pattern."""
+    """How much has been asked of one kind of task on one pattern, and the effort that this has earned."""
 
     rows: int = 0
     calls: int = 0
+    earned_rows: int = 1
+    earned_calls: int = 1
+    short_calls: list[tuple[Task, Evidence]] = field(default_factory=list)
+    """Those that are kept for a rehearsal."""
 
 
 class Engine:
@@ -35,19 +44,49 @@ class Engine:
         self.spec, self.cache = spec, PlanCache(spec.options.cache_memory)
 
     def request(self, task: Task, pattern: EvidencePattern, rows: int) -> Request:
-        """The request for a call on so many rows. Its effort is the only place where the query's past counts."""
+        """The request for a call on so many rows. Its effort is the only place where the query's past counts.
+
+        A long call pays at once for what the calls so far have earned. For short ones, see `remember`.
+        """
         usage = self.cache.get((type(task), pattern), _Usage)
         usage.rows, usage.calls = usage.rows + rows, usage.calls + 1
-        if usage.calls < tuning.REPEATED_CALLS:
-            expected, calls = usage.rows, 1 << (usage.calls.bit_length() - 1)
-        else:
-            expected, calls = max(usage.rows, tuning.MANY_ROWS), tuning.REPEATED_CALLS
-        earned = Effort(rounded(expected), rounded(rows), calls, *effort.USUAL[3:])
+        if rows > tuning.SHORT_CALL:
+            is_repeated = usage.calls >= tuning.REPEATED_CALLS
+            usage.earned_rows = max(usage.rows, tuning.MANY_ROWS * is_repeated)
+            usage.earned_calls = tuning.REPEATED_CALLS if is_repeated else 1 << (usage.calls.bit_length() - 1)
+        earned = Effort(
+            rounded(max(rows, usage.earned_rows)), rounded(rows), usage.earned_calls, *effort.USUAL[3:]
+        )
         return Request(self.spec, self.cache, task, pattern, earned)
+
+    def remember(self, request: Request, evidence: Evidence) -> None:
+        """Keep a short call. Once there are many, they are rehearsed with the effort for a long stream of them.
+
+        Until that is over, calls go on with the plans that they have.
+        """
+        if request.effort.calls >= tuning.REPEATED_CALLS or request.effort.call_rows > tuning.SHORT_CALL:
+            return
+        usage = self.cache.get((type(request.task), request.pattern), _Usage)
+        if len(usage.short_calls) < tuning.REPEATED_CALLS:
+            usage.short_calls.append((request.task, evidence.take(np.arange(evidence.rows))))  # A copy.
+            return
+
+        def rehearse() -> None:
+            rows, workers = max(usage.rows, tuning.MANY_ROWS), Workers(1, self.spec.options.working_memory)
+            for task, kept in usage.short_calls:
+                again = request._replace(
+                    task=task, effort=Effort(rounded(rows), rounded(kept.rows), tuning.REPEATED_CALLS)
+                )
+                with suppress(TensorSDPError):  # The call itself has reported it.
+                    run(again, shared_plan(again), kept, workers)
+            usage.earned_rows, usage.earned_calls, usage.short_calls = rows, tuning.REPEATED_CALLS, []
+
+        rehearsal.start(rehearse)
 
     def run(self, task: Task, pattern: EvidencePattern, evidence: Evidence, workers: Workers) -> Columns:
         """The task's columns for some rows of a pattern."""
         request = self.request(task, pattern, evidence.rows)
+        self.remember(request, evidence)
         return run(request, shared_plan(request), evidence, workers)
 
 
@@ -65,7 +104,8 @@ def run(request: Request, shared: Plan | None, evidence: Evidence, workers: Work
         return _finished(request, shared.run(evidence, workers), evidence, workers)
 
     def run_chosen(rows: Evidence, workers: Workers) -> Columns:
-        return _finished(request, run_choices(choose(request, rows), rows, workers), rows, workers)
+        choices = choose(request, rows, evidence.rows / request.effort.call_rows)
+        return _finished(request, run_choices(choices, rows, workers), rows, workers)
 
     return once_each(run_chosen, evidence, workers)
 

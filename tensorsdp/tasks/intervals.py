@@ -54,6 +54,7 @@ def warn_of_intervals(spec: QuerySpec, what: str, method: Method, columns: Colum
         warn(
             IntervalWarning,
             "; ".join(notes),
+            *[Remedy("use {} to wait for exact values", "method", "exact")] * (method == "auto"),
             Remedy("raise {}", "max_work"),
             Remedy("raise {}", "memory_limit"),
         )

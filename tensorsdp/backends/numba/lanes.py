@@ -13,7 +13,7 @@ from tensorsdp.backends.numba.lane_sweeps import EXTENT, NO_SPREAD, REGRET, SHAP
 from tensorsdp.backends.numba.lowering import lower
 from tensorsdp.backends.numba.ranges import ranges_of
 from tensorsdp.backends.numba.vectors import WIDTH
-from tensorsdp.backends.numpy.backend import Fused, Runner, packed
+from tensorsdp.backends.numpy.backend import ENTRY_BYTES, Fused, Runner, packed
 from tensorsdp.contraction import steps
 from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.contraction.cells import Cells
@@ -79,7 +79,9 @@ class LaneRunner(Runner):
 
     def __init__(self, compiled: CompiledProgram[Any]) -> None:
         super().__init__(compiled, Arithmetic.PLAIN, tabulates=True)
-        self.memory = _bytes(compiled)
+        self.memory, program = _bytes(compiled), self.program
+        if not isinstance(program, Halves):  # All but the outputs stay in the lanes.
+            self.row_bytes = ENTRY_BYTES * sum(program.entries[slot] for slot in program.outputs)
 
     def cells(self, evidence: Evidence) -> Cells:
         program, rows = self.program, evidence.rows

@@ -152,7 +152,7 @@ class Sampler:
                     )
                 else:
                     logs = tuple(each[drawn_for] for each in of.evidence.logs)
-                    decided = _decide(Evidence(codes, logs), scorer, workers)
+                    decided = run_on_draws(Evidence(codes, logs), scorer, workers)
                     action, reported = decided["action"], decided["reported"]
                 successes = tally(Draws(drawn_for, firsts, codes, action, reported, keys))
                 workers.advance(len(places))
@@ -169,7 +169,8 @@ class Sampler:
         return count
 
 
-def _decide(draws: Evidence, scorer: Plan, workers: Workers) -> Columns:
+def run_on_draws(draws: Evidence, scorer: Plan, workers: Workers) -> Columns:
+    """A dear plan is run once for each distinct draw."""
     if scorer.operations <= tuning.CHEAP_ROW or draws.logs:
         return scorer.run(draws, workers.scaled(0))
     distinct, places = draws.distinct()

@@ -24,7 +24,7 @@ from tensorsdp.methods.protocols import Draws, Inferred, Plan, Request
 from tensorsdp.methods.reach import cost_alone
 from tensorsdp.methods.same_decision import SameDecision
 from tensorsdp.methods.sampling.plan import SampledPlan
-from tensorsdp.methods.sampling.sampler import Sampler
+from tensorsdp.methods.sampling.sampler import Sampler, run_on_draws
 from tensorsdp.methods.sampling.stopping import Aim, draw_until_enough, settled
 from tensorsdp.model.rules.base import SLACK, Rule
 
@@ -103,11 +103,12 @@ class SampledSdp(SampledPlan):
 
     def _by_draws(self, rows: Inferred, rivals: Rivals, levels: Floats, workers: Workers) -> Columns:
         spec, (rule, action, reported), size = self.request.spec, rows.decided, rows.evidence.rows
-        spreads = []
+        spreads, is_weighed = [], (rivals.share < 1) | rule.estimates_spread
 
         def tally(draws: Draws) -> Floats:
-            (turned,) = np.nonzero(draws.action != action[draws.rows])
-            owners, terms = draws.rows[turned], np.zeros(len(draws.rows))
+            is_turned = draws.action != action[draws.rows]
+            (turned,), terms = np.nonzero(is_turned & is_weighed[draws.rows]), is_turned.astype(float)
+            owners = draws.rows[turned]
             posterior = self._posterior(rows.evidence, draws, turned, workers.scaled(0))
             shares = np.maximum((posterior * rivals.classes[owners]).sum(axis=1), rivals.share[owners])
             terms[turned] = rivals.share[owners] / shares
@@ -159,7 +160,7 @@ class SampledSdp(SampledPlan):
         readings = Evidence(
             draws.codes.take(some, axis=1), tuple(each[draws.rows[some]] for each in evidence.logs)
         )
-        return self._classes[1].run(readings, workers)["classes"]
+        return run_on_draws(readings, self._classes[1], workers)["classes"]
 
     def _most_draws(self, rows: Inferred) -> Ints:
         spec, most = self.request.spec, np.full(rows.evidence.rows, self.affordable)

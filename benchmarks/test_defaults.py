@@ -1,0 +1,67 @@
+"""Default options: many rows with many tests hidden, and a service that sends one reading a call."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from benchmarks.cohorts import cohort
+
+pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.TensorSDPWarning")
+
+SERVICE = """
+import json, sys, time
+import tensorsdp as ts
+keywords, readings = json.load(sys.stdin)
+query, seconds, end = ts.compile(ts.read_network(sys.argv[1]), **keywords), [], time.monotonic() + float(sys.argv[2])
+while time.monotonic() < end:
+    start = time.perf_counter()
+    query.evaluate(readings[len(seconds) % len(readings)])
+    seconds.append(time.perf_counter() - start)
+    time.sleep(0.005)
+print(max(seconds[1:]), sorted(seconds[-99:])[len(seconds[-99:]) // 2])
+"""
+
+
+@pytest.mark.parametrize("hidden", [15, 20, 30, None])
+@pytest.mark.parametrize("name", ["hepar2", "andes", "pathfinder"])
+def test_many_rows(timed, data, name, hidden):
+    """A quarter of the leaves are read. Each round compiles a new query, so planning is included."""
+    work = cohort(data, name)
+    work.keywords["hidden"] = work.observed[:hidden]
+    codes, unit = work.codes(2000, distinct=True), work.inference_seconds()
+    title = f"{len(work.keywords['hidden'])} hidden"
+    result = timed(
+        f"default options on {name}",
+        title,
+        lambda: work.compile().evaluate_codes(codes),
+        2000,
+        1,
+        False,
+        unit=unit,
+    )
+    print(title, np.unique(result.guarantee, return_counts=True), result.draws.mean())
+    assert result.ok.all()
+
+
+def test_draws_to_a_tolerance(timed, data):
+    work = cohort(data, "hepar2")
+    result = work.compile(method="sampled", tolerance=0.01).evaluate_codes(work.codes(2000, distinct=True))
+    timed("draws a row to ±0.01 at 99%", "hepar2", lambda: None, rounds=1, draws=round(result.draws.mean()))
+    assert (result.sdp_upper - result.sdp_lower).max() <= 0.02
+
+
+@pytest.mark.parametrize("cache", ["empty", "filled"])
+@pytest.mark.parametrize("question", ["exact", "verdict"])
+def test_the_slowest_call_after_the_first(timed, data, tmp_path_factory, monkeypatch, question, cache):
+    work = cohort(data, "hepar2")
+    more = {"hidden": work.observed[:8]} if question == "exact" else {"min_sdp": 0.9}
+    given = json.dumps([work.keywords | more | {"observed": work.observed}, work.readings(work.codes(300))])
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path_factory.getbasetemp() / question))
+    command = [sys.executable, "-c", SERVICE, work.path, "15" if cache == "empty" else "5"]
+    slowest, last = map(float, subprocess.check_output(command, input=given, text=True).split())
+    notes = {"more_seconds": slowest, "in the end": f"{last * 1e6:.0f} us"}
+    timed("the slowest call after the first", f"{question}, cache {cache}", lambda: None, rounds=1, **notes)
+    assert last <= slowest
