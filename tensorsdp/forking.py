@@ -19,6 +19,8 @@ from typing import Any, TypeVar
 Value = TypeVar("Value")
 
 _LONGEST_WAIT = 60  # Seconds. An import that takes longer may itself be waiting for the thread that forks.
+BACKGROUND = threading.Lock()
+"""Held while our own thread prepares for later calls. A fork waits for that, since the child would lack the thread."""
 _held: list[contextlib.ExitStack] = []
 
 
@@ -44,6 +46,7 @@ def _hold_locks() -> None:
     deadline = time.monotonic() + _LONGEST_WAIT
     while True:
         with contextlib.ExitStack() as locks:
+            locks.enter_context(BACKGROUND)
             if compiler := getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None):
                 locks.enter_context(compiler)
             _imp.acquire_lock()  # No new import can start while this is held.

@@ -1,23 +1,20 @@
 """Preparing for later calls on a thread of its own, so that no short call waits for a search or a kernel."""
 
-import os
 import sys
 import threading
 from collections.abc import Callable
 
-_SWITCH_SECONDS = (
-    1e-4  # A short call gives up the interpreter's lock hundreds of times, and must get it back soon.
-)
+from tensorsdp.forking import BACKGROUND
 
-_turn, _thread = threading.Lock(), threading.local()
+# A short call gives up the interpreter's lock hundreds of times, and must get it back soon.
+_SWITCH_SECONDS = 1e-4
 
-if hasattr(os, "register_at_fork"):  # A child must not inherit the locks of an import or of the compiler.
-    os.register_at_fork(before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release)
+_thread = threading.local()
 
 
 def start(work: Callable[[], None]) -> bool:
     """Begin some work, unless other such work is going on. The process waits for it before it exits."""
-    if not _turn.acquire(blocking=False):
+    if not BACKGROUND.acquire(blocking=False):
         return False
 
     def rehearse() -> None:
@@ -27,21 +24,21 @@ def start(work: Callable[[], None]) -> bool:
             work()
         finally:
             sys.setswitchinterval(usual)
-            _turn.release()
+            BACKGROUND.release()
 
     try:
         threading.Thread(target=rehearse, name="tensorsdp rehearsal").start()
     except RuntimeError:  # The process is ending, or may start no more threads.
-        _turn.release()
+        BACKGROUND.release()
         return False
     return True
 
 
 def is_going_on_elsewhere() -> bool:
     """If so, a kernel may be half compiled, and whoever asked for it would have to wait."""
-    return _turn.locked() and not hasattr(_thread, "rehearses")
+    return BACKGROUND.locked() and not hasattr(_thread, "rehearses")
 
 
 def wait() -> None:
-    with _turn:
+    with BACKGROUND:
         pass

@@ -66,6 +66,8 @@ class Engine:
         """
         if request.effort.calls >= tuning.REPEATED_CALLS or request.effort.call_rows > tuning.SHORT_CALL:
             return
+        if self.spec.rule.inputs:  # The user's model must not be called behind their back.
+            return
         usage = self.cache.get((type(request.task), request.pattern), _Usage)
         if len(usage.short_calls) < tuning.REPEATED_CALLS:
             usage.short_calls.append((request.task, evidence.take(np.arange(evidence.rows))))  # A copy.
