@@ -1,7 +1,7 @@
 """The same-decision probability of Bayesian networks, by tensor contraction.
 
-The public interface is the names in `__all__`: here, and in `examples`, `files`, `plot`, `text`, `integrations.dask`
-and `integrations.sklearn`. Every other module is private, and may change.
+The public interface is the names in `__all__`: here, and in `examples`, `files`, `plot`, `reporting`, `text`,
+`integrations.dask` and `integrations.sklearn`. Every other module is private, and may change.
 """
 
 from typing import TYPE_CHECKING
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from tensorsdp.model.time import previous
     from tensorsdp.predictors.predictor import predictor
     from tensorsdp.query import Query, compile
+    from tensorsdp.reporting import report
     from tensorsdp.tasks.explain import Explanation
     from tensorsdp.tasks.influence import Influence
     from tensorsdp.tasks.joint import Joint
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from tensorsdp.tasks.observing.selection import Selection
     from tensorsdp.tasks.observing.summary import ReplaySummary, Share
     from tensorsdp.tasks.on_device import DeviceResult
+    from tensorsdp.tasks.reasons.reasons import Reasons
     from tensorsdp.tasks.result import Result
     from tensorsdp.tasks.sensitivity import Sensitivity
     from tensorsdp.tasks.sensor_health import SensorHealth
@@ -82,6 +84,7 @@ __all__ = [
     "Ranking",
     "ReadingError",
     "ReadingWarning",
+    "Reasons",
     "Replay",
     "ReplaySummary",
     "Result",
@@ -114,6 +117,7 @@ __all__ = [
     "read_model",
     "read_network",
     "read_readings",
+    "report",
     "score",
     "stuck",
     "write_network",
@@ -135,6 +139,7 @@ _LATER = {
     "Network": "model.network",
     "Query": "query",
     "Ranking": "tasks.observing.ranking",
+    "Reasons": "tasks.reasons.reasons",
     "Replay": "tasks.observing.replay",
     "ReplaySummary": "tasks.observing.summary",
     "Result": "tasks.result",
@@ -163,6 +168,7 @@ _LATER = {
     "read_model": "io.networks",
     "read_network": "io.networks",
     "read_readings": "io.readings.whole",
+    "report": "reporting",
     "score": "model.rules.score",
     "stuck": "model.faults",
     "write_network": "io.networks",

@@ -24,6 +24,7 @@ from tensorsdp.model.options import check_options
 from tensorsdp.model.rules.base import Decision
 from tensorsdp.model.spec import QuerySpec, check_spec
 from tensorsdp.model.time import check_timing
+from tensorsdp.pages import Grid, as_html
 from tensorsdp.tasks.evaluate import ONLY_ON_CPU, evaluate, to_result
 from tensorsdp.tasks.explain import Explanation, explain
 from tensorsdp.tasks.influence import Influence, influence
@@ -36,6 +37,8 @@ from tensorsdp.tasks.observing.ranking import Ranking, rank_observations
 from tensorsdp.tasks.observing.replay import Replay, replay, require_levels
 from tensorsdp.tasks.observing.selection import Selection, select
 from tensorsdp.tasks.posteriors import posteriors
+from tensorsdp.tasks.question import in_words, options_of
+from tensorsdp.tasks.reasons.reasons import USUAL_LEVEL, Reasons, reasons
 from tensorsdp.tasks.result import Result
 from tensorsdp.tasks.sensitivity import Sensitivity, sensitivity
 from tensorsdp.tasks.sensor_health import SensorHealth, sensor_health
@@ -276,22 +279,42 @@ class Query:
             columns = spec.check_observed(observed)
         return explain(spec, tuple(each.name for each in spec.sensors) if columns is None else columns)
 
+    def reasons(
+        self,
+        readings: Any,
+        *,
+        level: float | Mapping[Any, float] = USUAL_LEVEL,
+        errors: Errors = "raise",
+        progress: Progress = False,
+        likelihoods: Likelihoods = None,
+        log_likelihoods: Likelihoods = None,
+    ) -> Reasons:
+        """For each row, a few findings that are enough for its decision, and a few changes that would overturn it.
+
+        Some findings are enough if, with the row's others drawn afresh from the network, the decision comes out the
+        same with probability `level` or more. That is one number, or `{decision: level}`.
+        """
+        return reasons(
+            self._engine, self._reader(readings, likelihoods, log_likelihoods, errors), level, progress
+        )
+
     def why(
         self,
         reading: Any,
         *,
         top: int = 5,
+        level: float | Mapping[Any, float] = USUAL_LEVEL,
         table_entries: bool = True,
         likelihoods: Likelihoods = None,
         log_likelihoods: Likelihoods = None,
     ) -> Why:
         """What the decision on one reading rests on, with `top` lines in each table. Print it.
 
-        `table_entries=False` leaves out the part that `sensitivity` gives.
+        `level` is as for `reasons`. `table_entries=False` leaves out the part that `sensitivity` gives.
         """
         top = check_whole("top", top, 1)
         return why(
-            self._engine, self._reader(reading, likelihoods, log_likelihoods), top, bool(table_entries)
+            self._engine, self._reader(reading, likelihoods, log_likelihoods), top, bool(table_entries), level
         )
 
     def joint(
@@ -593,6 +616,11 @@ class Query:
         return (
             f"<Query on {about}: {len(spec.hidden)} hidden, "
             f"{len(spec.sensors)} sensors, method {spec.options.method!r}>"
+        )
+
+    def _repr_html_(self) -> str:
+        return as_html(
+            [*in_words(self._spec), Grid(["option", "value"], list(options_of(self._spec).items()))]
         )
 
 

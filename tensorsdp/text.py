@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-__all__ = ["aligned", "counted", "listing", "printable", "quote", "unknown"]
+__all__ = ["aligned", "as_read", "counted", "listing", "printable", "quote", "unknown"]
 
 _LISTED = 12
 _QUOTED_LENGTH = 80
@@ -86,6 +86,32 @@ def show_bytes(size: float) -> str:
 def counted(count: int, noun: str) -> str:
     """A count with its noun: `1 row`, `1,000 rows`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """A share for people. What is not 0 or 1 is never rounded to that.
+
+    >>> percent(0.95), percent(0.1234), percent(0.99996), percent(1e-9), percent(1.0)
+    ('95%', '12.3%', '99.996%', 'under 0.001%', '100%')
+    """
+    if 0 < share < 1e-5 or 1 - 1e-5 < share < 1 - 1e-12:
+        return "under 0.001%" if share < 0.5 else "over 99.999%"
+    return f"{round(100 * share, 1 if 0.001 <= share <= 0.999 else 3):g}%"
+
+
+def as_read(state: str, number: float | None = None) -> str:
+    """A finding's state, in words if it is named after an interval; or the number that was read, beside that.
+
+    >>> as_read("high"), as_read("high", 141.0), as_read("[54, inf]", 63), as_read("[1.5, 3)")
+    ('high', '141 (high)', '63 (54 or more)', '1.5 to under 3')
+    """
+    if found := re.fullmatch(r"\[(-inf|[-+.\de]+), (?:inf\]|([-+.\de]+)\))", state):
+        low, high = found.groups()
+        if high is None:
+            state = state if low == "-inf" else f"{low} or more"
+        else:
+            state = f"under {high}" if low == "-inf" else f"{low} to under {high}"
+    return state if number is None else f"{number:.12g} ({state})"
 
 
 def aligned(

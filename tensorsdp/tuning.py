@@ -164,6 +164,18 @@ OPEN_TOGETHER = 2**12  # Candidates share one program if they leave no more cell
 SEARCH_NODE = 5e4  # The interpreter's time for one node of the search for the best set.
 MOST_TABLE_ENTRIES = 2**26  # A larger table over all candidates is slower than trying their sets one by one.
 
+# Reasons.
+
+EVERY_SET = 2**14  # A row's beam holds this many sets over the joint states of its findings,
+NARROWEST_BEAM = 3  # and at least this many.
+LISTED_FINDINGS = (
+    2**10
+)  # With no more joint states, listing the other findings costs what drawing them would.
+LISTED_TO_SHOW = 2**12  # So many are listed for the set that is shown,
+LISTED_IF_CLOSE = 2**15  # and so many for one that draws have left too close to the level to tell.
+ASKED_A_FINDING = 100  # Inferences that the searches make for each finding of a row, roughly.
+MOST_FOR_A_SET = 2**16  # Draws. This is enough to show a level of 0.999.
+
 # Tracking over time.
 SCAN_ENTRY = 2  # Operations for one entry of a belief in one pass of the scan.
 SCAN_BYTES = 2**26  # The tables and beliefs of the rows that are scanned at a time.

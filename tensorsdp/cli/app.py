@@ -18,11 +18,13 @@ from tensorsdp.cli.learn import learn
 from tensorsdp.cli.next import next
 from tensorsdp.cli.outcome import report_failure, reporting
 from tensorsdp.cli.plot import plot
+from tensorsdp.cli.reasons import reasons
 from tensorsdp.cli.replay import replay
+from tensorsdp.cli.report import report
 from tensorsdp.cli.run import run
 from tensorsdp.cli.why import why
 
-COMMANDS = (learn, run, why, next, replay, calibrate, plot, explain, info, demo)
+COMMANDS = (learn, run, reasons, why, next, replay, calibrate, report, plot, explain, info, demo)
 
 app = typer.Typer(
     add_completion=False,

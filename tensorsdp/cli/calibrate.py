@@ -1,17 +1,19 @@
 """`tensorsdp calibrate`."""
 
-import re
 import shlex
 from typing import Annotated
 
 import typer
 
 import tensorsdp
+from tensorsdp import files
 from tensorsdp.cli import parsing
-from tensorsdp.cli.costs import By, Costs, read_costs
+from tensorsdp.cli.costs import By, Costs, cost_files, read_costs
 from tensorsdp.cli.flags import QueryFlags, without_flags
 from tensorsdp.cli.inputs import Errors, Input, OnErrors
+from tensorsdp.cli.outputs import refuse_overwriting
 from tensorsdp.cli.progress import progress_bar
+from tensorsdp.cli.question import write_question
 from tensorsdp.cli.terminal import say, show
 from tensorsdp.text import printable
 
@@ -19,6 +21,7 @@ from tensorsdp.text import printable
 @without_flags("variance", "device", "min_sdp", "confidence")
 def calibrate(
     flags: QueryFlags,
+    context: typer.Context,
     cases: Annotated[
         str, typer.Argument(metavar="CASES", help="Real cases that the network was not learned from.")
     ],
@@ -33,9 +36,19 @@ def calibrate(
     ] = 0.9,
     costs: Costs = None,
     by: By = None,
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "-o", "--output", metavar="OUT", help="A .toml file to write: this question, with the levels."
+        ),
+    ] = None,
     errors: OnErrors = Errors.raise_,
 ) -> None:
     """Find the --min-sdp whose promise holds on real cases, even if the network is wrong."""
+    if output is not None:
+        if not output.lower().endswith(".toml"):
+            raise tensorsdp.QueryError(f"{output}: a question file is TOML, so its name must end with .toml")
+        refuse_overwriting(output, *flags.files, cases, *cost_files(costs))
     query, shares = flags.compile(), parsing.levels(miss, "--miss")
     prices, table = read_costs(query, costs, flags.notation), flags.read_whole(cases, query)
     with Input(flags, cases, None).located(), progress_bar() as bar:
@@ -51,8 +64,11 @@ def calibrate(
         )
     say(str(found.replay.summary()))
     levels = levels_by_name(found)
-    escaped = (re.sub(r"([,=\\])", r"\\\1", name) + f"={level!r}" for name, level in levels.items())
-    show(printable(f"--min-sdp {shlex.quote(','.join(escaped))}"))
+    show(printable(f"--min-sdp {shlex.quote(parsing.spelt(levels))}"))
+    if output is not None:
+        with files.Replacement(output) as target:
+            # To the other commands, --confidence is that of an interval.
+            write_question(context, target, {"min-sdp": levels, "confidence": None, "output": None})
 
 
 def levels_by_name(found: tensorsdp.Calibration) -> dict[str, float]:

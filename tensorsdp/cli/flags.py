@@ -14,6 +14,7 @@ from typer import Argument, Option
 import tensorsdp
 from tensorsdp import Model, Network, Query, QueryError, files
 from tensorsdp.cli import parsing
+from tensorsdp.cli.question import QuestionPath
 from tensorsdp.files import Notation
 from tensorsdp.text import listing, quote
 
@@ -30,6 +31,7 @@ Command = Callable[..., None]
 _UNUSED: dict[Command, tuple[str, ...]] = {}
 _NOT_KEYWORDS = (
     "network",
+    "question",
     "most_probable",
     "bands",
     "utilities",
@@ -122,6 +124,7 @@ class QueryFlags:
     """A network file, how to read the readings, and the keywords of `compile`. None leaves a keyword at its default."""
 
     network: NetworkPath
+    question: QuestionPath = None
     decision: Annotated[
         str | None, _flag("VAR=STATE", "The decision event. VAR=a,b stands for either state.")
     ] = None
@@ -219,7 +222,7 @@ class QueryFlags:
     @property
     def files(self) -> list[str]:
         """Those that the query is read from."""
-        return [path for path in (self.network, self.bins, self.utilities, self.score) if path is not None]
+        return list(filter(None, (self.network, self.question, self.bins, self.utilities, self.score)))
 
     @property
     def notation(self) -> Notation:

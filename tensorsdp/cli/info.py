@@ -8,12 +8,17 @@ from tensorsdp.cli.flags import (
     load_model,
     notation_of,
 )
+from tensorsdp.cli.question import QuestionPath
 from tensorsdp.cli.terminal import show, show_table
 from tensorsdp.text import counted, printable
 
 
 def info(
-    network: NetworkPath, bins: BinsPath = None, decimal: DecimalMark = None, thousands: ThousandsMark = None
+    network: NetworkPath,
+    question: QuestionPath = None,
+    bins: BinsPath = None,
+    decimal: DecimalMark = None,
+    thousands: ThousandsMark = None,
 ) -> None:
     """List a network's variables, with their states, parents, bins and titles; and any decisions and utilities."""
 

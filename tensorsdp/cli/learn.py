@@ -10,6 +10,7 @@ from tensorsdp.cli import parsing
 from tensorsdp.cli.flags import DecimalMark, Encoding, GapCodes, Sheet, ThousandsMark, notation_of
 from tensorsdp.cli.outputs import refuse_overwriting
 from tensorsdp.cli.progress import progress_bar
+from tensorsdp.cli.question import QuestionPath
 from tensorsdp.cli.terminal import say
 from tensorsdp.text import counted, printable
 
@@ -21,6 +22,7 @@ def learn(
         str, typer.Argument(metavar="TABLE", help="Any file of readings; - for standard input.")
     ],
     output: Annotated[str, typer.Option("-o", "--output", metavar="OUT", help="The .bif file to write.")],
+    question: QuestionPath = None,
     target: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column to be decided on.")] = None,
     edges: Annotated[
         list[str] | None,
@@ -39,7 +41,7 @@ def learn(
     ] = 0,
 ) -> None:
     """Learn a network from a table, in which any cell may be a gap."""
-    refuse_overwriting(output, table)
+    refuse_overwriting(output, table, question)
     notation = notation_of(decimal, thousands)
     gaps = None if missing is None else parsing.gap_codes(missing, notation)
     cells = tensorsdp.read_readings(

@@ -6,7 +6,7 @@ of `, = * ? [ \` an ordinary character.
 
 import glob
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -181,6 +181,21 @@ def reading(values: Iterable[str], network: Network) -> dict[str, str]:
                 raise ReadingError(f"--reading: it gives {quote(name)} twice")
             cells[name] = text
     return cells
+
+
+def spelt(given: Iterable[Any]) -> str:
+    r"""Some names, or `{name: value}`, as a flag takes them.
+
+    >>> print(spelt(["A", "x,y"]), spelt({"yes": 0.9, "age": ">=60"}))
+    A,x\,y yes=0.9,age=>=60
+    """
+
+    def escaped(text: object, marks: str) -> str:
+        return re.sub(rf"([{marks}\\])", r"\\\1", str(text))
+
+    if isinstance(given, Mapping):
+        return ",".join(f"{escaped(name, ',=')}={escaped(value, ',')}" for name, value in given.items())
+    return ",".join(escaped(name, ",") for name in given)
 
 
 def _pair(word: str, network: Network, flag: str) -> tuple[str, str]:

@@ -17,7 +17,7 @@ from tensorsdp.cli.batches import Advance, map_batches
 from tensorsdp.cli.inputs import Errors, Input
 from tensorsdp.cli.terminal import say, show
 from tensorsdp.files import Batch
-from tensorsdp.text import counted, printable
+from tensorsdp.text import as_read, counted, printable
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,16 @@ class SelectedRow:
     """Each evidence column's state, or None."""
     place: str
     """Its row and the columns passed through; empty for `--reading`."""
+    numbers: dict[str, float]
+    readings: Any
+    """The row as it was read, with its numbers."""
 
     def __str__(self) -> str:
-        read = ", ".join(f"{name}={state}" for name, state in self.cells.items() if state is not None)
+        read = ", ".join(
+            f"{name}={as_read(state, self.numbers[name]) if name in self.numbers else state}"
+            for name, state in self.cells.items()
+            if state is not None
+        )
         return printable(f"{self.place or 'Reading'}: {read or 'nothing observed'}")
 
     def impossible(self) -> ReadingError:
@@ -88,8 +95,9 @@ def _most_fragile(query: Query, source: Input) -> SelectedRow:
 
 def _row_of(source: Input, batch: Batch, at: int) -> SelectedRow:
     (cells,) = batch.states(at, at + 1)
+    as_given = batch.numbers(at), batch.part(at, at + 1).readings
     if source.path is None:
-        return SelectedRow(cells, "")
+        return SelectedRow(cells, "", *as_given)
     texts = zip(batch.kept.column_names, files.as_texts(batch.kept.slice(at, 1)), strict=True)
     others = ", ".join(f"{name}={text}" for name, (text,) in texts if text)
-    return SelectedRow(cells, f"Row {batch.offset + at + 1}" + (f" ({others})" if others else ""))
+    return SelectedRow(cells, f"Row {batch.offset + at + 1}" + (f" ({others})" if others else ""), *as_given)

@@ -36,6 +36,21 @@ class Evidence:
             codes, tuple(each[rows] for each in self.logs), tuple(each[rows] for each in self.numbers)
         )
 
+    def completed(self, radices: Ints) -> tuple[Ints, Evidence]:
+        """A copy of each row for every joint state of some of its cells, and the row of each copy.
+
+        `radices` is (columns, rows): the number of states of each cell to fill in, and 1 for every other cell.
+        """
+        counts = radices.prod(axis=0)
+        owners = np.repeat(np.arange(self.rows), counts)
+        serials, copies = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners], self.take(owners)
+        for line, radix in zip(copies.codes, radices, strict=True):
+            if radix.max() > 1:
+                radix = radix[owners]
+                serials, digit = np.divmod(serials, radix)
+                np.copyto(line, digit, where=radix > 1)
+        return owners, copies
+
     def distinct(self) -> tuple[Evidence, Ints]:
         """The distinct rows, and the place among them of each row."""
         first, places = _distinct(self.codes + 1, self.logs + self.numbers)

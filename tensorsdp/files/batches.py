@@ -76,6 +76,10 @@ class Batch:
         reader = EvidenceReader(self._spec, self.readings, self._strict)
         return reader.states(slice(start, len(self) if stop is None else stop))
 
+    def numbers(self, row: int) -> dict[str, float]:
+        """Those that one row gives for variables with bins, as they were read."""
+        return EvidenceReader(self._spec, self.readings, self._strict).numbers_read(row)
+
     def progress(self, report: Callable[[float], None] | None = None) -> Callable[[float], None]:
         """A `progress` for the call on this batch, which warns early if the whole input will take very long."""
         self._forecast.rows, self._forecast.report = (self.offset + len(self)) / (self.share or 1), report

@@ -104,6 +104,12 @@ class EvidenceReader:
             )
             yield dict(zip(names, cells, strict=True))
 
+    def numbers_read(self, row: int) -> dict[str, float]:
+        """The numbers that one row gives for variables with bins, as they were read."""
+        binned = filter(self._spec.network.bins, self.pattern.observed)
+        numbers = {name: float(self.readings.numbers(name, row, row + 1)[0]) for name in binned}
+        return {name: number for name, number in numbers.items() if not np.isnan(number)}
+
     def _numbers(self, variable: str, rows: slice, count: int) -> Floats:
         is_read = variable in self.pattern.observed
         return (

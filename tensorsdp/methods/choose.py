@@ -109,6 +109,14 @@ def shared_plan(request: Request) -> Plan | None:
     return request.cache.get(("shared", request.task, request.pattern, request.effort), make)
 
 
+def plan_for_a_search(request: Request) -> Plan | None:
+    """For a procedure that will ask about many small sets of rows, each with blanks of its own."""
+    if _is_for_own_rule(request):
+        return None
+    plan = batch_plan(request)
+    return None if isinstance(plan, Refusal) else plan
+
+
 def _in_pools(request: Request, evidence: Evidence, budget: float) -> Iterator[Choice]:
     """Step 2."""
     if not request.task.merges or request.task.method == "dense" or not _tries_batch(request):
@@ -450,6 +458,16 @@ def _row_inference(request: Request) -> Plan:
 
 
 # The plans that draw.
+
+
+def samplers(request: Request, evidence: Evidence) -> Iterator[tuple[Ints, Sampler]]:
+    """For a procedure that makes draws of its own: groups of rows, each with a sampler that draws all of H."""
+    for rows, pattern in kinds_of_rows(request, evidence):
+        if isinstance(
+            sampler := _sampler(request._replace(pattern=pattern), request.spec.all_hidden), Refusal
+        ):
+            raise TooLargeError(*sampler.error.args)
+        yield rows, sampler
 
 
 def _sampled_row(request: Request, row: Evidence) -> Plan:

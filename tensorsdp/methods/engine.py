@@ -15,7 +15,7 @@ from tensorsdp.contraction.steps import Arithmetic
 from tensorsdp.errors import TensorSDPError
 from tensorsdp.methods import effort
 from tensorsdp.methods.cache import PlanCache
-from tensorsdp.methods.choose import choose, shared_plan
+from tensorsdp.methods.choose import choose, plan_for_a_search, shared_plan
 from tensorsdp.methods.columns import Columns, redo, take
 from tensorsdp.methods.combined import run_choices
 from tensorsdp.methods.effort import Effort, rounded
@@ -90,6 +90,13 @@ class Engine:
         request = self.request(task, pattern, evidence.rows)
         self.remember(request, evidence)
         return run(request, shared_plan(request), evidence, workers)
+
+    def run_in_a_search(
+        self, task: Task, pattern: EvidencePattern, total: int, evidence: Evidence, workers: Workers
+    ) -> Columns:
+        """As `run`, for one step of a search that asks about `total` rows in all. Every step gets the same plan."""
+        request = Request(self.spec, self.cache, task, pattern, effort.USUAL.for_rows(total))
+        return run(request, plan_for_a_search(request), evidence, workers)
 
 
 class Procedure(Job):

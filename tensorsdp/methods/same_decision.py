@@ -44,6 +44,8 @@ class SameDecision(ScenarioTask):
     """So many verdicts share the chance of error that `confidence` allows, as the steps of one case do."""
     level: float | None = None
     """A level to try in place of the query's own. A row that draws do not settle then goes to no other method."""
+    action: int | None = None
+    """Under an `OwnRule`: the action whose probability is wanted, in place of the likeliest."""
 
     name = "the SDP"
     on_gpu = fuses = merges = True
@@ -102,9 +104,10 @@ class SameDecision(ScenarioTask):
         return []
 
     def from_outcomes(self, request: Request, outcomes: Outcomes, evidence: Evidence) -> Columns:
-        share = outcomes.shares[np.arange(evidence.rows), outcomes.action]
+        action = outcomes.action if self.action is None else np.full_like(outcomes.action, self.action)
+        share = outcomes.shares[np.arange(evidence.rows), action]
         return {
-            "action": outcomes.action,
+            "action": action,
             "reported": share,
             "sdp": share,
             "spread": np.full(evidence.rows, np.nan),

@@ -21,7 +21,8 @@ from tensorsdp.model.mixtures import mixture, resample
 from tensorsdp.model.nodes import Node, checked_names, checked_table, rescale, validate
 from tensorsdp.model.sample import Sample, sample
 from tensorsdp.model.states import BLANK
-from tensorsdp.text import listing, quote, unknown
+from tensorsdp.pages import SHOWN_ROWS, Grid, as_html
+from tensorsdp.text import counted, listing, quote, unknown
 
 
 class Network:
@@ -269,6 +270,17 @@ class Network:
 
     def __repr__(self) -> str:
         return f"<Network of {len(self._nodes)} variables: {listing(self._nodes)}>"
+
+    def _repr_html_(self) -> str:
+        def some(names: tuple[str, ...]) -> str:
+            more = f" and {len(names) - SHOWN_ROWS:,} more" if len(names) > SHOWN_ROWS else ""
+            return ", ".join(names[:SHOWN_ROWS]) + more
+
+        names = self.variables[: 4 * SHOWN_ROWS]
+        rows = [(name, some(self.states(name)), some(self.parents(name))) for name in names]
+        size = f"Network: {counted(len(self.variables), 'variable')}"
+        note = size if names == self.variables else f"{size}, of which these are the first"
+        return as_html([Grid(["variable", "states", "parents"], rows), note])
 
 
 def located_network(tables: Mapping[str, Any], places: Mapping[str, str]) -> Network:

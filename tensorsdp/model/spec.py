@@ -112,10 +112,7 @@ class QuerySpec:
 
     def digest(self, *others: object) -> str:
         """A hash of all that decides the results, and of any other plain values. Pickles of equal specs differ."""
-        digest = hashlib.sha256()
-        for piece in _pieces((self.with_options(threads=None), others)):
-            digest.update(len(piece).to_bytes(8) + piece)
-        return digest.hexdigest()
+        return checksum_of((self.with_options(threads=None), others))
 
     @cached_property
     def _hidden_set(self) -> frozenset[str]:
@@ -248,9 +245,17 @@ def for_each_decision(
             raise QueryError(f"{keyword} gives the decision {quote(action)} twice")
         numbers[action] = check(f"{keyword}[{quote(key)}]", number)
     if missing := [key for key, action in zip(shown, rule.actions, strict=True) if action not in numbers]:
-        what = "level" if keyword == "min_sdp" else "number"
+        what = "level" if keyword in ("min_sdp", "level") else "number"
         raise QueryError(f"{keyword} has no {what} for {listing(missing)}; every decision needs one")
     return tuple(numbers[action] for action in rule.actions)
+
+
+def checksum_of(value: object) -> str:
+    """SHA-256 of a network, a spec or plain values, by their contents."""
+    digest = hashlib.sha256()
+    for piece in _pieces(value):
+        digest.update(len(piece).to_bytes(8) + piece)
+    return digest.hexdigest()
 
 
 def _pieces(value: object) -> Iterator[bytes]:

@@ -7,6 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorsdp.contraction.arrays import Bools
+from tensorsdp.pages import SHOWN_ROWS, Grid, as_html, shown
+from tensorsdp.text import counted
+
+_SHOWN_COLUMNS = 40
 
 
 class Table(ABC):
@@ -61,6 +65,21 @@ class Table(ABC):
         with np.printoptions(threshold=6, edgeitems=3, precision=6, linewidth=200):
             lines = [f"    {name!r}: {column}," for name, column in self.to_dict().items()]
         return "\n".join([f"{type(self).__name__} of {len(self):,} rows {{", *lines, "}"])
+
+    def _repr_html_(self) -> str:
+        """The first lines, without the columns that are empty."""
+        columns, undecided = self.to_dict(), self._undecided()
+        lines, texts = max(map(len, columns.values()), default=0), {}
+        for name, column in list(columns.items())[:_SHOWN_COLUMNS]:
+            cells = column[:SHOWN_ROWS].astype(object)
+            cells[undecided.get(name, np.zeros(lines, bool))[:SHOWN_ROWS]] = None
+            if any(shown_cells := list(map(shown, cells))) or not lines:
+                texts[name] = shown_cells
+        right = [at for at, name in enumerate(texts) if columns[name].dtype.kind in "fiu"]
+        size = f"{type(self).__name__}: {counted(lines, 'line')} of {counted(len(columns), 'column')}"
+        is_cut = lines > SHOWN_ROWS or len(columns) > _SHOWN_COLUMNS
+        grid = Grid(list(texts), list(zip(*texts.values(), strict=True)), right)
+        return as_html([grid, f"{size}. These are the first; to_pandas() gives all." if is_cut else size])
 
 
 class LongTable(Table):

@@ -27,8 +27,9 @@ from tensorsdp.text import quote
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_BELOW = 0.9
+USUAL_CUT = 0.9
 _SIDE = 250  # The grid has this many squares along each side, so a square is smaller than a dot.
+_BARS = 50
 _CHUNK_ROWS = 2**18
 _MOST_VECTOR_DOTS = 5000
 
@@ -40,16 +41,17 @@ def fragile_rows(
 
     Those are the rows with `sdp_lower` under `below`. By default they are the rows that are not `stable`; or
     without `min_sdp`, those under 0.9. Rows too close to tell apart share a larger dot, so any number can be drawn,
-    from any number of results. Rows that are not ok are left out.
+    from any number of results. Rows that are not ok are left out. Under a score or a predictor, it counts the rows at
+    each SDP.
     """
     check_axes(ax)
-    cloud = _Cloud(below)
+    cloud = Cloud(below)
     for each in results_in("fragile_rows", result):
         cloud.add(each)
     return cloud.draw(axes_or_new(ax))
 
 
-class _Cloud:
+class Cloud:
     """Results, tallied on a grid in constant memory. A square's dot is its row with the lowest SDP."""
 
     def __init__(self, below: float | None) -> None:
@@ -65,7 +67,7 @@ class _Cloud:
     def add(self, result: Result) -> None:
         self._rule = rule = rule_of(result)
         levels = levels_of(result) if self._below is None else None
-        self._cuts = levels or (_BELOW if self._below is None else float(self._below),)
+        self._cuts = levels or (USUAL_CUT if self._below is None else float(self._below),)
         fragile = ~result.stable if levels else result.sdp_lower < self._cuts[0] * SLACK
         values, (least, most) = getattr(result, rule.quantity), rule.scale
         for some in spans(len(result), _CHUNK_ROWS):
@@ -89,6 +91,8 @@ class _Cloud:
         dots = np.count_nonzero(self._counts)
         least = float(np.clip(180 / np.sqrt(dots + 1), 2, 24))  # Many dots are drawn small.
         kinds = ((STABLE, 0.45, f"SDP ≥ {cut}"), (FRAGILE, 0.85, f"fragile, SDP < {cut}"))
+        if rule.inputs:
+            return self._draw_counts(ax, [(colour, name) for colour, _, name in kinds])
         for grid, (colour, alpha, name) in enumerate(kinds):
             squares = grid * _SIDE**2 + np.flatnonzero(self._counts.reshape(2, -1)[grid])
             counts = self._counts[squares]
@@ -105,7 +109,7 @@ class _Cloud:
                 )
         for threshold in rule.thresholds:
             mark_threshold(ax, threshold)
-        lowest = min(self._sdp.min(), *self._cuts, _BELOW)
+        lowest = min(self._sdp.min(), *self._cuts, USUAL_CUT)
         if rule.scale == (0, 1):
             ax.set_xlim(-0.02, 1.02)
         ax.set(ylim=(lowest - 0.05 * (1 - lowest), 1 + 0.04 * (1 - lowest)))
@@ -118,4 +122,19 @@ class _Cloud:
             for handle in legend.legend_handles:
                 if handle is not None and hasattr(handle, "set_sizes"):
                     handle.set_sizes([36])
+        return ax
+
+    def _draw_counts(self, ax: Axes, kinds: list[tuple[str, str]]) -> Axes:
+        """Under a score or a predictor, the probability is the SDP itself. So this counts the rows at each SDP."""
+        both = self._counts.reshape(2, _SIDE, _BARS, -1).sum(axis=(1, 3))
+        for (colour, name), counts, shift in zip(kinds, both, (0.5, 0), strict=True):
+            starts, name = (np.arange(_BARS) + shift) / _BARS, f"{name}: {counts.sum():,} of {both.sum():,}"
+            ax.bar(starts, counts, 0.5 / _BARS, align="edge", color=colour, label=name)
+        ax.set(
+            yscale="log",
+            ylim=(0.5, 2 * both.max() + 2),
+            xlim=(min(0.5, both.any(axis=0).argmax() / _BARS) - 0.01, 1.01),
+        )
+        ax.yaxis.set_major_formatter("{x:,.0f}")
+        frame(ax, "SDP" if self._exact else "SDP (lower end of its interval)", "rows")
         return ax

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import io
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
@@ -25,7 +25,7 @@ STABLE, FRAGILE, INK = "#3f7fb5", "#d5500a", "#222222"
 SIZE = (6.4, 4.0)
 
 _LONGEST, _LONGEST_TITLE = 60, 100
-_DPI = 150
+_DPI, _CHARACTERS_AN_INCH = 150, 11
 
 
 def matplotlib(module: str) -> Any:
@@ -54,6 +54,14 @@ def picture(path: str | os.PathLike[str]) -> Iterator[Figure]:
         drawn = io.BytesIO()
         figure.savefig(drawn, format=format, dpi=_DPI)
         temporary.write_bytes(drawn.getvalue())
+
+
+def as_png(draw: Callable[[Axes], object], size: tuple[float, float]) -> bytes:
+    """A picture for a page, sharp enough to print. Its size in bytes does not grow with what it shows."""
+    figure, drawn = matplotlib("figure").Figure(figsize=size, layout="constrained"), io.BytesIO()
+    draw(figure.subplots())
+    figure.savefig(drawn, format="png", dpi=_DPI * 1.2, metadata={"Software": None})
+    return drawn.getvalue()
 
 
 def set_title(figure: Figure, text: str) -> None:
@@ -92,9 +100,16 @@ def frame(ax: Axes, across: str, up: str) -> None:
     ax.set_xlabel(across, parse_math=False, usetex=False)
     ax.set_ylabel(up, parse_math=False, usetex=False)
     ax.spines[["top", "right"]].set_visible(False)
-    if ax.get_legend_handles_labels()[0]:
+    if names := ax.get_legend_handles_labels()[1]:
+        fit_side_by_side = (
+            2 * max(map(len, names)) < _CHARACTERS_AN_INCH * ax.figure.bbox.width / ax.figure.dpi
+        )
         legend = ax.legend(
-            loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False, borderaxespad=3.6
+            loc="upper center",
+            bbox_to_anchor=(0.5, 0),
+            ncols=1 + fit_side_by_side,
+            frameon=False,
+            borderaxespad=3.6,
         )
         for text in legend.get_texts():
             text.set(parse_math=False, usetex=False)

@@ -37,13 +37,13 @@ def timeline(result: Result | Iterable[Result], unit: Any = None, *, ax: Axes | 
     `result` comes from `Tracker.update`, and may be several of them in order. By default the unit is the first.
     """
     check_axes(ax)
-    history = _History(unit)
+    history = History(unit)
     for each in results_in("timeline", result, "TrackedResult"):
         history.add(each)
     return history.draw(axes_or_new(ax))
 
 
-class _History:
+class History:
     """The rows of one unit, from any number of results."""
 
     def __init__(self, unit: Any) -> None:
@@ -64,8 +64,12 @@ class _History:
             lines = np.vstack([times, values, result.sdp, 1 - result.health.truthful.T])
             self._parts.append(lines[:, (series.places == units[self.unit]) & series.placed])
 
+    @property
+    def has_rows(self) -> bool:
+        return any(part.size for part in self._parts)
+
     def draw(self, ax: Axes) -> Axes:
-        if not sum(part.size for part in self._parts):
+        if not self.has_rows:
             raise QueryError(
                 unknown(self.unit, "a unit that has rows", self.units)
                 if self.units

@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 from tensorsdp.backends.numpy.backend import Backend
 from tensorsdp.backends.numpy.likeliest import likeliest
 from tensorsdp.backends.workers import Workers
-from tensorsdp.contraction.arrays import Bools, Floats
+from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.errors import HIDE_FEWER, Remedy
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.batches import answer
 from tensorsdp.methods.columns import Columns
 from tensorsdp.methods.engine import Engine
 from tensorsdp.methods.protocols import Needs, Request, Scenarios, ScenarioTask
+from tensorsdp.model.rules.base import Rule
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.table import Table
-from tensorsdp.tasks.joint import open_axes
+from tensorsdp.tasks.joint import Axes, open_axes
 from tensorsdp.text import show_count
 
 _SHOWN_DIGITS = 2.0**40  # Scenarios that agree this far are listed in the order of their states.
@@ -72,12 +73,13 @@ def mechanisms(engine: Engine, reader: EvidenceReader, top: int, flipping: bool)
     spec.options.check_limits(f"a table of {top:,} scenarios", Remedy("lower {}", "top"), memory=memory)
     columns = answer(engine, _Likeliest(variables, top, flipping), reader)
     found = columns["masses"][0].sum(axis=1) > 0
-    states, masses, action = (
-        columns["states"][0, found].T,
-        columns["masses"][0, found].T,
-        columns["action"][0],
-    )
+    states, masses = columns["states"][0, found].T, columns["masses"][0, found].T
+    return as_mechanisms(rule, Axes(variables, labels), states, masses, columns["action"][0])
 
+
+def as_mechanisms(rule: Rule, axes: Axes, states: Ints, masses: Floats, action: int) -> Mechanisms:
+    """From some scenarios' `states`, (variables, scenarios), and Pr(class, h | s), (classes, scenarios)."""
+    variables, labels = axes
     mantissa, exponent = np.frexp(masses.sum(axis=0))
     order = np.lexsort([*states[::-1], -np.ldexp(np.rint(mantissa * _SHOWN_DIGITS), exponent)])
     states, masses = states[:, order], masses[:, order]

@@ -1,8 +1,9 @@
 """`why`: what one decision rests on. It gathers the answers of the other calls on one reading."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,11 +13,13 @@ from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.engine import Engine
 from tensorsdp.methods.same_decision import Inference
 from tensorsdp.model.graphs import EvidencePattern
+from tensorsdp.tasks.drawn_scenarios import DrawnScenarios, draw_scenarios
 from tensorsdp.tasks.evaluate import evaluate
 from tensorsdp.tasks.influence import influence
 from tensorsdp.tasks.mechanisms import mechanisms
 from tensorsdp.tasks.observing.candidates import check_candidates
 from tensorsdp.tasks.observing.ranking import rank_observations
+from tensorsdp.tasks.reasons.reasons import reasons
 from tensorsdp.tasks.sensitivity import sensitivity
 from tensorsdp.tasks.sensor_health import sensor_health
 from tensorsdp.tasks.thresholds import stable_thresholds
@@ -35,10 +38,12 @@ def decide(engine: Engine, reader: EvidenceReader, call: str) -> tuple[int, floa
     return int(found["action"][0]), float(found["reported"][0])
 
 
-def why(engine: Engine, reader: EvidenceReader, top: int, table_entries: bool) -> Why:
+def why(engine: Engine, reader: EvidenceReader, top: int, table_entries: bool, level: Any) -> Why:
     spec, decided = engine.spec, decide(engine, reader, "why")
     reading, has_threshold = next(reader.states(slice(0, 1))), bool(spec.rule.thresholds)
     refused: dict[str, TooLargeError] = {}
+    from_draws: set[str] = set()
+    drawn = functools.cache(lambda: draw_scenarios(engine, reader))
 
     def part(name: str, make: Callable[[], Part], applies: bool = True) -> Part | None:
         try:
@@ -47,30 +52,50 @@ def why(engine: Engine, reader: EvidenceReader, top: int, table_entries: bool) -
             refused[name] = error.with_traceback(None)
             return None
 
+    def of_scenarios(
+        name: str, exact: Callable[[], Part], estimate: Callable[[DrawnScenarios], Part], applies: bool
+    ) -> Part | None:
+        found = None if from_draws and name == "flipping" else part(name, exact, applies)
+        if found is None and applies and spec.options.allows_intervals:
+            refused.pop(name, None)
+            from_draws.add(name)
+            return part(name, lambda: estimate(drawn()))
+        return found
+
     reads_a_sensor = any(reading.get(sensor.name) for sensor in spec.sensors)
     return Why(
         spec.rule,
         *decided,
         top,
         reading,
+        numbers=reader.numbers_read(0),
+        reasons=part("reasons", lambda: reasons(engine, reader, level)),
         result=part("result", lambda: evaluate(engine, reader)),
-        stable_thresholds=part(
-            "stable_thresholds", lambda: stable_thresholds(engine, reader)[0], has_threshold
-        ),
         influence=part("influence", lambda: influence(engine, reader)),
         threats=part("threats", lambda: _threats(engine, reader, decided[0], top)),
         sensor_health=part("sensor_health", lambda: sensor_health(engine, reader), reads_a_sensor),
-        scenarios=part(
-            "scenarios", lambda: mechanisms(engine, reader, top, flipping=False), not spec.rule.inputs
+        scenarios=of_scenarios(
+            "scenarios",
+            lambda: mechanisms(engine, reader, top, flipping=False),
+            lambda draws: draws.likeliest(top, flipping=False),
+            not spec.rule.inputs,
         ),
-        flipping=part(
+        flipping=of_scenarios(
             "flipping",
             lambda: mechanisms(engine, reader, top, flipping=True),
+            lambda draws: draws.likeliest(top, flipping=True),
             "scenarios" not in refused and not spec.rule.inputs,
+        ),
+        stable_thresholds=of_scenarios(
+            "stable_thresholds",
+            lambda: stable_thresholds(engine, reader)[0],
+            DrawnScenarios.stable_thresholds,
+            has_threshold,
         ),
         sensitivity=part(
             "sensitivity", lambda: sensitivity(engine, reader, top), has_threshold and table_entries
         ),
+        from_draws=from_draws,
         refused=refused,
     )
 

@@ -9,17 +9,22 @@ import numpy as np
 from tensorsdp.contraction.arrays import Floats
 from tensorsdp.errors import TooLargeError
 from tensorsdp.model.rules.base import Rule
+from tensorsdp.pages import Grid, Part, as_html, as_text
+from tensorsdp.pages import shown as show_cell
+from tensorsdp.tasks.drawn_scenarios import DRAWS
 from tensorsdp.tasks.influence import Influence
 from tensorsdp.tasks.mechanisms import Mechanisms
+from tensorsdp.tasks.reasons.reasons import Reasons
 from tensorsdp.tasks.result import Result
 from tensorsdp.tasks.sensitivity import Sensitivity
 from tensorsdp.tasks.sensor_health import SensorHealth
-from tensorsdp.text import aligned, apart, printable
+from tensorsdp.text import apart, as_read, percent
 
 # With more variables than this, those that are the same in every scenario shown get no column.
 _FEW_COLUMNS = 4
+_MOST_COLUMNS, _MOST_IN_EACH = 12, 40
 
-Lines = Iterator[str]
+Lines = Iterator[Part]
 
 
 class Threat(NamedTuple):
@@ -42,6 +47,9 @@ class Why:
     _reported: float
     _top: int
     reading: dict[str, str | None]
+    numbers: dict[str, float]
+    """For variables with bins, the numbers as they were read."""
+    reasons: Reasons | None
     result: Result | None
     stable_thresholds: Floats | None
     influence: Influence | None
@@ -51,13 +59,25 @@ class Why:
     flipping: Mechanisms | None
     """The likeliest scenarios that change the decision."""
     sensitivity: Sensitivity | None
+    from_draws: set[str]
+    """The parts that go by some drawn scenarios, since there are too many to go through."""
     refused: dict[str, TooLargeError]
     """Why each part that is past the limits was refused."""
 
     def text(self, as_flags: bool = False) -> str:
         """The report. With `as_flags`, its advice names the command's flags in place of Python's keywords."""
+        return as_text(self._parts(as_flags))
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def _repr_html_(self) -> str:
+        return as_html(self._parts(as_flags=False))
+
+    def _parts(self, as_flags: bool) -> Lines:
         # The parts with no title go through every scenario, and would say little where those are too many.
         parts = (
+            ("reasons", "Reasons", self._reasons),
             ("result", "SDP", self._sdp),
             ("stable_thresholds", "", self._thresholds),
             ("influence", "The readings", self._drivers),
@@ -66,16 +86,32 @@ class Why:
             ("scenarios", "", self._scenarios),
             ("sensitivity", "The table entries", self._entries),
         )
-        lines = [f"Decision: {self._rule.sentence(self._action, self._reported)}"]
+        yield f"Decision: {self._rule.sentence(self._action, self._reported)}"
         for name, title, describe in parts:
             if (part := getattr(self, name)) is not None:
-                lines += describe(part)
+                yield from describe(part)
             elif title and name in self.refused:
-                lines += ["", f"{title}: not shown, since {self.refused[name].text(as_flags)}"]
-        return "\n".join(map(printable, lines))
+                yield from ("", f"{title}: not shown, since {self.refused[name].text(as_flags)}")
 
-    def __repr__(self) -> str:
-        return self.text()
+    def _reasons(self, found: Reasons) -> Lines:
+        findings = show_cell({name: self._as_read(name) for name in found.findings[0]})
+        often = ("at least " if found.guarantee[0] == "sampled" else "") + percent(found.sdp_lower[0])
+        if not found.sufficient[0]:
+            yield f"Because: no findings are enough, not even all together, which give it with probability {often}"
+        elif findings:
+            yield f"Because: {findings}"
+            yield (
+                f"  With the other findings drawn afresh, it is the same with probability {often}; "
+                f"with all drawn afresh, {percent(found.prior[0])}"
+            )
+        elif any(self.reading.values()):
+            yield f"Because: it is the usual decision, with probability {often} when nothing is known"
+        if any(self.reading.values()):
+            yield f"Overturned by: {show_cell(found.overturn[0]) or 'no change to its findings that could be found'}"
+
+    def _as_read(self, name: str) -> str:
+        state = self.reading.get(name) or "likelihoods"
+        return as_read(state, self.numbers[name]) if name in self.numbers else state
 
     def _sdp(self, result: Result) -> Lines:
         is_exact, verdict = result.guarantee[0] == "exact", ""
@@ -92,7 +128,10 @@ class Why:
     def _thresholds(self, ends: Floats) -> Lines:
         start, end = apart(*ends)
         opening = "[0" if ends[0] < 0 else f"({start}"
-        yield f"Stable thresholds: any in {opening}, {end}] gives this decision and this SDP"
+        what = "this decision and this SDP"
+        if "stable_thresholds" in self.from_draws:
+            what = f"this decision, and the same in each of {DRAWS:,} drawn scenarios"
+        yield f"Stable thresholds: any in {opening}, {end}] gives {what}"
 
     def _drivers(self, found: Influence) -> Lines:
         """The readings without which the decision would change, and then those that move it most."""
@@ -105,7 +144,7 @@ class Why:
         rows = [
             (
                 found.variables[at],
-                self.reading.get(found.variables[at]) or "likelihoods",
+                self._as_read(found.variables[at]),
                 self._number(reported[at]),
                 f"{moves[at]:+.6f}",
                 f"to {without[at]}" if changes[at] else "same",
@@ -120,9 +159,7 @@ class Why:
                 "it adds",
                 "decision without it",
             ]
-            yield from _table(
-                f"The readings that drive the decision{self._part_of(order)}", names, rows, (2, 3)
-            )
+            yield _table(f"The readings that drive the decision{self._part_of(order)}", names, rows, (2, 3))
 
     def _threats(self, threats: list[Threat]) -> Lines:
         rows = []
@@ -136,9 +173,7 @@ class Why:
                 else "tell most; none alone could overturn it"
             )
             names = ["variable", "Pr(flip)", self._rule.measures[0], "how"]
-            yield from _table(
-                f"The hidden variables that {which}{self._part_of(threats)}", names, rows, (1, 2)
-            )
+            yield _table(f"The hidden variables that {which}{self._part_of(threats)}", names, rows, (1, 2))
 
     def _health(self, health: SensorHealth) -> Lines:
         rows = []
@@ -150,9 +185,9 @@ class Why:
                 }
                 worst = max(faults, key=faults.__getitem__, default="")
                 fault = (worst, _share(faults[worst])) if faults.get(worst) else ("none", "")
-                rows.append((name, self.reading[name], _share(health.truthful[0, at]), *fault))
+                rows.append((name, self._as_read(name), _share(health.truthful[0, at]), *fault))
         names = ["sensor", "reads", "Pr(truthful)", "likeliest fault", "Pr(fault)"]
-        yield from _table("Sensor health, the least trusted first", names, rows, (2, 4))
+        yield _table("Sensor health, the least trusted first", names, rows, (2, 4))
         if any(row[3].startswith("{") for row in rows):
             yield "A fault {a, b} gives this reading just when the sensor's parents are in one of those states."
 
@@ -163,15 +198,18 @@ class Why:
                 "Nothing is left hidden, so the SDP is 1. An unread sensor counts only if it is hidden.",
             )
             return
-        yield from self._scenario_table("The likeliest scenarios h", likeliest)
+        is_drawn = "scenarios" in self.from_draws
+        title = f"The likeliest of {DRAWS:,} drawn scenarios h" if is_drawn else "The likeliest scenarios h"
+        yield from self._scenario_table(title, likeliest)
         if self.flipping:
             yield from self._scenario_table("The likeliest that change the decision", self.flipping)
         elif self.flipping is not None:
-            yield from ("", "No scenario changes the decision.")
+            yield from ("", f"No {'drawn ' if is_drawn else ''}scenario changes the decision.")
 
     def _scenario_table(self, title: str, table: Mechanisms) -> Lines:
         variables, chosen = np.array(table.variables), getattr(table, self._rule.field, None)
-        shown = (table.scenarios != table.scenarios[0]).any(axis=0) | (len(variables) <= _FEW_COLUMNS)
+        varies = (table.scenarios != table.scenarios[0]).any(axis=0) | (len(variables) <= _FEW_COLUMNS)
+        shown = varies & (varies.cumsum() <= _MOST_COLUMNS)
         outcomes = [
             "same" if same else "changes" if chosen is None else f"to {chosen[at]}"
             for at, same in enumerate(table.same_decision)
@@ -181,10 +219,16 @@ class Why:
             zip(*table.scenarios.T[shown], map(_share, table.posterior), numbers, outcomes, strict=True)
         )
         names, width = [*variables[shown], "Pr(h|s)", self._heading("s,h"), "decision"], int(shown.sum())
-        yield from _table(f"{title} (together {table.posterior.sum():.6g})", names, rows, (width, width + 1))
-        if not shown.all():
-            common = zip(variables[~shown], table.scenarios[0, ~shown], strict=True)
-            yield "In each: " + ", ".join(f"{name}={state}" for name, state in common)
+        yield _table(f"{title} (together {table.posterior.sum():.6g})", names, rows, (width, width + 1))
+        if left_out := np.count_nonzero(varies & ~shown):
+            yield f"They differ in {left_out:,} more."
+        common = [
+            f"{name}={state}"
+            for name, state in zip(variables[~varies], table.scenarios[0, ~varies], strict=True)
+        ]
+        if common:
+            more = f" and {len(common) - _MOST_IN_EACH:,} more" if len(common) > _MOST_IN_EACH else ""
+            yield f"In each: {', '.join(common[:_MOST_IN_EACH])}{more}"
 
     def _entries(self, table: Sensitivity) -> Lines:
         lines = zip(table.entry, table.value, table.flips_at, table.slope, strict=True)
@@ -195,7 +239,7 @@ class Why:
         ]
         if rows:
             names = ["entry", "value", "flips at", "slope"]
-            yield from _table("The table entries that would overturn it soonest", names, rows, (1, 2, 3))
+            yield _table("The table entries that would overturn it soonest", names, rows, (1, 2, 3))
         else:
             yield from ("", "No one table entry could overturn the decision.")
 
@@ -209,10 +253,8 @@ class Why:
         return f" (the first {self._top:,} of {len(items):,})" if self._top < len(items) else ""
 
 
-def _table(
-    title: str, names: Sequence[str], rows: Sequence[Sequence[object]], right: Sequence[int]
-) -> list[str]:
-    return ["", title, "", *aligned([names, *rows], right)]
+def _table(title: str, names: Sequence[str], rows: Sequence[Sequence[object]], right: Sequence[int]) -> Grid:
+    return Grid(names, rows, right, title)
 
 
 def _share(probability: float) -> str:

@@ -5,10 +5,10 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from tensorsdp import __version__
 from tensorsdp.errors import ReadingError, TooLargeError
 from tensorsdp.files import Summary
 from tensorsdp.integrations.cluster.connection import ClusterError, watching
@@ -53,7 +53,9 @@ class ClusterRun:
         self.partitions = self.dataset.partitions(int(max(1, min(MOST_ROWS, _PARTITION_WORK / operations))))
         files = [(file.path, file.stamp, file.keys) for file in self.dataset.files]
         spans = [(each.offset, each.start, each.stop) for each in self.partitions]
-        self._fingerprint = spec_of(query).digest(__version__, errors, keep_readings, notation, files, spans)
+        self._fingerprint = spec_of(query).digest(
+            version("tensorsdp"), errors, keep_readings, notation, files, spans
+        )
         self._parts: list[Path] = []
 
     @contextmanager

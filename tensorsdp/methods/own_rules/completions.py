@@ -21,7 +21,6 @@ from tensorsdp.methods.sampling.stopping import Aim, Count, clopper_pearson, dra
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.rules.base import SLACK
 from tensorsdp.model.rules.own import OwnRule
-from tensorsdp.model.states import BLANK
 
 MOST_LISTED = 4096
 
@@ -120,25 +119,14 @@ class ListedOutcomes(InferredPlan):
 
     def _answer(self, rows: Inferred, workers: Workers) -> Columns:
         request, evidence, rule = self.request, rows.evidence, self.request.spec.rule
-        states = open_states(request.spec, request.pattern.observed, evidence, rule.inputs)
-        counts = states.prod(axis=0)
-        owners = np.repeat(np.arange(evidence.rows), counts)
-        serials, cells = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners], evidence.take(owners)
-        codes = np.vstack(
-            [np.full((len(self._pattern.read) - len(cells.codes), len(owners)), BLANK, np.int32), cells.codes]
-        )
-        for name, radix in zip(rule.inputs, states, strict=True):
-            line, (serials, digit) = (
-                codes[self._pattern.observed.index(name)],
-                np.divmod(serials, radix[owners]),
-            )
-            np.copyto(line, digit, where=line < 0)
-        logs = (
-            self._weigher.run(Evidence(codes, cells.logs), workers.scaled(0))["log_evidence"]
-            - rows.log_evidence[owners]
-        )
+        lines = [self._pattern.observed.index(name) for name in rule.inputs]
+        codes = np.pad(evidence.codes, ((len(self._pattern.read) - len(evidence.codes), 0), (0, 0)))
+        codes[lines], radices = np.maximum(codes[lines], 0), np.ones_like(codes)
+        radices[lines] = open_states(request.spec, request.pattern.observed, evidence, rule.inputs)
+        owners, cells = Evidence(codes, evidence.logs).completed(radices)
+        logs = self._weigher.run(cells, workers.scaled(0))["log_evidence"] - rows.log_evidence[owners]
         (possible,) = np.nonzero(~np.isnan(logs))  # The rule is not asked about what cannot be.
-        owners, codes = owners[possible], codes[:, possible]
+        owners, codes = owners[possible], cells.codes[:, possible]
         outcome = self._counter.outcome(
             codes, _numbers(request, evidence)[:, owners], np.zeros(len(owners), np.uint64)
         )
@@ -175,6 +163,10 @@ class DrawnOutcomes(SampledPlan):
         count = self.sampler.counter(
             rows, None, lambda draws: draws.histogram(outcome_of(draws), actions), workers, actions
         )
+        if isinstance(task := request.task, SameDecision) and task.action is not None:
+            given = np.full(len(every), task.action, np.int32)
+            measured = self._measured(count, given)
+            return measured | {"action": given, "reported": measured["sdp"], "spread": np.nan * given}
         votes = self._votes(count, every)
         action, drawn = votes.argmax(axis=1).astype(np.int32), votes.sum(axis=1)
         if len(counter.scopes) > 1:
@@ -219,10 +211,12 @@ class DrawnOutcomes(SampledPlan):
             kept = count(rows, starts + _FRESH, stops + _FRESH)[np.arange(len(rows)), action[rows]]
             return (stops - starts - kept)[:, None]
 
+        is_verdict = (spec.levels if task.action is None else task.level) is not None
         levels = np.full(len(spec.rule.actions), task.level or spec.levels or 1)[action] * SLACK
         for level in np.unique(levels).tolist():
-            (some,), verdict = np.nonzero(levels == level), None if spec.levels is None else level
-            aim = Aim(np.ones((len(some), 1)), partial(spec.tolerance, level=verdict), verdict)
+            (some,), verdict = np.nonzero(levels == level), level if is_verdict else None
+            tolerance = partial(spec.tolerance, level=verdict)
+            aim = Aim(np.ones((len(some), 1)), tolerance, verdict, gives_up=task.action is not None)
             found = draw_until_enough(failures, some, 1, aim, self.error, np.full(len(some), self.affordable))
             collector.put(some, self.columns_of(found))
         return collector.columns

@@ -36,6 +36,20 @@ class Rivals(NamedTuple):
     probability: Floats
     share: Floats
 
+    @staticmethod
+    def of(rule: Rule, action: Ints, posterior: Floats, sampler: Sampler) -> "Rivals":
+        """From each row's posterior of the classes. Where rivals gain nothing, every class is one."""
+        classes, share = np.ones((len(action), rule.class_count), bool), np.ones(len(action))
+        for each in np.unique(action).tolist() if sampler.takes_classes else ():
+            classes[action == each], share[action == each] = rule.rivals(each)
+        probability = (posterior * classes).sum(axis=1)
+        gains = (probability < share) & ~classes.all(axis=1)
+        return Rivals(classes | ~gains[:, None], np.where(gains, probability, 1), np.where(gains, share, 1))
+
+    def terms(self, rows: Ints, posterior: Floats) -> Floats:
+        """t / R(h), for some draws that turn the decisions of these rows, from their posteriors of the classes."""
+        return self.share[rows] / np.maximum((posterior * self.classes[rows]).sum(axis=1), self.share[rows])
+
     @property
     def bound(self) -> Floats:
         """Markov's bound on 1 − SDP."""
@@ -110,10 +124,10 @@ class SampledSdp(SampledPlan):
             (turned,), terms = np.nonzero(is_turned & is_weighed[draws.rows]), is_turned.astype(float)
             owners = draws.rows[turned]
             posterior = self._posterior(rows.evidence, draws, turned, workers.scaled(0))
-            shares = np.maximum((posterior * rivals.classes[owners]).sum(axis=1), rivals.share[owners])
-            terms[turned] = rivals.share[owners] / shares
+            terms[turned] = rivals.terms(owners, posterior)
             if rule.estimates_spread:  # A draw that keeps the action adds nothing to it.
-                weighted = rule.spread(posterior.T, action[owners], reported[owners]) / shares
+                weighted = rule.spread(posterior.T, action[owners], reported[owners])
+                weighted *= terms[turned] / rivals.share[owners]
                 spreads.append(np.bincount(owners, weighted, size))
             return np.column_stack([np.add.reduceat(each, draws.firsts) for each in (terms, terms * terms)])
 
@@ -137,16 +151,11 @@ class SampledSdp(SampledPlan):
 
     def _rivals(self, rows: Inferred, workers: Workers) -> Rivals:
         rule, action, reported = rows.decided
-        classes, share = np.ones((len(action), rule.class_count), bool), np.ones(len(action))
-        for each in np.unique(action).tolist() if self.sampler.takes_classes else ():
-            classes[action == each], share[action == each] = rule.rivals(each)
         if self._classes is None:
             posterior = _two_classes(rule, action, reported)
         else:
             posterior = self._classes[0].run(rows.evidence, workers)["classes"]
-        probability = (posterior * classes).sum(axis=1)
-        gains = (probability < share) & ~classes.all(axis=1)
-        return Rivals(classes | ~gains[:, None], np.where(gains, probability, 1), np.where(gains, share, 1))
+        return Rivals.of(rule, action, posterior, self.sampler)
 
     def _posterior(self, evidence: Evidence, draws: Draws, some: Ints, workers: Workers) -> Floats:
         """`(some draws, classes)`."""

@@ -18,6 +18,9 @@ Count = Callable[[Ints, Ints, Ints], Floats]
 """From some rows, and the numbers at which each one's draws start and stop, to its sums: `(rows, entries)`."""
 
 _LEAST_VARIANCE = 1e-12
+_HASTE = (
+    3  # An estimate this many times less than a half-width below the level is about two deviations below it.
+)
 
 
 class Estimate(NamedTuple):
@@ -81,6 +84,8 @@ class Aim(NamedTuple):
     """The half-width that is enough, given the estimates."""
     level: float | None = None
     """That of a verdict."""
+    gives_up: bool = False
+    """Whether only a proof that the level is reached matters. Drawing then ends once that looks unlikely."""
 
 
 def next_look(draws: Any) -> Ints:
@@ -126,7 +131,11 @@ def draw_until_enough(count: Count, rows: Ints, entries: int, aim: Aim, error: f
         sums = count(rows[going], draws, stops)
         sequence.add(going, stops, bets, sums[:, :entries], sums[:, -entries:])
         share, lower, upper = estimate(going)
-        is_done = settled(lower, upper, math.nan if aim.level is None else aim.level, aim.tolerance(share))
+        level, tolerance = math.nan if aim.level is None else aim.level, aim.tolerance(share)
+        if aim.gives_up and aim.level is not None:
+            is_provable = (1 - level) * most[going, None] > sequence.log_odds * aim.scale[going]
+            tolerance = np.where(is_provable, np.maximum(tolerance, _HASTE * (level - share)), 1)
+        is_done = settled(lower, upper, level, tolerance)
         going = going[~is_done.all(axis=1) & (stops < most[going])]
     return Estimate(*estimate(np.arange(len(rows))), sequence.draws)
 

@@ -15,7 +15,15 @@ from tensorsdp.model.rules.base import SLACK, Decision, Rule, check_actions, che
 from tensorsdp.text import quote
 
 
+@dataclass(frozen=True, eq=False)
 class _BandRule(Rule):
+    bounds: tuple[float, ...] = ()
+
+    def in_words(self) -> str:
+        pairs = zip(self.actions[::-1], self.bounds[::-1], strict=True)
+        bands = ", ".join(f"“{name}” from {100 * bound:.6g}%" for name, bound in pairs)
+        return f"The decision goes by the {self.quantity_in_words}: {bands}."
+
     def sentence(self, action: int, reported: float) -> str:
         return f"{self.actions[action]}, since {self.label} = {reported:.6g} lies in its band"
 
@@ -45,6 +53,7 @@ class Bands(Decision):
             description=f"by the band of {given}: "
             + ", ".join(f"{quote(a)} from {b!r}" for a, b in self.bounds),
             cutoff=float(cutoffs[0]) if len(actions) == 2 else None,
+            bounds=bounds,
         )
 
 

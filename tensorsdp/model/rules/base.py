@@ -200,6 +200,19 @@ class Rule:
         """Why this action was chosen."""
         return self.actions[action]
 
+    def in_words(self) -> str:
+        """How any row is decided, as a sentence for someone who does not know the notation."""
+        return f"The decision is {self.description}."
+
+    @property
+    def quantity_in_words(self) -> str:
+        """The reported number, likewise."""
+        if self.quantity != "probability":
+            return "expected utility"
+        if len(self.variables) != 1 or not self.event.startswith(f"{self.variables[0]}="):
+            return "probability of the decision’s state"
+        return f"probability that {self.variables[0]} is “{self.event.removeprefix(f'{self.variables[0]}=')}”"
+
     @property
     def label(self) -> str:
         """The reported number, as the label of an axis."""

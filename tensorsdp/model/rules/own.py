@@ -45,6 +45,9 @@ class OwnRule(Rule):
         """If the action follows from a sum of small whole numbers: each input's, by state, and each sum's action."""
         return None
 
+    def in_words(self) -> str:
+        return f"The decision is that of {self.description}. Where inputs are missing, it is the likeliest outcome."
+
     def sentence(self, action: int, reported: float) -> str:
         return f"{self.actions[action]}, the likeliest outcome of {self.description}, at {reported:.6g}"
 

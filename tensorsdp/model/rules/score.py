@@ -36,6 +36,12 @@ class _ScoreRule(OwnRule):
     def apply(self, codes: Codes, numbers: Floats, keys: Keys) -> Ints:
         return self.band_of(sum(each[line] for each, line in zip(self.points, codes, strict=True)))
 
+    def in_words(self) -> str:
+        bands = ", ".join(
+            f"“{name}” from {bound:g}" for bound, name in sorted(zip(self.bounds, self.actions, strict=True))
+        )
+        return f"The decision goes by {self.description}: {bands}. With items missing, it is the likeliest outcome."
+
     def band_of(self, totals: Any) -> Ints:
         order, margin = np.argsort(self.bounds), _TIE * sum(np.abs(each).max() for each in self.points)
         return order[np.searchsorted(np.take(self.bounds, order), totals + margin, side="right") - 1]

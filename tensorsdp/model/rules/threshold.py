@@ -44,6 +44,12 @@ class ThresholdRule(Rule):
         verb = ("reaches", "is below")[action]
         return f"{self.actions[action]}, since {self.label} = {belief} {verb} the threshold {threshold}"
 
+    def in_words(self) -> str:
+        return (
+            f"The decision is “yes” if the {self.quantity_in_words} is at least {100 * self.threshold:.6g}%, "
+            "and otherwise “no”."
+        )
+
     @property
     def thresholds(self) -> tuple[float, ...]:
         return (self.threshold,)

@@ -24,6 +24,7 @@ from tensorsdp.model.arguments import check_share, is_number
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.rules.base import SLACK
 from tensorsdp.model.spec import QuerySpec, for_each_decision
+from tensorsdp.pages import Part, as_html, as_text
 from tensorsdp.tasks.evaluate import stopping_task
 from tensorsdp.tasks.observing.candidates import Candidates
 from tensorsdp.tasks.observing.cases import CoveredCases
@@ -48,8 +49,14 @@ class Calibration:
     """Of the cases under it."""
 
     def __repr__(self) -> str:
+        return as_text(self._parts())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._parts())
+
+    def _parts(self) -> list[Part]:
         levels = ", ".join(f"{key!r}: {level:.6g}" for key, level in self.min_sdp.items())
-        return f"min_sdp={{{levels}}}\n{self.replay.summary()}"
+        return [f"min_sdp={{{levels}}}", *self.replay.summary()._parts()]
 
 
 def calibrated(

@@ -9,7 +9,8 @@ import numpy as np
 from tensorsdp.errors import QueryError
 from tensorsdp.methods.sampling.stopping import clopper_pearson
 from tensorsdp.model.rules.base import SLACK, Rule
-from tensorsdp.text import aligned, counted, quote
+from tensorsdp.pages import Grid, Part, as_html, as_text
+from tensorsdp.text import counted, quote
 
 _MOST_PAIRS = 20
 _ERROR = 0.05
@@ -146,20 +147,15 @@ class ReplaySummary:
             )
 
     def __repr__(self) -> str:
-        lines = (
-            [part] if isinstance(part, str) else aligned([part[0], *part[1]], *part[2:])
-            for part in self._parts()
-        )
-        return "\n".join(line for each in lines for line in each)
+        return as_text(self._parts())
 
-    def _parts(self) -> list[Any]:
-        """Sentences, and tables as a header and rows."""
+    def _repr_html_(self) -> str:
+        return as_html(self._parts())
+
+    def _parts(self) -> list[Part]:
         left_out = self._sums["cases"] - self.cases
-        parts: list[Any] = [
-            f"{counted(self._sums['cases'], 'case')}, {self.stable.count:,} stable at the stop"
-        ]
-        if left_out:
-            parts[0] += f", {left_out:,} not ok and left out"
+        size = f"{counted(self._sums['cases'], 'case')}, {self.stable.count:,} stable at the stop"
+        parts: list[Part] = [f"{size}, {left_out:,} not ok and left out" if left_out else size]
         if not self.cases:
             return parts
         parts += [
@@ -173,7 +169,7 @@ class ReplaySummary:
                 name for name in ("accuracy", "sensitivity", "specificity") if getattr(self, name) is not None
             ]
             rows = [(name, str(getattr(self, name)), str(getattr(self, f"full_{name}"))) for name in names]
-            parts.append(([f"{self.accuracy.total:,} labelled", "at the stop", "with every test"], rows))
+            parts.append(Grid([f"{self.accuracy.total:,} labelled", "at the stop", "with every test"], rows))
         return [*parts, "The ranges are 95% confidence intervals."]
 
     def _mean(self, name: str) -> float:
@@ -193,13 +189,13 @@ class ReplaySummary:
             return f", {promised}"
         return f"; on the {complete:,} that hold all of H, {Share(self._sums['kept'], complete)} found, {promised}"
 
-    def _decisions(self) -> list[Any]:
+    def _decisions(self) -> list[Part]:
         """The commonest pairs. A miss is also given as a share of the cases with that full decision."""
         shown, names, rows = dict(self._pairs.most_common(_MOST_PAIRS)), self._rule.actions, []
         for (stop, full), count in sorted(shown.items(), key=lambda item: item[0][::-1]):
             missed = str(Share(count, _agreeing(self._pairs, full).total)) if stop != full else ""
             rows.append((names[full], names[stop], f"{count:,}", missed))
-        parts: list[Any] = [(["full decision", "at the stop", "cases", "missed"], rows, [2])]
+        parts: list[Part] = [Grid(["full decision", "at the stop", "cases", "missed"], rows, [2])]
         if rest := {pair: count for pair, count in self._pairs.items() if pair not in shown}:
             wrong = sum(count for (stop, full), count in rest.items() if stop != full)
             parts.append(f"and {sum(rest.values()):,} cases in rarer pairs, of which {wrong:,} were missed")

@@ -222,6 +222,10 @@ class Tracker:
         return f"<Tracker of {len(self._held.units):,} units, with {self._layout.entries:,} entries in each belief>"
 
 
+def timing_of(tracker: Tracker) -> Timing:
+    return tracker._timing
+
+
 def files_taken(tracker: Tracker) -> tuple[FileMark, ...] | None:
     """The files that a tracker has taken rows from; None if it has times, which tell a row that comes again."""
     return None if tracker._timing.time else tracker._held.files

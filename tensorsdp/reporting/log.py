@@ -1,0 +1,133 @@
+"""The part of a report that is about a tracked log: its timelines, and its episodes across all batches."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorsdp.pages import Grid, Part
+from tensorsdp.plot.series import History
+from tensorsdp.tasks.tracking.results import TrackedResult, series_of
+from tensorsdp.tasks.tracking.tracker import Tracker, timing_of
+from tensorsdp.text import counted
+
+MOST_UNITS, _MOST_EPISODES = 3, 10
+
+
+class _Episode(NamedTuple):
+    unit: Any
+    kind: str
+    name: str
+    start: Any
+    end: Any
+    rows: int
+
+
+class Log:
+    def __init__(self) -> None:
+        self.histories: dict[str, History] = {}
+        """Of the first few units."""
+        self.units: set[str] = set()
+        self._open: dict[str, dict[tuple[str, str], _Episode]] = {}
+        """For each unit, the episodes that reach its last row, and so may go on."""
+        self._longest: dict[bool, list[_Episode]] = {True: [], False: []}
+        """By whether they are of a decision, so that those do not crowd out the sensors'."""
+        self._counts, self._lengths = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+        self._rows, self._zone = 0, ""
+
+    def add(self, result: TrackedResult) -> None:
+        series, self._zone = series_of(result), " (UTC)" if series_of(result).is_zoned else ""
+        self.units.update(series.units)
+        for unit in series.units:
+            if unit not in self.histories and len(self.histories) < MOST_UNITS:
+                self.histories[unit] = History(unit if series.unit_column else None)
+        for history in self.histories.values():
+            history.add(result)
+        keys, found, ended = list(series.units), dict[str, list[_Episode]](), list[_Episode]()
+        for cells in zip(*(column.tolist() for column in result.episodes().to_dict().values()), strict=True):
+            each = _Episode(*cells)
+            if not series.time_column:
+                each = each._replace(start=each.start + self._rows + 1, end=each.end + self._rows + 1)
+            found.setdefault(str(each.unit), []).append(each)
+        for rows in series.by_unit():
+            unit, ends = keys[series.places[rows[0]]], rows[[0, -1]]
+            first, last = (
+                series.as_given(series.times[ends]) if series.time_column else ends + self._rows + 1
+            ).tolist()
+            before, self._open[unit] = self._open.get(unit, {}), {}
+            for each in found.get(unit, ()):
+                if each.start <= first and (earlier := before.pop((each.kind, each.name), None)):
+                    # A stuck run that began in an earlier batch has counted those rows itself.
+                    each = (
+                        each
+                        if each.start < first
+                        else each._replace(start=earlier.start, rows=earlier.rows + each.rows)
+                    )
+                if each.end == last:
+                    self._open[unit][each.kind, each.name] = each
+                else:
+                    ended.append(each)
+            ended += before.values()
+        self._count(ended)
+        self._rows += len(result)
+
+    def parts(self) -> Iterator[Part]:
+        """This ends the log."""
+        self._count([each for going in self._open.values() for each in going.values()])
+        self._open.clear()
+        if not self._counts:
+            yield "There was none: the decision was never “yes”, and no sensor was stuck or silent."
+            return
+        totals = [
+            (_what(*key), f"{count:,}", f"{self._lengths[key]:,}")
+            for key, count in sorted(self._counts.items())
+        ]
+        yield Grid(["Episode", "Times", "Rows in all"], totals[: 5 * _MOST_EPISODES], (1, 2))
+        has_units = len(self.units) > 1
+        for is_decision, subject in ((False, "a sensor"), (True, "a decision")):
+            total = sum(
+                count for (kind, _), count in self._counts.items() if (kind == "decision") == is_decision
+            )
+            shown = sorted(self._longest[is_decision], key=lambda each: (str(each.unit), each.start))
+            rows = [
+                (
+                    *[each.unit] * has_units,
+                    _what(each.kind, each.name),
+                    _when(each.start),
+                    _when(each.end),
+                    f"{each.rows:,}",
+                )
+                for each in shown
+            ]
+            names = [*["Unit"] * has_units, "Episode", f"From{self._zone}", "To", "Rows"]
+            title = f"{counted(total, 'episode')} of {subject}"
+            if rows:
+                yield Grid(
+                    names, rows, [len(names) - 1], title if total == len(rows) else f"The longest of {title}"
+                )
+
+    def _count(self, ended: list[_Episode]) -> None:
+        for each in ended:
+            self._counts[each.kind, each.name] += 1
+            self._lengths[each.kind, each.name] += each.rows
+        for is_decision, kept in self._longest.items():
+            alike = (each for each in ended if (each.kind == "decision") == is_decision)
+            kept[:] = heapq.nlargest(_MOST_EPISODES, [*kept, *alike], key=lambda each: each.rows)
+
+
+def options_of_tracker(tracker: Tracker) -> dict[str, str]:
+    timing = timing_of(tracker)
+    unit = " s" if timing.time else " rows"
+    given = {name: getattr(timing, name) for name in ("time", "unit", "step", "time_format", "time_zone")}
+    lasts = ", ".join(f"{name}={duration:g}{unit}" for name, duration in timing.lasts.items())
+    return {name: str(value) for name, value in ({"lasts": lasts} | given).items() if value}
+
+
+def _what(kind: str, name: str) -> str:
+    return f"The decision is “{name}”" if kind == "decision" else f"{name} is {kind}"
+
+
+def _when(time: Any) -> str:
+    return f"{time:.15g}" if isinstance(time, float | np.floating) else str(time)

@@ -1,0 +1,298 @@
+"""Gathering a report's rows, and putting its page together."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tensorsdp.backends.workers import Progress
+from tensorsdp.errors import QueryError, ReadingError
+from tensorsdp.files import Batch, as_texts, read_batches
+from tensorsdp.io.files import naming, replacing
+from tensorsdp.io.readings import open_readings
+from tensorsdp.io.readings.columns import cell_at
+from tensorsdp.io.readings.in_memory import named_columns
+from tensorsdp.io.readings.whole import read_readings
+from tensorsdp.model.arguments import check_names
+from tensorsdp.model.spec import checksum_of
+from tensorsdp.pages import Grid, Part, render, shown
+from tensorsdp.plot.batch import USUAL_CUT
+from tensorsdp.plot.canvas import as_png, label, matplotlib
+from tensorsdp.plot.costs import cost_curve
+from tensorsdp.query import Errors, Query, schema_of, spec_of
+from tensorsdp.reporting import sections
+from tensorsdp.reporting.rows import KeptReadings
+from tensorsdp.reporting.tally import Ids, Tally, checksum_of_readings
+from tensorsdp.tasks.observing.candidates import check_candidates
+from tensorsdp.tasks.observing.replay import Replay
+from tensorsdp.tasks.question import in_words, options_of, some_of
+from tensorsdp.text import counted, percent, quote, unknown
+
+if TYPE_CHECKING:
+    from tensorsdp.tasks.tracking.tracker import Tracker
+
+PathLike = str | os.PathLike[str]
+
+_OTHER_LEVELS = (0.8, 0.9, 0.95, 0.99)
+_SIZE, _WIDE = (5.2, 3.8), (6.4, 4.4)  # In inches. A small figure keeps its text legible on a phone.
+
+
+class _Picture(NamedTuple):
+    png: str
+    caption: str
+
+
+def report(
+    query: Query | Tracker,
+    readings: Any,
+    path: PathLike,
+    *,
+    cases: Any = None,
+    costs: Mapping[Any, float] | None = None,
+    by: str | None = None,
+    ids: Iterable[str] | None = None,
+    errors: Errors = "raise",
+    progress: Progress = False,
+) -> None:
+    """Write one page of HTML: the question, the decisions, the most fragile rows, and the commonest reasons.
+
+    Args:
+        query: or a `Tracker`, for a log. A copy of it takes the rows, so it stays as it is.
+        readings: a table, or the path of a file of any size.
+        cases: past cases to replay, as a table or a path. They need a query with `min_sdp`.
+        costs: as for `replay`, and so is `by`. They also choose each fragile row's next test.
+        ids: the columns that identify a row. By default it is the first that names no variable. No other is shown.
+    """
+    files = [each for each in (readings, cases) if isinstance(each, str | os.PathLike)]
+    page = Report(query, path, costs=costs, by=by, ids=ids, errors=errors, files=files)
+    if cases is not None:
+        is_file = isinstance(cases, str | os.PathLike)
+        page.add_cases(
+            read_readings(cases, spec_of(query).given, titles=spec_of(query).titles) if is_file else cases
+        )
+    if isinstance(readings, str | os.PathLike):
+        for batch in read_batches(readings, query, errors=errors):
+            page.add(batch, progress)
+    else:
+        page.add(readings, progress)
+    page.write()
+
+
+class Report:
+    """What `report` does, in steps, for readings that come in batches. The page gives the checksums of `files`."""
+
+    def __init__(
+        self,
+        query: Query | Tracker,
+        path: PathLike,
+        *,
+        costs: Mapping[Any, float] | None = None,
+        by: str | None = None,
+        ids: Iterable[str] | None = None,
+        errors: Errors = "raise",
+        files: Sequence[PathLike] = (),
+    ) -> None:
+        if not isinstance(query, Query) and not hasattr(query, "update"):
+            raise QueryError(f"report takes a Query or a Tracker, not {quote(query)}")
+        if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in (".html", ".htm"):
+            raise QueryError(
+                f"a report is a page of HTML, so its name must end with .html, not {quote(path)}"
+            )
+        matplotlib("figure")  # If it is missing, say so before the work and not after.
+        self._spec, self._schema, self._path = spec_of(query), schema_of(query), path
+        self._query, self._tally = query if isinstance(query, Query) else Query(self._spec), Tally(self._spec)
+        self._costs, self._errors, self._ids = costs, errors, None if ids is None else check_names("ids", ids)
+        self._by = check_candidates(self._spec, None, costs, by).by
+        self._replays: dict[str, Replay] = {}
+        self._tracker, self._options = None, options_of(self._spec)
+        self._checksums = [("The network’s tables", checksum_of(self._spec.given))]
+        self._checksums += [
+            (Path(each).name, _checksum_of_file(each)) for each in files if os.path.isfile(each)
+        ]
+        if costs is not None:
+            self._options["costs"] = ", ".join(f"{shown((test,))}={cost:g}" for test, cost in costs.items())
+        if not isinstance(query, Query):
+            from tensorsdp.reporting.log import Log, options_of_tracker  # These load Numba.
+
+            self._tracker, self._log = query.copy(), Log()
+            self._options |= options_of_tracker(query)
+
+    @property
+    def rows(self) -> int:
+        return self._tally.rows
+
+    @property
+    def not_ok(self) -> Mapping[str, int]:
+        """The rows with no decision, by their status."""
+        return self._tally.not_ok
+
+    def add(self, readings: Any, progress: Progress = False) -> None:
+        """Take the next rows: a `Batch` of a file, or a table."""
+        if isinstance(readings, Batch):
+            table, kept = readings.readings, readings.kept
+            ids: Ids = partial(_texts_at, kept.select(self._id_columns(kept.column_names)))
+        else:
+            readings = list(readings) if isinstance(readings, Iterator) else readings
+            table = open_readings(readings, self._schema, self._errors)
+            ids = self._ids_in(readings, table.index)
+            self._checksums.append(("The readings’ evidence", checksum_of_readings(self._spec, table)))
+        if self._tracker is None:
+            self._tally.add(table, self._query.evaluate(table, errors=self._errors, progress=progress), ids)
+        else:
+            result = self._tracker.update(table, errors=self._errors, progress=progress)
+            self._tally.add(table, result, ids)
+            self._log.add(result)
+
+    def add_cases(self, cases: Any) -> None:
+        """Replay a table of past cases: under the query's `min_sdp`, and under some other levels for the curve."""
+        spec, table = self._spec, open_readings(cases, schema_of(self._query), self._errors)
+        if not table.rows:
+            raise ReadingError("there are no cases to replay")
+        self._replays = {"as used": self._query.replay(table, self._costs, by=self._by, errors=self._errors)}
+        for level in _OTHER_LEVELS:
+            if set(spec.levels or ()) != {level}:
+                other = Query(spec.with_levels((level,) * len(spec.rule.actions)))
+                found = other.replay(table, self._costs, by=self._by, errors=self._errors)
+                costs = [each.cost.mean() for each in self._replays.values()]
+                # Points that lay closer than this would hide each other's labels.
+                if all(abs(found.cost.mean() - cost) > 0.08 * max(costs) for cost in costs):
+                    self._replays[f"SDP {percent(level)}"] = found
+        self._checksums.append(("The cases’ evidence", checksum_of_readings(spec, table)))
+
+    def write(self) -> None:
+        """The file appears whole or not at all."""
+        if not self._tally.rows:
+            raise ReadingError("there are no rows to report on")
+        page = render("report.html", sections=[(title, list(parts)) for title, parts in self._sections()])
+        with naming(self._path), replacing(self._path) as temporary:
+            temporary.write_text(page, "utf-8")
+
+    def _sections(self) -> Iterator[tuple[str, Iterable[Part | _Picture]]]:
+        spec, tally, decided = self._spec, self._tally, int(self._tally.decided.sum())
+        question = in_words(spec)
+        if spec.levels is None:
+            question[-1] += f" Here a decision is called stable if its SDP is at least {percent(USUAL_CUT)}."
+        question[-1] += " Otherwise it is fragile. A stable decision may still be a wrong one."
+        yield "The question", question
+        picture = [self._decisions()] if decided else []
+        yield "The decisions", [*sections.decisions(spec, tally), *picture]
+        if self._tracker is not None and decided:
+            yield "Over time", self._timelines()
+            yield "Episodes", self._log.parts()
+        if tally.fragile.rows:
+            yield "The most fragile rows", self._fragile()
+        if self._tracker is None and tally.sample.rows:
+            reasons = self._query.reasons(KeptReadings(tally.sample.rows))
+            yield (
+                "The commonest reasons",
+                sections.commonest_reasons(spec, tally.sample.rows, reasons, decided - tally.unread),
+            )
+        if self._replays:
+            yield "Stopping early", self._stopping()
+        made = f"tensorsdp {version('tensorsdp')} read {counted(tally.rows, 'row')}"
+        yield (
+            "How this page was made",
+            [
+                f"{made}, and took these as evidence: {some_of(list(tally.evidence)) or 'none'}.",
+                Grid(["Option", "Value"], list(self._options.items())),
+                Grid(["Input", "SHA-256"], self._checksums),
+            ],
+        )
+
+    def _decisions(self) -> _Picture:
+        rule, draw = self._spec.rule, self._tally.cloud.draw
+        if rule.inputs:
+            return _picture(
+                draw, "The rows by their SDP. The further left, the likelier the decision is to change."
+            )
+        return _picture(
+            lambda ax: draw(ax).set_xlabel(label(rule.quantity_in_words), parse_math=False, usetex=False),
+            "Each dot is one row or more. The lower it lies, the likelier its decision is to change.",
+        )
+
+    def _timelines(self) -> Iterator[Part | _Picture]:
+        log = self._log
+        if len(log.units) > len(log.histories):
+            yield f"These are the first {len(log.histories)} of {len(log.units):,} units."
+        caption = "The decision’s probability and its SDP. A sensor’s strip darkens where it is doubted."
+        for unit, history in log.histories.items():
+            if history.has_rows:
+                yield _picture(
+                    history.draw, f"Unit {unit}. {caption}" if len(log.units) > 1 else caption, _WIDE
+                )
+
+    def _fragile(self) -> Iterator[Part]:
+        rows, fragile = self._tally.fragile.rows, int((self._tally.decided - self._tally.stable).sum())
+        which = (
+            "These are all the fragile rows"
+            if len(rows) == fragile
+            else f"These are {len(rows)} of {fragile:,}"
+        )
+        if self._tracker is not None:
+            yield f"{which}, with the lowest SDP first. Each decision rests on the earlier rows as well as its own."
+            yield sections.fragile_rows(self._spec, rows, None, ())
+            return
+        readings = KeptReadings(rows)
+        tests = self._query.rank_observations(
+            readings, costs=self._costs, by=self._by, expected_sdp=self._by == "expected_sdp"
+        ).best
+        yield (
+            f"{which}, with the lowest SDP first. “Because” gives findings that are nearly always enough for the "
+            "decision, though the row’s others may point the other way. “Overturned by” gives a few changes that would "
+            "lead to another decision. The next test is the one that would tell most for its cost."
+        )
+        yield sections.fragile_rows(self._spec, rows, self._query.reasons(readings), list(tests))
+
+    def _stopping(self) -> Iterator[Part | _Picture]:
+        summary = self._replays["as used"].summary()
+        yield from sections.replay(self._spec, summary)
+        if summary.cases:
+            caption = (
+                "What more testing buys. “As used” has the levels above; other points have one level for all."
+            )
+            yield _picture(lambda ax: cost_curve(self._replays, ax=ax), caption)
+
+    def _id_columns(self, names: Sequence[str]) -> list[str]:
+        """A page is handed to others, so it shows no more of a row than it takes to find the row again."""
+        for name in self._ids or ():
+            if name not in names:
+                raise QueryError(f"ids: {unknown(name, 'a column that is passed through', names)}")
+        if self._ids is not None:
+            return list(self._ids)
+        stamps = [name for name in self._schema.stamps if name in names]
+        return stamps or [name for name in names if not self._schema.variables(name)][:1]
+
+    def _ids_in(self, table: Any, index: Any) -> Ids:
+        try:
+            columns = named_columns(table)[0]
+        except ReadingError:  # One reading, or an array.
+            columns = {}
+        if index is not None and index.name is not None:
+            columns = {str(index.name): index.to_numpy()} | columns
+        names = self._id_columns(list(columns))
+        return lambda at: {name: _as_id(cell_at(columns[name], at)) for name in names}
+
+
+def _texts_at(table: Any, at: int) -> dict[str, str]:
+    return {
+        name: text for name, (text,) in zip(table.column_names, as_texts(table[at : at + 1]), strict=True)
+    }
+
+
+def _as_id(cell: Any) -> str:
+    return "" if cell is None else f"{cell:.15g}".replace("nan", "") if isinstance(cell, float) else str(cell)
+
+
+def _picture(draw: Callable[[Any], object], caption: str, size: tuple[float, float] = _SIZE) -> _Picture:
+    return _Picture(base64.b64encode(as_png(draw, size)).decode(), caption)
+
+
+def _checksum_of_file(path: PathLike) -> str:
+    with naming(path), open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,56 @@
+"""The few rows that a report keeps, out of any number."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorsdp.contraction.arrays import Codes, Floats
+from tensorsdp.io.readings import Readings
+from tensorsdp.model.states import BLANK
+
+
+class Row(NamedTuple):
+    number: int
+    """From 1."""
+    ids: dict[str, str]
+    action: int
+    reported: float
+    sdp_lower: float
+    codes: dict[str, int]
+    numbers: dict[str, float]
+    """For the variables with bins. NaN is none."""
+    doubted: str
+    """In a tracked log, the least trusted sensor."""
+
+
+class Lowest:
+    """The rows with the lowest keys so far. Of equal keys, the earlier row is kept."""
+
+    def __init__(self, most: int) -> None:
+        self.rows: list[Row] = []
+        self._most, self._keys = most, np.zeros(0)
+
+    def offer(self, keys: Floats, row_at: Callable[[int], Row]) -> None:
+        """A key of infinity or NaN is never kept."""
+        (places,) = np.nonzero(keys < (self._keys[-1] if len(self.rows) == self._most else np.inf))
+        held, keys = len(self.rows), np.append(self._keys, keys[places])
+        order = np.argsort(keys, kind="stable")[: self._most]
+        self.rows = [self.rows[at] if at < held else row_at(int(places[at - held])) for at in order]
+        self._keys = keys[order]
+
+
+class KeptReadings(Readings):
+    """Some kept rows, as readings that any call takes."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self._kept, self.rows = rows, len(rows)
+        self.observed = tuple(dict.fromkeys(name for row in rows for name in row.codes))
+
+    def codes(self, start: int, stop: int) -> Codes:
+        some = self._kept[start:stop]
+        cells = [[row.codes.get(name, BLANK) for row in some] for name in self.observed]
+        return np.array(cells, np.int32).reshape(len(self.observed), len(some))
+
+    def numbers(self, variable: str, start: int, stop: int) -> Floats:
+        return np.array([row.numbers.get(variable, np.nan) for row in self._kept[start:stop]])

@@ -1,0 +1,91 @@
+"""What a report needs to know of all its rows, in memory that does not grow with them."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tensorsdp.contraction.arrays import spans
+from tensorsdp.contraction.drawing import mixed
+from tensorsdp.io.readings import Readings
+from tensorsdp.model.rules.base import SLACK
+from tensorsdp.model.spec import QuerySpec
+from tensorsdp.plot.batch import USUAL_CUT, Cloud
+from tensorsdp.reporting.rows import Lowest, Row
+from tensorsdp.tasks.result import Result, action_of
+from tensorsdp.text import percent
+
+MOST_FRAGILE, SAMPLED_ROWS = 12, 500
+
+Ids = Callable[[int], dict[str, str]]
+"""From a row's place among its readings to the cells that identify it."""
+
+
+class Tally:
+    def __init__(self, spec: QuerySpec) -> None:
+        self._spec, self.rows, self.sampled, self.unread = spec, 0, 0, 0
+        self.decided, self.stable = np.zeros((2, len(spec.rule.actions)), np.int64)
+        self.not_ok, self.first_not_ok = Counter[str](), dict[str, int]()
+        self.evidence: dict[str, None] = {}
+        self.cloud, self.fragile, self.sample = Cloud(None), Lowest(MOST_FRAGILE), Lowest(SAMPLED_ROWS)
+
+    def add(self, readings: Readings, result: Result, ids: Ids) -> None:
+        spec, action, ok = self._spec, action_of(result), result.ok
+        is_unread = ok & (result.n_observed == 0) & (not hasattr(result, "health"))
+        is_stable = result.stable if spec.levels else (result.sdp_lower >= USUAL_CUT * SLACK) & ~is_unread
+        self.decided += np.bincount(action[ok], minlength=len(self.decided))
+        self.stable += np.bincount(action[is_stable], minlength=len(self.decided))
+        self.unread += int(np.count_nonzero(is_unread))
+        self.sampled += int(np.count_nonzero(result.draws))
+        self.evidence |= dict.fromkeys(result.observed)
+        if not ok.all():
+            for status, first, count in zip(*np.unique(result.status, True, False, True), strict=True):
+                if status != "ok":
+                    self.not_ok[str(status)] += int(count)
+                    self.first_not_ok.setdefault(str(status), self.rows + int(first) + 1)
+        self.cloud.add(result)
+        reported, binned = (
+            getattr(result, spec.rule.quantity),
+            list(filter(spec.network.bins, readings.observed)),
+        )
+
+        def row_at(at: int) -> Row:
+            return Row(
+                self.rows + at + 1,
+                ids(at),
+                int(action[at]),
+                float(reported[at]),
+                float(result.sdp_lower[at]),
+                dict(zip(readings.observed, readings.codes(at, at + 1)[:, 0].tolist(), strict=True)),
+                {name: float(readings.numbers(name, at, at + 1)[0]) for name in binned},
+                _least_trusted(result, at),
+            )
+
+        self.fragile.offer(np.where(ok & ~is_stable & ~is_unread, result.sdp_lower.round(12), np.inf), row_at)
+        lots = mixed(np.arange(self.rows, self.rows + len(result))).astype(float)
+        self.sample.offer(np.where(ok & ~is_unread, lots, np.inf), row_at)
+        self.rows += len(result)
+
+
+def checksum_of_readings(spec: QuerySpec, readings: Readings) -> str:
+    """For a table in memory: of its evidence, as states and numbers."""
+    digest, binned = (
+        hashlib.sha256(ascii(readings.observed).encode()),
+        list(filter(spec.network.bins, readings.observed)),
+    )
+    for some in spans(readings.rows, 2**14):
+        digest.update(readings.codes(some.start, some.stop).astype("<i4").tobytes())
+        for name in binned:
+            digest.update(
+                np.nan_to_num(readings.numbers(name, some.start, some.stop)).astype("<f8").tobytes()
+            )
+    return digest.hexdigest()
+
+
+def _least_trusted(result: Any, at: int) -> str:
+    if not hasattr(result, "health") or not result.health.sensors:
+        return ""
+    truthful = result.health.truthful[at]
+    return f"{result.health.sensors[truthful.argmin()]} ({percent(1 - truthful.min())} likely to be faulty)"

@@ -1,0 +1,1 @@
+"""Which few findings are enough for a decision, and which few changes would overturn it."""

@@ -1,0 +1,208 @@
+"""`reasons`: the search for each row's findings and overturning changes, and the table that it gives."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorsdp import tuning
+from tensorsdp.backends.workers import Progress, Workers
+from tensorsdp.contraction.arrays import Bools, Codes, Floats, Ints, spans
+from tensorsdp.contraction.evidence import Evidence
+from tensorsdp.errors import QueryError
+from tensorsdp.forking import cached_property
+from tensorsdp.io.evidence import EvidenceReader
+from tensorsdp.methods.batches import answer
+from tensorsdp.methods.columns import GUARANTEES, Collector, Columns
+from tensorsdp.methods.engine import Engine, Procedure
+from tensorsdp.methods.same_decision import Inference
+from tensorsdp.model.arguments import is_number
+from tensorsdp.model.graphs import EvidencePattern
+from tensorsdp.model.spec import QuerySpec, for_each_decision
+from tensorsdp.model.states import BLANK
+from tensorsdp.model.table import Table
+from tensorsdp.tasks.reasons.goals import Enough, Overturned, Rows
+from tensorsdp.tasks.reasons.search import Edited, Edits, fewest_edits, with_one_undone
+from tensorsdp.tasks.reasons.sufficiency import Asker
+from tensorsdp.tasks.result import Result
+from tensorsdp.text import quote
+
+USUAL_LEVEL = 0.95
+MOST_CHANGES = 20
+
+
+class Reasons(Table):
+    """Why each row has its decision. Every field is an array with an entry for each row."""
+
+    sdp_lower: Floats
+    """With only `findings` known and the others drawn afresh, the decision comes out the same at least this often."""
+    prior: Floats
+    """The probability of this decision with nothing known."""
+    sufficient: Bools
+    """Whether `sdp_lower` reaches the level. Under a score or a predictor, even all of a row's findings may not."""
+    outcome: NDArray[Any]
+    guarantee: NDArray[np.str_]
+    status: NDArray[np.str_]
+    """These are as in a `Result`. So is whichever of `decision`, `state` and `action` the rule has."""
+
+    def __init__(self, spec: QuerySpec, observed: tuple[str, ...], columns: Columns, index: Any) -> None:
+        self._names, self._states = spec.as_given(observed), list(map(spec.network.states, observed))
+        self._columns, self._index, self._field = columns, index, spec.rule.field
+        self._decided = decided = Result(spec.rule, (), columns)
+        self.outcome, self.guarantee, self.status = decided.outcome, decided.guarantee, decided.status
+        self.sdp_lower, self.prior, self.sufficient = (
+            columns["bound"],
+            columns["prior"],
+            columns["sufficient"],
+        )
+        setattr(self, self._field, self.outcome)
+
+    def __len__(self) -> int:
+        return len(self.prior)
+
+    @cached_property
+    def findings(self) -> NDArray[np.object_]:
+        """A tuple of variables that is enough for the decision, the weightiest first. None of them can be left out."""
+        return np.fromiter(map(tuple, self.reading), object, len(self))
+
+    @cached_property
+    def reading(self) -> NDArray[np.object_]:
+        """The same findings as `{variable: state}`."""
+        pairs = zip(self._columns["rank"], self._columns["read"], strict=True)
+        named = (
+            self._named(np.argsort(ranks)[np.count_nonzero(ranks == 0) :], read) for ranks, read in pairs
+        )
+        return np.fromiter(named, object, len(self))
+
+    @cached_property
+    def overturn(self) -> NDArray[np.object_]:
+        """`{variable: state}`: few changes to the row's findings that give another decision; None if none was found."""
+        named = (self._named(np.flatnonzero(row), row - 1) or None for row in self._columns["changed"])
+        return np.fromiter(named, object, len(self))
+
+    def _named(self, columns: Ints, codes: Ints) -> dict[str, str]:
+        return {self._names[at]: self._states[at][codes[at]] for at in columns.tolist()}
+
+    def to_dict(self) -> dict[str, NDArray[Any]]:
+        fields = (
+            "findings",
+            "reading",
+            "sdp_lower",
+            "guarantee",
+            "sufficient",
+            "prior",
+            "overturn",
+            "status",
+        )
+        return {name: getattr(self, name) for name in (self._field, *fields)}
+
+    def _undecided(self) -> dict[str, Bools]:
+        return self._decided._undecided()
+
+    def _for_arrow(self) -> dict[str, Any]:
+        import pyarrow as pa
+
+        pairs = pa.map_(pa.string(), pa.string())
+        types = {"findings": pa.list_(pa.string()), "reading": pairs, "overturn": pairs}
+        return self.to_dict() | {
+            name: pa.array(getattr(self, name).tolist(), kind) for name, kind in types.items()
+        }
+
+
+def reasons(engine: Engine, reader: EvidenceReader, level: Any, progress: Progress = False) -> Reasons:
+    spec, pattern = engine.spec, reader.pattern
+    job = _FindReasons(pattern, for_each_decision(spec.rule, "level", level, _check_level))
+    return Reasons(spec, pattern.observed, answer(engine, job, reader, progress), reader.readings.index)
+
+
+def _check_level(keyword: str, value: Any) -> float:
+    if not (is_number(value) and 0 < value <= 1):
+        raise QueryError(f"{keyword} is {quote(value)}, but must be a number above 0, and at most 1")
+    return float(value)
+
+
+@dataclass(frozen=True)
+class _FindReasons(Procedure):
+    """For each row and column, "rank" counts from 1 for the weightiest finding, and "changed" is a new state plus 1."""
+
+    pattern: EvidencePattern
+    levels: tuple[float, ...]
+    name = "reasons"
+
+    def zeros(self, spec: QuerySpec, rows: int) -> Columns:
+        return {
+            **{
+                name: np.zeros((rows, len(self.pattern.read)), np.int32)
+                for name in ("rank", "read", "changed")
+            },
+            **{name: np.zeros(rows) for name in ("bound", "prior")},
+            "sufficient": np.zeros(rows, bool),
+            "guarantee": np.zeros(rows, np.int8),
+            "action": np.zeros(rows, np.int32),
+        }
+
+    def run(self, engine: Engine, pattern: EvidencePattern, evidence: Evidence, workers: Workers) -> Columns:
+        spec, whole = engine.spec, engine.run(Inference(), pattern, evidence, workers.scaled(0))
+        collector = Collector(evidence.rows, self.blank_rows(spec, evidence.rows))
+        (ok,) = np.nonzero(whole["action"] >= 0)
+        cells = [
+            (column, state)
+            for column, name in enumerate(pattern.observed)
+            for state in range(len(spec.network.states(name)) * (name not in spec.rule.required))
+        ]
+        columns, states = np.array(cells, np.int32).reshape(-1, 2).T
+
+        def find(some: slice, workers: Workers) -> None:
+            asker = Asker(engine, pattern, len(ok), workers.scaled(0))
+            rows = Rows(asker, evidence.take(ok[some]), whole["action"][ok[some]])
+            collector.put(ok[some], self._of_possible(rows, columns, states))
+            workers.advance(len(rows.action))
+
+        row_bytes = tuning.NARROWEST_BEAM * (len(cells) + 1) * (24 * len(pattern.read) + 200)
+        row_bytes += len(cells) * sum(24 * each.shape[1] for each in evidence.logs)
+        room = min(workers.memory / (4 * workers.threads), tuning.SAMPLED_BYTES) / max(row_bytes, 2**17)
+        workers.map(find, spans(len(ok), min(room, -(-len(ok) // workers.threads))))
+        workers.advance(evidence.rows - len(ok))
+        return collector.columns | {"log_evidence": whole["log_evidence"]}
+
+    def _of_possible(self, rows: Rows, columns: Ints, states: Ints) -> Columns:
+        """`columns` and `states` list every cell that a finding can be."""
+        read, every = rows.evidence.codes, np.arange(rows.evidence.rows)
+        nothing, enough = read.copy(), Enough(rows, np.array(self.levels))
+        nothing[columns] = BLANK
+        joint_states = enough.sufficiency.joint_states(read != nothing)
+        widths = np.maximum(tuning.EVERY_SET / joint_states, tuning.NARROWEST_BEAM).astype(np.int64)
+
+        reveals = Edits(columns, states, states == read[columns].T)
+        found = fewest_edits(nothing, reveals, enough, widths, len(read))
+        kept = Edited(every, read.copy())
+        kept.codes[:, found.rows] = found.codes
+        _, bound, is_sampled = enough.sufficiency.for_showing(enough.trials(kept)).T
+        prior = enough.sufficiency.for_showing(enough.trials(Edited(every, nothing)), as_prior=True)[:, 0]
+
+        changes = Edits(columns, states, (read[columns].T >= 0) & ~reveals.allowed)
+        turned = fewest_edits(read, changes, Overturned(rows, changes), widths, MOST_CHANGES)
+        changed = np.zeros_like(read.T)
+        changed[turned.rows] = np.where(turned.codes != read[:, turned.rows], turned.codes + 1, 0).T
+        return {
+            "rank": _ranks(kept, nothing, enough),
+            "read": read.T,
+            "changed": changed,
+            "bound": bound,
+            "prior": prior,
+            "sufficient": np.isin(every, found.rows),
+            "guarantee": (is_sampled * GUARANTEES.index("sampled")).astype(np.int8),
+            "action": rows.action,
+        }
+
+
+def _ranks(kept: Edited, nothing: Codes, enough: Enough) -> Ints:
+    """The weightiest finding is the one that the decision would miss most."""
+    (fewer, columns), ranks = with_one_undone(kept, nothing), np.zeros(nothing.T.shape, np.int32)
+    if len(columns):
+        order = np.lexsort([enough.promise(fewer).round(10), fewer.rows])
+        ranks[fewer.rows, columns[order]] = (
+            np.arange(len(order)) - np.searchsorted(fewer.rows, fewer.rows) + 1
+        )
+    return ranks
