@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 from benchmarks.cohorts import cohort
@@ -42,7 +41,6 @@ def test_many_rows(timed, data, name, hidden):
         False,
         unit=unit,
     )
-    print(title, np.unique(result.guarantee, return_counts=True), result.draws.mean())
     assert result.ok.all()
 
 

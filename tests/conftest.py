@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tensorsdp.forking import BACKGROUND
 from tensorsdp.methods import choose
 
 settings.register_profile(
@@ -31,3 +32,10 @@ def only_draws(monkeypatch):
         return request._replace(spec=request.spec.with_options(max_work=1e-9))
 
     monkeypatch.setattr(choose, "_on_trial", with_no_work)
+
+
+@pytest.fixture(autouse=True)
+def _no_background_work_outlives_its_test():
+    yield
+    with BACKGROUND:
+        pass

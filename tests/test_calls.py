@@ -23,6 +23,7 @@ MANY = {
     "expected_sdp": ((["X1"],), lambda found: found[:, 0]),
     "rank_observations": ((), lambda found: found.sdp),
     "replay": ((), lambda found: found.sdp_lower),
+    "reasons": ((), lambda found: found.sdp_lower),
     "influence": ((), lambda found: found.probability[:, 0]),
 }
 

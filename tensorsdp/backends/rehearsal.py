@@ -37,8 +37,3 @@ def start(work: Callable[[], None]) -> bool:
 def is_going_on_elsewhere() -> bool:
     """If so, a kernel may be half compiled, and whoever asked for it would have to wait."""
     return BACKGROUND.locked() and not hasattr(_thread, "rehearses")
-
-
-def wait() -> None:
-    with BACKGROUND:
-        pass

@@ -61,7 +61,10 @@ def table(text, title):
 
 def test_why_gives_table_2_of_the_paper():
     text = call("why", "net.bif", *DISAGREE, *QUERY, "--top", "2").stdout
-    assert "Decision: yes, since Pr(D=pos | s) = 0.631148 reaches the threshold 0.6\nSDP: 0.60123\n" in text
+    assert (
+        "Decision: yes, since Pr(D=pos | s) = 0.631148 reaches the threshold 0.6\nBecause: S1=pos\n" in text
+    )
+    assert "\nSDP: 0.60123\n" in text
     assert "any in (0.5, 0.631148]" in text
     assert table(text, "Sensor health")[0] == ["S1", "pos", "0.597541", "stuck", "0.368852"]
     assert table(text, "likeliest scenarios") == [
@@ -88,7 +91,7 @@ def test_why_takes_the_most_fragile_row_or_the_one_asked_for(small_batches):
 
 def test_why_under_most_probable():
     text = call("why", "net.bif", "--reading", "S2=neg", "--most-probable", "D", "--sensors", "S*").stdout
-    assert "Decision: D=neg, the likeliest state, at 0.756\nSDP: 0.81\n" in text
+    assert "Decision: D=neg, the likeliest state, at 0.756\n" in text and "\nSDP: 0.81\n" in text
     # A stuck sensor leaves a tie, which the first state wins.
     assert table(text, "that change") == [
         ["stuck", "0.180000", "0.500000", "to", "pos"],
