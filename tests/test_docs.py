@@ -3,15 +3,23 @@
 import doctest
 import gzip
 import re
+import shlex
 from pathlib import Path
 
 import pytest
+import typer
+
+import tensorsdp as ts
+from tensorsdp.cli.app import app
+from tests.cli.conftest import call
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 DOWNLOADS = {
     "hepar2.bif.gz": "networks/bnlearn/hepar2.bif.gz",
     "oil.net": "networks/wild/net/hugin_oil.net",
+    "heart.csv": "data/tables/heart.csv.gz",
+    "phq9.csv": "data/tables/phq9.csv.gz",
     "datatraining.txt": "data/logs/occupancy-datatraining.txt.gz",
     "datatest2.txt": "data/logs/occupancy-datatest2.txt.gz",
 }
@@ -43,6 +51,23 @@ def test_the_code_runs(page, tmp_path, monkeypatch, request):
             namespace = test.globs
         else:
             exec(compile(block, str(page), "exec"), namespace)
+    if page.name == "tutorial.md":
+        for line in re.findall(
+            r"^tensorsdp (\w+ \S+\.(?:csv|bif) .*)", page.read_text(encoding="utf-8"), re.M
+        ):
+            call(*shlex.split(line))
+        assert (tmp_path / "results.csv").exists()
+
+
+def test_the_references_are_complete():
+    python, command = (
+        (ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("python.md", "command.md")
+    )
+    names = [*ts.__all__, *(name for kind in (ts.Query, ts.Network, ts.Tracker) for name in dir(kind))]
+    assert [name for name in names if name[0] != "_" and not re.search(rf"[`.]{name}\b", python)] == []
+    for name, each in typer.main.get_command(app).commands.items():
+        flags = [flag for parameter in each.params for flag in parameter.opts if flag.startswith("--")]
+        assert [word for word in (name, *flags) if f"`{word}" not in command] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -9,7 +9,16 @@ import typer
 
 from tensorsdp.cli.app import app
 
-MODULES = ["", ".examples", ".files", ".plot", ".text", ".integrations.sklearn", ".integrations.dask"]
+MODULES = [
+    "",
+    ".examples",
+    ".files",
+    ".plot",
+    ".reporting",
+    ".text",
+    ".integrations.sklearn",
+    ".integrations.dask",
+]
 
 
 def signature(function):
