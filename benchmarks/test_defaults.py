@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+import time
+import warnings
 
 import pytest
 
@@ -29,6 +31,8 @@ print(max(seconds[1:]), sorted(seconds[-99:])[len(seconds[-99:]) // 2])
 def test_many_rows(timed, data, name, hidden):
     """A quarter of the leaves are read. Each round compiles a new query, so planning is included."""
     work = cohort(data, name)
+    if hidden is not None and hidden >= len(work.observed):
+        pytest.skip("the network has fewer leaves")
     work.keywords["hidden"] = work.observed[:hidden]
     codes, unit = work.codes(2000, distinct=True), work.inference_seconds()
     title = f"{len(work.keywords['hidden'])} hidden"
@@ -63,3 +67,18 @@ def test_the_slowest_call_after_the_first(timed, data, tmp_path_factory, monkeyp
     notes = {"more_seconds": slowest, "in the end": f"{last * 1e6:.0f} us"}
     timed("the slowest call after the first", f"{question}, cache {cache}", lambda: None, rounds=1, **notes)
     assert last <= slowest
+
+
+@pytest.mark.parametrize("name", ["hepar2", "pathfinder"])
+def test_the_forecast_of_a_long_job(timed, data, name):
+    work, warned = cohort(data, name), []
+    codes, query = work.codes({"hepar2": 20_000, "pathfinder": 3000}[name], distinct=True), work.compile()
+    query.evaluate_codes(codes[:100])  # The kernels are loaded.
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning = lambda message, *_: warned.append((time.perf_counter() - start, str(message)))
+        start = time.perf_counter()
+        work.compile().evaluate_codes(codes)
+    notes = {"more_seconds": time.perf_counter() - start}
+    notes |= {f"after {when:.1f} s:": text.split(".")[0] for when, text in warned if "will take" in text}
+    timed("a long job, and its warning", name, lambda: None, rounds=1, **notes)
+    assert len(notes) > 1 or notes["more_seconds"] < 90

@@ -1,7 +1,6 @@
 """`reasons` and `report`: their time, and how few findings they get by with."""
 
 import itertools
-import os
 import subprocess
 import sys
 import time
@@ -9,10 +8,12 @@ import time
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 
 import tensorsdp as ts
 from benchmarks import workloads
 from benchmarks.cohorts import cohort
+from benchmarks.test_files import MEASURED
 from tensorsdp import files
 from tests.learning import tables
 
@@ -60,25 +61,36 @@ def test_size_against_the_smallest(timed, findings):
 
 
 @pytest.mark.parametrize("who", ["reasons", "anchors"])
-def test_against_anchors(timed, data, benchmark, who):
-    """The same forest explains the same rows, each at a level of 0.95. An absent vote is a third state."""
+@pytest.mark.parametrize("kind", [LogisticRegression, RandomForestClassifier])
+def test_against_anchors(timed, data, benchmark, kind, who):
+    """The same model explains the same rows, each at a level of 0.95. An absent vote is a third state.
+
+    Anchors take only every third row, and the findings are counted on those.
+    """
     table = tables.load(data, "vote").fillna("absent")
     codes = table.drop(columns="label").apply(lambda column: column.astype("category").cat.codes)
-    model = RandomForestClassifier(50, random_state=0).fit(codes.to_numpy(), table.label == "democrat")
+    model = kind(random_state=0).fit(codes.to_numpy(), table.label == "democrat")
     if who == "anchors":
         explainers = pytest.importorskip("alibi.explainers")
         names = dict.fromkeys(range(codes.shape[1]), ("absent", "n", "y"))
         explainer = explainers.AnchorTabular(model.predict, list(codes), names, seed=0).fit(codes.to_numpy())
 
         def explain():
-            return [explainer.explain(row, threshold=0.95).anchor for row in codes.to_numpy()]
+            return [explainer.explain(row, threshold=0.95).anchor for row in codes.to_numpy()[::3]]
     else:
         network, rule = ts.learn(codes), ts.predictor(lambda rows: model.predict(rows.to_numpy()), codes)
 
         def explain():
-            return ts.compile(network, decision=rule, threads=1).reasons(codes).findings
+            return ts.compile(network, decision=rule, threads=1).reasons(codes).findings[::3]
 
-    found = timed("a random forest on vote", who, explain, len(codes), rounds=1, warm=who == "reasons")
+    found = timed(
+        f"{kind.__name__} on vote",
+        who,
+        explain,
+        len(codes) // (1 if who == "reasons" else 3),
+        rounds=1,
+        warm=False,
+    )
     benchmark.extra_info["findings"] = f"{np.mean(list(map(len, found))):.2f}"
 
 
@@ -97,12 +109,10 @@ def test_a_report_beside_a_run(timed, data, tmp_path, rows):
 
     def measured(command, output):
         start = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, "-m", "tensorsdp", command, work.path, path, *flags, "-o", output]
+        peak = subprocess.check_output(
+            [sys.executable, "-c", MEASURED, command, work.path, path, *flags, "-o", output]
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        return time.perf_counter() - start, usage.ru_maxrss // 1024
+        return time.perf_counter() - start, int(peak) // 1024
 
     outputs = {"run": tmp_path / "out.csv", "report": tmp_path / "out.html"}
     notes = {}

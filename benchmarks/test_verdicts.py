@@ -13,7 +13,7 @@ from tests.sweep import NETWORKS, load
 from tests.test_reach import classifier
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.IntervalWarning")
-ROWS = {"hepar2": 2000, "pathfinder": 200, "pigs": 100}
+ROWS = {"hepar2": 2000, "pathfinder": 2000, "pigs": 100}
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -26,7 +26,9 @@ def test_verdicts(timed, data, name, threads):
     def run():
         return work.compile(min_sdp=0.9, threads=threads).evaluate_codes(codes)
 
-    result = timed(f"a verdict on {name}", f"{threads} threads", run, len(codes), rounds=3, unit=unit)
+    result = timed(
+        f"a verdict on {name}", f"{threads} threads", run, len(codes), rounds=2, warm=False, unit=unit
+    )
     assert result.ok.all() and 0 < result.stable.sum() < len(codes)
 
 

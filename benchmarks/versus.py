@@ -101,7 +101,7 @@ def all_workloads(data):
         found |= {f"{name}, {label}": on_batch(name, call) for label, call in calls.items()}
         found[f"{name}, one dict a call"] = functools.partial(one_by_one, name)
         found[f"{name}, most probable"] = functools.partial(likeliest, name)
-    for name, rows in {"hepar2": 2000, "pathfinder": 200, "pigs": 50}.items():
+    for name, rows in {"hepar2": 2000, "pathfinder": 2000, "pigs": 50}.items():
         found[f"verdicts on {name}"] = functools.partial(
             on_cohort, name, rows, lambda work, table: work.compile(min_sdp=0.9).evaluate(table).probability
         )

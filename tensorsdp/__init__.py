@@ -59,7 +59,7 @@ if TYPE_CHECKING:
     from tensorsdp.tasks.tracking.tracker import Tracker
     from tensorsdp.tasks.why_text import Why
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 make_forks_wait()  # Now, since the first use of any name below is an import.
 

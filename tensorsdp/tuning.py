@@ -115,10 +115,13 @@ CHEAP_NETWORK = 2e6  # If eliminating the whole network meets no more entries, o
 WORTH_A_SECOND_ORDER = 1e4  # With more entries than this, a second order of elimination is tried.
 DRAWN_VARIABLE = 40  # Operations to draw one variable, and to look up its table.
 FIRST_LOOK = 64  # The draws at the first look.
-LOOK_GROWTH = 1.25  # From one look of a verdict to the next.
+LOOK_GROWTH = (
+    1.4  # From one look of a verdict to the next, which also adds FIRST_LOOK. Each look has a fixed cost.
+)
 LEAST_GROWTH, MOST_GROWTH = 1.1, 4  # The same toward a tolerance, where the variance so far sets each look.
 FIRST_BET = 0.3  # Of a verdict, before anything is known of the variance.
 LARGEST_BET = 0.75  # A larger one pays too dearly for each term that is far from the mean.
+LARGEST_PLANNED_BET = 0.9  # Toward a tolerance, where the best bet is known from the variance so far.
 BOLDNESS = 0.6  # A verdict's bet, as a share of the best one for stopping
 BET_HORIZON = 512  # after this many more draws. Bold bets early on would widen every later interval.
 RIVALS_SAVE = (
@@ -140,7 +143,7 @@ WORTH_A_BOUND = 1e6  # With fewer cells than this, the exact methods are simply 
 
 # Exact rows that cost more than their draws would. The manual promises this figure.
 
-EXACT_JOB = 10 / SECONDS  # What one call may spend on them.
+EXACT_JOB = 6 / SECONDS  # What one call may spend on them. With their planning, that is about ten seconds.
 
 # The cheapest way to a verdict.
 
@@ -173,6 +176,7 @@ LISTED_FINDINGS = (
 )  # With no more joint states, listing the other findings costs what drawing them would.
 LISTED_TO_SHOW = 2**12  # So many are listed for the set that is shown,
 LISTED_IF_CLOSE = 2**15  # and so many for one that draws have left too close to the level to tell.
+ROUGH_DRAWS = 64  # To tell which sets are promising, where only a user's model can say.
 ASKED_A_FINDING = 100  # Inferences that the searches make for each finding of a row, roughly.
 MOST_FOR_A_SET = 2**16  # Draws. This is enough to show a level of 0.999.
 

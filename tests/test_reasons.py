@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import binom
 
@@ -278,3 +279,14 @@ def test_why_has_every_part_at_any_size():
     assert report.from_draws == {"scenarios", "flipping", "stable_thresholds"} and not report.refused
     assert len(report.flipping) == 5 and not report.flipping.same_decision.any()
     assert "The likeliest of 4,096 drawn scenarios" in str(report)
+
+
+def test_a_model_gets_the_numbers_of_the_findings_that_are_kept():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 4)), columns=list("abcd"))
+    rule = ts.predictor(
+        lambda table: np.where((table.a > 0.7) | (table.b + table.c > 1), "act", "wait"), rows
+    )
+    query = ts.compile(ts.learn(rows, bins=dict.fromkeys("abcd", (0, 1))), decision=rule)
+    found = query.reasons([{"a": 0.71, "b": -1, "c": -1, "d": 0}, {"a": 2, "b": 2, "c": 2, "d": 0}])
+    assert found.findings[0] == ("a",) and found.sdp_lower[0] >= 0.95  # Its bin alone would not be enough.
+    assert list(found.overturn[0]) == ["a"] and len(found.overturn[1]) >= 2 and "d" not in found.overturn[1]

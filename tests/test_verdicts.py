@@ -8,6 +8,7 @@ from tensorsdp import tuning
 from tensorsdp.backends import forecast
 from tensorsdp.methods import choose
 from tensorsdp.methods.sampling.stopping import Aim, draw_until_enough
+from tensorsdp.query import spec_of
 from tests.cases import assert_holds, case_names, load_case
 from tests.oracle import assert_agrees, random_case
 from tests.test_large import D, naive
@@ -149,8 +150,22 @@ def test_verdicts_on_cases_with_every_leaf_hidden(data, name):
 def test_a_long_job_says_so_early(monkeypatch):
     ticks = iter(range(10**6))
     monkeypatch.setattr(forecast, "time", type("Clock", (), {"monotonic": lambda: 100.0 * next(ticks)}))
+    monkeypatch.setattr(forecast, "Compiling", type("Never", (), {"depth": 0, "last_ended": -1}))
     tests = [f"F{n + 1}" for n in range(50)]
     codes = np.random.default_rng(0).integers(-6, 2, (100, 50)).clip(-1)
     with pytest.warns(ts.TensorSDPWarning, match="will take about .* Set min_sdp.*raise tolerance") as caught:
         naive(50, method="sampled", tolerance=0.01, observed=tests, threads=1).evaluate_codes(codes)
     assert len(caught) == 1
+
+
+def test_time_spent_on_compiling_is_no_part_of_a_forecast(monkeypatch):
+    from tensorsdp.backends.numba.jit import numba
+
+    monkeypatch.setattr(tuning, "FORECAST_STRETCH", 0)
+    progress = forecast.Forecast(spec_of(naive(3)), 10**12)
+    for _ in range(3):
+        numba.njit(lambda: 0)()
+        progress(1)
+    with pytest.warns(ts.TensorSDPWarning, match="will take about"):
+        for _ in range(3):
+            progress(1)

@@ -1,5 +1,6 @@
 """Telling the user early that a job will be long."""
 
+import math
 import time
 from collections.abc import Callable
 
@@ -8,10 +9,16 @@ from tensorsdp.errors import HIDE_FEWER, Remedy, TensorSDPWarning, warn
 from tensorsdp.model.spec import QuerySpec
 
 
+class Compiling:
+    """When this process compiles kernels. A job's pace means nothing meanwhile."""
+
+    depth, last_ended = 0, -math.inf
+
+
 class Forecast:
     """A `progress` that warns once if its job will take over a minute, and passes each advance on to `report`.
 
-    It waits for two slow stretches in a row, since a single one may be a kernel being compiled.
+    It waits for two slow stretches in a row, since a single one may be a plan being made.
     """
 
     def __init__(self, spec: QuerySpec, rows: float, report: Callable[[float], None] | None = None) -> None:
@@ -27,6 +34,8 @@ class Forecast:
         if self._warned or now - self._since < tuning.FORECAST_STRETCH or gained <= 0:
             return
         left = (self.rows - self._done) * (now - self._since) / gained
+        if Compiling.depth or Compiling.last_ended > self._since:
+            left = 0
         if min(left, self._earlier) > tuning.LONG_JOB:
             self._warned = True
             warn(

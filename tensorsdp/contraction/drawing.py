@@ -7,6 +7,7 @@ Each random number is a hash of the row's key, the variable, and the number of t
 depend on which other draws are made, or when.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -77,9 +78,12 @@ def cumulative(table: Any) -> Floats:
     """
     if isinstance(table, ExtendedFloat):
         table = table.scaled(table.top(axis=-1))
-    rows, states = len(table), table.shape[-1]
-    sums = np.ascontiguousarray(np.moveaxis(table, -1, 0)).reshape(states, -1).cumsum(axis=0)
-    return (sums[:-1] / np.where(sums[-1] == 0, 1, sums[-1])).T.reshape(rows, -1)
+    sums = np.moveaxis(table, -1, 0).copy()
+    for before, line in itertools.pairwise(sums):  # This is several times as quick as cumsum.
+        line += before
+    shares = np.empty((*table.shape[:-1], len(sums) - 1))
+    np.divide(sums[:-1], np.maximum(sums[-1], 5e-324), out=np.moveaxis(shares, -1, 0))
+    return shares.reshape(len(table), -1)
 
 
 def mixed(numbers: Any) -> Keys:

@@ -121,11 +121,13 @@ def _in_pools(request: Request, evidence: Evidence, budget: float) -> Iterator[C
     """Step 2."""
     if not request.task.merges or request.task.method == "dense" or not _tries_batch(request):
         return
-    choices = []
-    for group in pooled_rows(request, evidence):
+    choices, log_cells = [], _log_cells(request, evidence)
+    for group in sorted(pooled_rows(request, evidence), key=lambda group: log_cells[group.rows].max()):
         effort = request.effort.for_rows(len(group.rows))._replace(ceiling=tuning.PLANNING)
         plan = batch_plan(request._replace(pattern=group.pattern, effort=effort))
-        if plan.operations <= tuning.PLANNING and (group.alike or not plan.skips_variance):
+        if plan.operations > tuning.PLANNING:  # The larger groups would only waste a plan each.
+            break
+        if group.alike or not plan.skips_variance:
             choices.append(Choice(group.rows, PooledPlan(plan, group.columns)))
     costs = np.zeros(evidence.rows)
     for rows, plan, _ in choices:
@@ -179,7 +181,7 @@ def _by_listing(request: Request, evidence: Evidence) -> Iterator[Choice]:
     ]
     if math.prod(sizes) < tuning.WORTH_LISTING or (each := _listed_cell(request)) == math.inf:
         return
-    log_cells = np.log(open_states(spec, request.pattern.observed, evidence, spec.all_hidden)).sum(axis=0)
+    log_cells = _log_cells(request, evidence)
     most = np.minimum(tuning.PLANNING / np.bincount(patterns)[patterns], spec.options.max_work) / each
     (rows,) = np.nonzero(log_cells <= np.log(most))
     if len(rows) and not isinstance(sampler := _sampler(general), Refusal):
@@ -263,8 +265,8 @@ def _exact_costs(request: Request, evidence: Evidence, budget: float) -> Floats:
     most = min(spec.options.trial_work, tuning.EXACT_JOB / 10) + tuning.ROW_PLANNING
     costs = np.full(evidence.rows, most)
     if costs.sum() > budget and request.task.plans_for != "one pattern":
-        costs = np.minimum(costs, _together(request, evidence).probe(evidence))
-    log_cells = np.log(open_states(spec, request.pattern.observed, evidence, spec.all_hidden)).sum(axis=0)
+        costs = np.minimum(costs, _together(request, evidence, only_to_weigh=True).probe(evidence))
+    log_cells = _log_cells(request, evidence)
     if costs.sum() > budget and isinstance(request.task, SameDecision):
         costs = np.minimum(costs, np.exp(log_cells.clip(max=200)) * _listed_cell(request))
     planning = tuning.PLANNING / np.bincount(patterns)[patterns]
@@ -286,10 +288,18 @@ def _exact_costs(request: Request, evidence: Evidence, budget: float) -> Floats:
     return costs
 
 
-def _together(request: Request, evidence: Evidence) -> Plan:
-    """One exact plan for the rows at hand."""
+def _together(request: Request, evidence: Evidence, only_to_weigh: bool = False) -> Plan:
+    """One exact plan for the rows at hand. One that may never run is not worth the longest search."""
     effort = request.effort.for_rows(evidence.rows)._replace(ceiling=tuning.PLANNING)
+    effort = effort._replace(call_rows=1) if only_to_weigh else effort
     return batch_plan(request._replace(pattern=request.pattern.fitted(evidence), effort=effort))
+
+
+def _log_cells(request: Request, evidence: Evidence) -> Floats:
+    """The logarithm of each row's number of scenarios."""
+    return np.log(open_states(request.spec, request.pattern.observed, evidence, request.spec.all_hidden)).sum(
+        axis=0
+    )
 
 
 def _listed_cell(request: Request) -> float:
@@ -330,7 +340,10 @@ def _for_own_rule(request: Request, evidence: Evidence) -> Iterator[Choice]:
             yield Choice(left, TotalsPlan(request, inference, totals))
             return
     ways = ways_to_complete(request, evidence)
-    if (few := ways <= (1 if spec.options.method == "sampled" else MOST_LISTED)).any():
+    most: float = 1 if spec.options.method == "sampled" else MOST_LISTED
+    if isinstance(request.task, SameDecision) and spec.options.allows_intervals:
+        most = min(most, request.task.most_asked)
+    if (few := ways <= most).any():
         weigher = _helper(plain, Inference(), with_inputs(request), effort.for_share(ways[few].sum()))
         yield Choice(left[few], _attempt(request, lambda: ListedOutcomes(request, inference, weigher)))
     if len(left := left[~few]) and not spec.options.allows_intervals:

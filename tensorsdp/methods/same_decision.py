@@ -1,5 +1,6 @@
 """The tasks that the plans themselves know: the SDP, and the decision on the reading alone."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -46,6 +47,8 @@ class SameDecision(ScenarioTask):
     """A level to try in place of the query's own. A row that draws do not settle then goes to no other method."""
     action: int | None = None
     """Under an `OwnRule`: the action whose probability is wanted, in place of the likeliest."""
+    most_asked: float = math.inf
+    """With an `action`: the rule is asked about no more ways to complete a row, if a rough answer will do."""
 
     name = "the SDP"
     on_gpu = fuses = merges = True

@@ -1,12 +1,26 @@
 """The one way in which functions are compiled. Importing this module imports Numba, so do it late."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core import event
 
+from tensorsdp.backends.forecast import Compiling
 from tensorsdp.backends.numba.kernel_cache import KernelCache
+
+
+class _CompileListener(event.Listener):
+    def on_start(self, _: object) -> None:
+        Compiling.depth += 1
+
+    def on_end(self, _: object) -> None:
+        Compiling.depth, Compiling.last_ended = Compiling.depth - 1, time.monotonic()
+
+
+event.register("numba:compile", _CompileListener())
 
 
 def kernel(function: Callable[..., Any]) -> Any:

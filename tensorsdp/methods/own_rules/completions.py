@@ -211,13 +211,14 @@ class DrawnOutcomes(SampledPlan):
             kept = count(rows, starts + _FRESH, stops + _FRESH)[np.arange(len(rows)), action[rows]]
             return (stops - starts - kept)[:, None]
 
+        most = int(min(self.affordable, task.most_asked))
         is_verdict = (spec.levels if task.action is None else task.level) is not None
         levels = np.full(len(spec.rule.actions), task.level or spec.levels or 1)[action] * SLACK
         for level in np.unique(levels).tolist():
             (some,), verdict = np.nonzero(levels == level), level if is_verdict else None
             tolerance = partial(spec.tolerance, level=verdict)
             aim = Aim(np.ones((len(some), 1)), tolerance, verdict, gives_up=task.action is not None)
-            found = draw_until_enough(failures, some, 1, aim, self.error, np.full(len(some), self.affordable))
+            found = draw_until_enough(failures, some, 1, aim, self.error, np.full(len(some), most))
             collector.put(some, self.columns_of(found))
         return collector.columns
 

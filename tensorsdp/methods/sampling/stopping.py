@@ -58,7 +58,7 @@ class ConfidenceSequence:
 
     def add(self, rows: Ints, stops: Ints, bets: Floats, sums: Floats, squares: Floats) -> None:
         """Take in the draws up to `stops`, by the sums of their terms and of their squares."""
-        draws, bets = (stops - self.draws[rows])[:, None], np.minimum(bets, tuning.LARGEST_BET)
+        draws = (stops - self.draws[rows])[:, None]
         centre = (self._sums[rows] + 0.25) / (self.draws[rows, None] + 1)
         deviations = np.maximum(squares - 2 * centre * sums + draws * centre**2, 0)
         self._penalties[rows] += (-np.log1p(-bets) - bets) * deviations
@@ -90,7 +90,7 @@ class Aim(NamedTuple):
 
 def next_look(draws: Any) -> Ints:
     """Whole vectors of draws cost no more than a part of one."""
-    return (np.ceil(np.maximum(draws * tuning.LOOK_GROWTH, tuning.FIRST_LOOK) / 16) * 16).astype(np.int64)
+    return (np.ceil((draws * tuning.LOOK_GROWTH + tuning.FIRST_LOOK) / 16) * 16).astype(np.int64)
 
 
 def bets_for_any_level(sequence: ConfidenceSequence, rows: Ints, stops: Ints) -> Floats:
@@ -100,7 +100,7 @@ def bets_for_any_level(sequence: ConfidenceSequence, rows: Ints, stops: Ints) ->
     """
     horizon = stops[:, None] + tuning.BET_HORIZON
     bets = tuning.BOLDNESS * np.sqrt(2 * sequence.log_odds / (sequence.variance(rows) * horizon))
-    return np.where(sequence.draws[rows, None] == 0, tuning.FIRST_BET, bets)
+    return np.where(sequence.draws[rows, None] == 0, tuning.FIRST_BET, np.minimum(bets, tuning.LARGEST_BET))
 
 
 def draw_until_enough(count: Count, rows: Ints, entries: int, aim: Aim, error: float, most: Ints) -> Estimate:
@@ -143,7 +143,7 @@ def draw_until_enough(count: Count, rows: Ints, entries: int, aim: Aim, error: f
 def _toward_tolerance(sequence: ConfidenceSequence, rows: Ints, half_width: Floats) -> tuple[Ints, Floats]:
     """The next look, and the bets that reach this half-width with the fewest draws."""
     variance, draws = sequence.variance(rows), sequence.draws[rows]
-    bets = np.minimum(half_width / (variance + half_width), tuning.LARGEST_BET)
+    bets = np.minimum(half_width / (variance + half_width), tuning.LARGEST_PLANNED_BET)
     gain = bets * half_width - (-np.log1p(-bets) - bets) * variance
     needed = (sequence.log_odds / gain).max(axis=1).clip(max=1e15)
     stops = np.clip(

@@ -60,6 +60,12 @@ class Enough:
 
     def promise(self, edited: Edited) -> Floats:
         if self._rows.rule.inputs:  # It has no score to lead by.
+            return self.sufficiency.roughly(self.trials(edited))
+        return self._rows.lead(edited)
+
+    def nearness(self, edited: Edited) -> Floats:
+        """As `promise`, but from all the draws that `is_met` has made."""
+        if self._rows.rule.inputs:
             return self.sufficiency.against_the_levels(self.trials(edited))[:, 0]
         return self._rows.lead(edited)
 
@@ -76,6 +82,12 @@ class Overturned:
     edits: Edits
 
     def promise(self, edited: Edited) -> Floats:
+        if (
+            self.rows.rule.numbered
+            and (edited.codes != self.rows.evidence.codes[:, edited.rows])[:, 0].sum() > 1
+        ):
+            # A changed number must be drawn, so each copy costs many predictions. Only single changes are all tried.
+            return -self._support(edited)
         is_met, logs = self._decide(edited)
         support = self._support(edited) if self.rows.rule.inputs else self.rows.lead(edited)
         return np.where(is_met, 2 + 1 / (1 + np.abs(logs)), -np.nan_to_num(support, nan=1))

@@ -201,7 +201,7 @@ def _ranks(kept: Edited, nothing: Codes, enough: Enough) -> Ints:
     """The weightiest finding is the one that the decision would miss most."""
     (fewer, columns), ranks = with_one_undone(kept, nothing), np.zeros(nothing.T.shape, np.int32)
     if len(columns):
-        order = np.lexsort([enough.promise(fewer).round(10), fewer.rows])
+        order = np.lexsort([enough.nearness(fewer).round(10), fewer.rows])
         ranks[fewer.rows, columns[order]] = (
             np.arange(len(order)) - np.searchsorted(fewer.rows, fewer.rows) + 1
         )

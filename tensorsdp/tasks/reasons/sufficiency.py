@@ -79,6 +79,14 @@ class Sufficiency:
             self._remembered.update(zip(new, found, strict=True))
         return np.array([self._remembered[key] for key in keys]).reshape(-1, 3)
 
+    def roughly(self, trials: Trials) -> Floats:
+        """Under an `OwnRule`, only the probability, and from a few draws."""
+        shares = np.zeros(len(trials.action))
+        for some in grouped(np.arange(len(shares)), trials.action):
+            task = SameDecision("auto", action=int(trials.action[some[0]]), most_asked=tuning.ROUGH_DRAWS)
+            shares[some] = self._asker.run(task, trials.known.take(some))["sdp"]
+        return shares
+
     def for_showing(self, trials: Trials, as_prior: bool = False) -> Floats:
         """The same, but exact wherever that is worth it for one set of each row. A prior gets a close estimate."""
         found = self.against_the_levels(trials)

@@ -1,4 +1,4 @@
-"""A tracker's state as the arrays of its file, and back. `docs/time.md` describes each version of the format."""
+"""A tracker's state as the arrays of its file, and back. `docs/architecture.md` describes the format."""
 
 import math
 from typing import Any
