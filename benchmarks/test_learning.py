@@ -71,6 +71,7 @@ def test_expectation_maximisation(timed, data, who):
     assert timed(group, who, lambda: peer.fit(codes), rounds=2, warm=False).n_iter_ == 30
 
 
+@pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning")
 @pytest.mark.parametrize("who", ["replay", "calibrate"])
 def test_calibrating(timed, data, who):
     table = tables.load(data, "mushroom").sample(frac=1, random_state=0)

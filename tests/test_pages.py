@@ -183,6 +183,7 @@ def test_a_score_and_rows_that_are_impossible(reported):
     ("readings", "name", "keywords", "message"),
     [
         ([], "out.html", {}, "no rows to report on"),
+        ({"S1": "pos"}, "none/out.html", {}, "there is no folder"),
         ({"S1": "pos"}, "out.csv", {}, "must end with .html"),
         ([{"S1": "pos", "id": 1}], "out.html", {"ids": ["ID"]}, "did you mean 'id'"),
         ([{"S1": "pos"}], "out.html", {"cases": [{"S1": "pos"}]}, "min_sdp"),

@@ -26,8 +26,10 @@ class PickledQuery:
         """Pickle a query. If it sets no `threads` it gets these, since tasks share the cores of a machine."""
         if not isinstance(query, Query):
             raise QueryError(f"expected a Query, such as compile returns, not a {type(query).__name__}")
+        import cloudpickle  # It comes with Dask, and also takes a predictor that is a lambda or a local function.
+
         spec = spec_of(query)
-        data = pickle.dumps(Query(spec.with_options(threads=spec.options.threads or threads)))
+        data = cloudpickle.dumps(Query(spec.with_options(threads=spec.options.threads or threads)))
         return PickledQuery(hashlib.sha256(data).hexdigest(), data)
 
     def open(self) -> Query:

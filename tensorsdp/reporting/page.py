@@ -104,7 +104,10 @@ class Report:
             raise QueryError(
                 f"a report is a page of HTML, so its name must end with .html, not {quote(path)}"
             )
-        matplotlib("figure")  # If it is missing, say so before the work and not after.
+        # What would stop the page at the end is said before the work.
+        if not Path(path).parent.is_dir():
+            raise QueryError(f"{path}: there is no folder {quote(str(Path(path).parent))} to write it in")
+        matplotlib("figure")
         self._spec, self._schema, self._path = spec_of(query), schema_of(query), path
         self._query, self._tally = query if isinstance(query, Query) else Query(self._spec), Tally(self._spec)
         self._costs, self._errors, self._ids = costs, errors, None if ids is None else check_names("ids", ids)

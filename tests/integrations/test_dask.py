@@ -90,3 +90,19 @@ def test_numbers_reach_the_workers(client):
     frame = dd.from_pandas(pd.DataFrame({"S1": [0.5, 1.0, None]}), npartitions=2)
     found = evaluate(query, frame)["probability"].compute(scheduler=client)
     assert found.tolist() == pytest.approx([0.18, 0.82, 0.5])
+
+
+@pytest.mark.parametrize("kind", ["score", "predictor"])
+def test_a_rule_of_the_users_own(kind):
+    network, rows = (
+        ts.examples.figure1(),
+        pd.DataFrame({"S1": [None, "pos", "neg"], "S2": ["pos", "pos", None]}),
+    )
+    rules = {
+        "score": ts.score({name: {"pos": 1, "neg": 0} for name in rows}, {"low": 0, "high": 2}),
+        "predictor": ts.predictor(
+            lambda table: table.eq("pos").all(axis=1), network.sample(50).to_pandas()[list(rows)]
+        ),
+    }
+    found = evaluate(ts.compile(network, decision=rules[kind]), dd.from_pandas(rows, npartitions=2)).compute()
+    assert found.sdp.tolist() == pytest.approx([0.756, 1, 1])

@@ -82,10 +82,8 @@ class Overturned:
     edits: Edits
 
     def promise(self, edited: Edited) -> Floats:
-        if (
-            self.rows.rule.numbered
-            and (edited.codes != self.rows.evidence.codes[:, edited.rows])[:, 0].sum() > 1
-        ):
+        changes = np.count_nonzero(edited.codes[:, 0] != self.rows.evidence.codes[:, edited.rows[0]])
+        if self.rows.rule.numbered and changes > 1:
             # A changed number must be drawn, so each copy costs many predictions. Only single changes are all tried.
             return -self._support(edited)
         is_met, logs = self._decide(edited)
