@@ -1,5 +1,6 @@
 """Prints each group of benchmarks as a comparison with its first entry."""
 
+import warnings
 from collections import defaultdict
 
 import pytest
@@ -12,9 +13,10 @@ _entries = []
 
 @pytest.fixture(autouse=True)
 def _compared(benchmark):
-    with threadpool_limits(1):
+    with threadpool_limits(1), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "this job will take")
         yield
-    if benchmark.stats is not None:
+    if benchmark.stats is not None and benchmark.stats.stats.data:
         _entries.append((benchmark.group, benchmark.stats.stats.min, dict(benchmark.extra_info)))
 
 

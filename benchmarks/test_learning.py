@@ -133,7 +133,7 @@ def with_cut_offs(query, past, new, miss):
     ):  # A "no" case is missed if its probability ever rises too high, and a "yes" likewise.
         worst = np.sort((sign * probability)[:, sign * (probability[-1] - 0.5) < 0].max(axis=0))[::-1]
         allowed = np.count_nonzero(binom.cdf(range(len(worst)), len(worst), miss) <= 0.05) - 1
-        cuts.append(sign * max(worst[allowed], sign * 0.5))
+        cuts.append(sign * max(worst[allowed] + 1e-9, sign * 0.5))
     probability, has_tests = along_all_tests(query, new)
     stop = ((probability > cuts[0]) | (probability < cuts[1]) | (has_tests == 0)).argmax(axis=0)
     said, full = probability[stop, range(len(new))] >= 0.5, probability[-1] >= 0.5
