@@ -134,7 +134,7 @@ def test_middle_sizes(timed, tests, method):
     ("method", "tests"), [("certified", 1000), ("sampled", 1000), ("certified", 3000), ("certified", 10_000)]
 )
 def test_intervals(timed, method, tests):
-    query = naive(tests, method=method, threads=1)
+    query = naive(tests, method=method, tolerance=0.001, threads=1)
     result = timed(
         "An interval of ±0.001", f"{tests:,} tests, {method}", lambda: query.evaluate({}), rounds=1
     )
@@ -146,7 +146,7 @@ SAMPLES = "hepar2 with 41 hidden findings, for each sample"
 
 def test_sampling(timed, benchmark, data):
     label, name = "sampled, with its planning", "interval-hepar2-41-tests"
-    result = timed_case(timed, data, SAMPLES, label, name, method="sampled")
+    result = timed_case(timed, data, SAMPLES, label, name, method="sampled", tolerance=0.001)
     benchmark.extra_info["count"] = int(result.draws[0])
 
 
