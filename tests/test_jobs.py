@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import binom
 
 import tensorsdp as ts
+from benchmarks.test_cliffs import seeded_workload
 from tensorsdp import tuning
 from tensorsdp.forking import BACKGROUND
 from tensorsdp.methods import engine
@@ -118,3 +119,9 @@ def test_a_users_model_is_never_called_in_the_background():
     assert {query.evaluate({"S2": "pos"}).action[0] for _ in range(2 * tuning.REPEATED_CALLS)} == {"pos"}
     with BACKGROUND:
         assert threads == {threading.current_thread()}
+
+
+def test_rows_stay_exact_where_deciding_on_their_draws_would_cost_more(monkeypatch, data):
+    work = seeded_workload(data / "networks/bnlearn/barley.bif.gz")
+    monkeypatch.setattr(tuning, "EXACT_JOB", 1e6)
+    assert set(work.compile().evaluate_codes(work.codes(20)).guarantee) == {"exact"}

@@ -68,7 +68,9 @@ def calibrate(
     if output is not None:
         with files.Replacement(output) as target:
             # To the other commands, --confidence is that of an interval.
-            write_question(context, target, {"min-sdp": levels, "confidence": None, "output": None})
+            write_question(
+                context, target, {"min-sdp": levels, "confidence": None, "output": None, "threads": None}
+            )
 
 
 def levels_by_name(found: tensorsdp.Calibration) -> dict[str, float]:

@@ -1,8 +1,10 @@
 """`tensorsdp run`."""
 
 import os
+import sys
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import pyarrow as pa
@@ -80,6 +82,12 @@ def run(
         refuse_overwriting(state, *flags.files, readings)
         if output is not None and os.path.realpath(output) == os.path.realpath(state):
             raise QueryError(f"{state} is both the output and the state; give each a file of its own")
+        is_feed = not sys.stdin.seekable() if readings == "-" else Path(readings or "").is_fifo()
+        if is_feed and os.path.exists(state) and _holds_answers(output):
+            raise QueryError(
+                f"{output} may hold this feed's earlier answers, which the state will not give again. Give -o a new "
+                "name, delete that file, or append with --format jsonl >> FILE"
+            )
     summary, bar, is_text = Summary(), allows_bar(output, chosen_format), chosen_format not in BINARY
     with ExitStack() as stack:
         if state is not None:
@@ -100,3 +108,8 @@ def run(
             write(tables, target, chosen_format, lambda: summary.live)
     summary.units = len(tracker.units) if tracker is not None and unit else None
     say(str(summary))
+
+
+def _holds_answers(output: str | None) -> bool:
+    is_file = output is not None and os.path.isfile(output) and not output.startswith("/dev/")
+    return is_file and os.path.getsize(str(output)) > 0

@@ -254,8 +254,15 @@ def _past_the_budget(request: Request, evidence: Evidence, costs: Floats, budget
     """The rows whose exact `costs` are above those of their draws, if together they are above the budget."""
     is_dear = np.zeros(evidence.rows, bool)
     for rows, pattern in kinds_of_rows(request, evidence) if costs.sum() > budget else ():
-        if not isinstance(sampler := _sampler(request._replace(pattern=pattern)), Refusal):
-            is_dear[rows] = costs[rows] > sampler.forward + sampler.each * usual_draws(request)
+        of_kind = request._replace(pattern=pattern)
+        if isinstance(sampler := _sampler(of_kind), Refusal):
+            continue
+        drawn = sampler.forward + sampler.each * usual_draws(request)
+        if not sampler.serves_any_row and (costs[rows] > drawn).any():
+            # In an expensive network, most of a draw's cost is in deciding on it, which only its plan can tell.
+            drawn = _sampled(of_kind, evidence.take(rows)).operations
+        has_many_cells = sampler.open_cells(evidence.take(rows)) > usual_draws(request)
+        is_dear[rows] = (costs[rows] > drawn) & has_many_cells
     return is_dear & (costs[is_dear].sum() > budget)
 
 

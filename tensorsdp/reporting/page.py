@@ -32,6 +32,7 @@ from tensorsdp.reporting.tally import Ids, Tally, checksum_of_readings
 from tensorsdp.tasks.observing.candidates import check_candidates
 from tensorsdp.tasks.observing.replay import Replay
 from tensorsdp.tasks.question import in_words, options_of, some_of
+from tensorsdp.tasks.reasons.reasons import Reasons
 from tensorsdp.text import counted, percent, quote, unknown
 
 if TYPE_CHECKING:
@@ -191,7 +192,7 @@ class Report:
         if tally.fragile.rows:
             yield "The most fragile rows", self._fragile()
         if self._tracker is None and tally.sample.rows:
-            reasons = self._query.reasons(KeptReadings(tally.sample.rows))
+            reasons = self._reasons(KeptReadings(tally.sample.rows))
             yield (
                 "The commonest reasons",
                 sections.commonest_reasons(spec, tally.sample.rows, reasons, decided - tally.unread),
@@ -250,7 +251,10 @@ class Report:
             "decision, though the row’s others may point the other way. “Overturned by” gives a few changes that would "
             "lead to another decision. The next test is the one that would tell most for its cost."
         )
-        yield sections.fragile_rows(self._spec, rows, self._query.reasons(readings), list(tests))
+        yield sections.fragile_rows(self._spec, rows, self._reasons(readings), list(tests))
+
+    def _reasons(self, readings: KeptReadings) -> Reasons:
+        return self._query.reasons(readings, level=sections.levels_for_reasons(self._spec))
 
     def _stopping(self) -> Iterator[Part | _Picture]:
         summary = self._replays["as used"].summary()

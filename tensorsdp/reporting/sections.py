@@ -17,12 +17,19 @@ from tensorsdp.tasks.reasons.reasons import USUAL_LEVEL, Reasons
 from tensorsdp.text import as_read, counted, percent
 
 _COMMONEST, _MOST_DECISIONS, _LONGEST_CELL = 8, 25, 400
+_HIGHEST_LEVEL = 0.995  # Past this, showing that some findings are enough takes very many draws.
 _NOT_OK = {
     "impossible": "findings that the network says cannot occur together",
     "invalid": "a cell that could not be read",
     "late": "a time that was already past",
     "repeated": "the time and the readings of an earlier row",
 }
+
+
+def levels_for_reasons(spec: QuerySpec) -> dict[str, float]:
+    """No lower than `min_sdp`. Otherwise the usual decision on a rare condition would never need a reason."""
+    levels = np.clip(spec.levels or [0] * len(spec.rule.actions), USUAL_LEVEL, _HIGHEST_LEVEL)
+    return dict(zip(spec.rule.actions, levels.tolist(), strict=True))
 
 
 def decisions(spec: QuerySpec, tally: Tally) -> Iterator[Part]:
@@ -83,9 +90,10 @@ def fragile_rows(spec: QuerySpec, rows: Sequence[Row], reasons: Reasons | None, 
 
 def commonest_reasons(spec: QuerySpec, rows: Sequence[Row], reasons: Reasons, total: int) -> Iterator[Part]:
     which = "each row" if len(rows) == total else f"a random {len(rows):,} of the {total:,} rows"
+    level = min(levels_for_reasons(spec).values())
     yield (
-        f"A row’s reasons are a few of its findings that are enough for its decision. Of all the cases that "
-        f"share them, the network expects at least {percent(USUAL_LEVEL)} to get the same decision, whatever their "
+        "A row’s reasons are a few of its findings that are enough for its decision. Of all the cases that "
+        f"share them, the network expects at least {percent(level)} to get the same decision, whatever their "
         f"other findings. Reasons were found for {which}."
     )
     actions = np.array([row.action for row in rows])
@@ -131,7 +139,10 @@ def replay(spec: QuerySpec, summary: ReplaySummary) -> Iterator[Part]:
                 (name.capitalize(), str(getattr(summary, name)), str(getattr(summary, f"full_{name}")))
             )
     yield Grid(["", "Stopping early", "With every test"], rows)
-    yield f"Stopping early gave the same decision as every test would in {summary.agreement} of cases."
+    yield (
+        f"Stopping early gave the same decision as every test would in {summary.agreement} of cases. The others count "
+        "as missed below. That compares the two ways of testing, and not either with the truth."
+    )
     lines = zip(spec.rule.actions, summary.missed.values(), strict=True)
     missed = [
         (name, f"{share.total:,}", f"{share.count:,}", str(share)) for name, share in lines if share.total
@@ -141,7 +152,7 @@ def replay(spec: QuerySpec, summary: ReplaySummary) -> Iterator[Part]:
     )
 
 
-_USUAL = "None are needed: it is the usual decision"
+_USUAL = "No finding stands out, as nearly all cases get this decision"
 
 
 def _because(reasons: Reasons, at: int, row: Row) -> str:

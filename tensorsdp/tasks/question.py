@@ -27,10 +27,12 @@ def in_words(spec: QuerySpec) -> list[str]:
     if spec.levels is not None and len(set(spec.levels)) == 1:
         sentences[-1] += f" A decision is stable if its SDP is at least {percent(spec.levels[0])}."
     elif spec.levels is not None:
+        pairs = zip(rule.actions, spec.levels, strict=True)
         levels = [
-            f"{percent(level)} for “{name}”" for name, level in zip(rule.actions, spec.levels, strict=True)
+            f"“{name}” {f'from an SDP of {percent(level)}' if level > 1e-5 else 'at any SDP'}"
+            for name, level in pairs
         ]
-        sentences[-1] += f" A decision is stable if its SDP is at least {some_of(levels)}."
+        sentences[-1] += f" A decision is stable if it is {some_of(levels).replace(' and “', ', or “')}."
     return sentences
 
 

@@ -86,7 +86,9 @@ class Why:
             ("scenarios", "", self._scenarios),
             ("sensitivity", "The table entries", self._entries),
         )
-        yield f"Decision: {self._rule.sentence(self._action, self._reported)}"
+        # Under a predictor the probability is an estimate, and the result has the better one.
+        reported = self.result.sdp[0] if self._rule.inputs and self.result else self._reported
+        yield f"Decision: {self._rule.sentence(self._action, reported)}"
         for name, title, describe in parts:
             if (part := getattr(self, name)) is not None:
                 yield from describe(part)
@@ -97,7 +99,7 @@ class Why:
         findings = show_cell({name: self._as_read(name) for name in found.findings[0]})
         often = ("at least " if found.guarantee[0] == "sampled" else "") + percent(found.sdp_lower[0])
         if not found.sufficient[0]:
-            yield f"Because: no findings are enough, not even all together, which give it with probability {often}"
+            yield "Because: too much is missing for any of its findings to be enough"
         elif findings:
             yield f"Because: {findings}"
             yield (

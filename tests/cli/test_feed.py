@@ -220,3 +220,12 @@ def test_a_file_in_long_form(name):
         "pivot(index=['ts'], columns='sensor', values='value')"
         in call("run", "net.bif", name, *QUERY, status=1).stderr
     )
+
+
+def test_a_feed_that_starts_again_does_not_replace_its_earlier_answers(folder):
+    run(LINES[:2], *STATE, "-o", "out.csv")
+    before = (folder / "out.csv").read_bytes(), (folder / "state.npz").read_bytes()
+    with start(*FEED, *STATE, "-o", "out.csv") as process:
+        said = process.communicate((HEADER + LINES[2]).encode())[1].decode()
+    assert process.returncode == 1 and "out.csv may hold this feed's earlier answers" in said
+    assert before == ((folder / "out.csv").read_bytes(), (folder / "state.npz").read_bytes())

@@ -209,3 +209,13 @@ def test_the_summary_holds_its_figures_by_name():
 def test_a_star_hides_every_column_but_the_target():
     network = ts.learn(near_copies(300), "D")
     assert ts.compile(network, decision=ts.most_probable("D"), hidden=["*"]).hidden == tuple(TESTS)
+
+
+def test_a_column_that_only_says_whether_a_test_was_taken_is_refused():
+    cases = near_copies(600, gaps=0.2)
+    cases["taken"] = cases.T00 != ""
+    network, question = ts.learn(cases, "D"), {"decision": ts.most_probable("D"), "hidden": TESTS[:4]}
+    with pytest.raises(ts.ReadingError, match=r"'taken' only says whether a test was taken, such as 'T00'"):
+        ts.compile(network, **question).calibrate(cases, miss=0.2)
+    for settled in ({"ignore": ["taken"]}, {"observed": [*TESTS, "taken"]}):
+        assert len(ts.compile(network, **question, **settled).calibrate(cases, miss=0.2).replay) == 600

@@ -14,7 +14,7 @@ import numpy as np
 from tensorsdp.backends.workers import Progress, Workers, working
 from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
-from tensorsdp.errors import QueryError, Remedy
+from tensorsdp.errors import QueryError, ReadingError, Remedy
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.batches import check_device
 from tensorsdp.methods.columns import ends_of
@@ -26,14 +26,15 @@ from tensorsdp.model.rules.base import SLACK
 from tensorsdp.model.spec import QuerySpec, for_each_decision
 from tensorsdp.pages import Part, as_html, as_text
 from tensorsdp.tasks.evaluate import stopping_task
-from tensorsdp.tasks.observing.candidates import Candidates
+from tensorsdp.tasks.observing.candidates import Candidates, members
 from tensorsdp.tasks.observing.cases import CoveredCases
 from tensorsdp.tasks.observing.ranking import Rank
 from tensorsdp.tasks.observing.replay import Replay
-from tensorsdp.text import counted, quote
+from tensorsdp.text import counted, listing, quote
 
 _ROUND_OFF = 1e-9  # A level lies this far above a score, since an exact SDP may differ in its last digits.
 _ROUNDS, _LEAST_DOUBT = 10, 1e-4  # Of halving, in the logarithm of 1 − level; and where that halving starts.
+_NO_CHANCE = 10  # With so many gaps and so many values, a column does not mirror a test's gaps by chance.
 _CLOSE_ENOUGH = 0.1  # The halving ends once the level is known to within this share of 1 − level.
 
 
@@ -73,6 +74,8 @@ def calibrated(
     engine, pattern = Engine(spec.with_levels((0.5,) * len(shares))), reader.pattern
     evidence, invalid, _ = reader.chunk(slice(0, reader.rows))
     evidence = evidence if invalid is None else evidence.take(~invalid)
+    if spec.observed is None:
+        _refuse_mirrors(spec.as_given(pattern.observed), evidence, tests)
     with working(spec, reader.rows, progress) as workers:
         full = (
             engine.run(Inference(), pattern, evidence, workers.scaled(0))["action"]
@@ -106,6 +109,32 @@ def calibrated(
 def _check_miss(keyword: str, share: Any) -> float:
     """A share of 1 asks nothing for a decision."""
     return 1.0 if is_number(share) and share == 1 and keyword != "miss" else check_share(keyword, share)
+
+
+def _refuse_mirrors(columns: tuple[str, ...], evidence: Evidence, tests: Candidates) -> None:
+    """A column that says whether a test was taken would give a replay what a new case cannot know yet."""
+    tested, codes = (
+        {name for test in tests.names for name in members(test)},
+        dict(zip(columns, evidence.codes, strict=False)),
+    )
+    gaps = {name: line < 0 for name, line in codes.items() if name in tested}
+    test_with = {
+        each.tobytes(): name for name, each in gaps.items() if min(each.sum(), (~each).sum()) >= _NO_CHANCE
+    }
+    mirrors = {
+        name: test_with[key]
+        for name, line in codes.items()
+        if name not in tested and line.min(initial=0) >= 0 and line.max(initial=0) == 1
+        for key in ((line == 0).tobytes(), (line == 1).tobytes())
+        if key in test_with
+    }
+    if mirrors:
+        raise ReadingError(
+            f"each of the columns {listing(mirrors)} only says whether a test was taken, such as "
+            f"{quote(next(iter(mirrors.values())))}. That is not known before testing, so the promise would not hold",
+            Remedy("list them under {}", "ignore"),
+            Remedy("name the evidence with {} if they are known beforehand", "observed"),
+        )
 
 
 def _misses_allowed(
