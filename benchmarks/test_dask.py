@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from distributed import LocalCluster
 
 from benchmarks.workloads import load
 from tensorsdp.cli.app import app
-from tensorsdp.integrations.cluster.connection import local_client
 
 MILLION = 1_000_000
 COPIES = 10
@@ -74,8 +74,8 @@ def test_two_local_threads(benchmark, files):
 
 
 def test_two_workers_of_a_running_cluster(benchmark, files):
-    with local_client(2) as client:
-        flags = "--scheduler", client.scheduler.address
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        flags = "--scheduler", cluster.scheduler_address
         time_warm(benchmark, files, "2 workers of 1 thread", *flags)
 
 
