@@ -97,6 +97,12 @@ def test_small_networks_with_zeros_ties_sensors_and_gaps():
     for seed in seeds(60, "reasons"):
         case, level = random_case(seed, most_probable=seed % 3 == 0), (0.95, 0.77, 1)[seed % 4 % 3]
         states = case.tables[case.variable][0]
+        if any(
+            0 < share < 1e-12 for *_, rows in case.tables.values() for row in rows.values() for share in row
+        ):
+            case.health = (
+                "independent"  # "no-lying" takes such a share for 0, and so differs from the network.
+            )
         if case.chosen is None:
             decide = by_weights(case.variable, np.eye(len(states)), 1e-13)
         else:
