@@ -128,10 +128,11 @@ RIVALS_SAVE = (
     8  # Drawing given a decision's rivals takes about so many times fewer draws than the worst case.
 )
 
-FORWARD_BYTES = 32  # For each entry that the forward pass meets.
+FORWARD_BYTES = 48  # For each entry that the forward pass meets.
 NUMPY_DRAW = 400  # Operations for NumPy to draw one variable.
 DRAW_BYTES = 2**22  # The draws that are made and scored at a time.
-SAMPLED_WORK, SAMPLED_BYTES = 0.25 / SECONDS, 2**26  # The rows that go through their looks together.
+SAMPLED_WORK, SAMPLED_BYTES = 0.25 / SECONDS, 2**26  # The rows that go through their looks together,
+SAMPLED_ROWS = 8  # which are at least enough to fill a vector.
 
 LISTED_OUTCOMES = 1024  # With more outcomes, a candidate gets an inference for each draw instead.
 

@@ -71,19 +71,21 @@ class Posteriors(NamedTuple):
     """(rows, entries): each row's own `cumulative` tables."""
 
 
-def cumulative(table: Any) -> Floats:
-    """From weights `(rows, *given, states)` to Pr(state ≤ k | given) for all but the last k, as `(rows, entries)`.
+def cumulative(table: Any, out: Floats | None = None) -> Floats:
+    """From weights `(rows, states, *given)` to Pr(state ≤ k | given) for all but the last k, as `(rows, entries)`.
 
-    A state of weight 0 repeats the sum before it, so it can never be drawn.
+    The table is overwritten. A state of weight 0 repeats the sum before it, so it can never be drawn.
     """
     if isinstance(table, ExtendedFloat):
-        table = table.scaled(table.top(axis=-1))
-    sums = np.moveaxis(table, -1, 0).copy()
+        table = table.scaled(table.top(axis=1))
+    rows, states = table.shape[:2]
+    sums = table.reshape(rows, states, -1).swapaxes(0, 1)
     for before, line in itertools.pairwise(sums):  # This is several times as quick as cumsum.
         line += before
-    shares = np.empty((*table.shape[:-1], len(sums) - 1))
-    np.divide(sums[:-1], np.maximum(sums[-1], 5e-324), out=np.moveaxis(shares, -1, 0))
-    return shares.reshape(len(table), -1)
+    sums[:-1] /= np.maximum(sums[-1], 5e-324, out=sums[-1])
+    out = np.empty((rows, sums[:-1].size // rows)) if out is None else out
+    out.reshape(rows, sums.shape[2], states - 1)[...] = sums[:-1].transpose(1, 2, 0)
+    return out
 
 
 def mixed(numbers: Any) -> Keys:

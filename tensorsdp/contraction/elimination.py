@@ -1,4 +1,4 @@
-"""Plain variable elimination: for `Network.posterior`, the naive baseline, and the tables that draws are made from."""
+"""Plain variable elimination: for `Network.posterior`, `Network.sample` and the naive baseline."""
 
 import heapq
 import math

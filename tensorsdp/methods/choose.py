@@ -539,9 +539,10 @@ def _listed(request: Request, sampler: Sampler, evidence: Evidence) -> Plan:
 def _sampler(request: Request, also: tuple[str, ...] = ()) -> Sampler | Refusal:
     if isinstance(request.task, ExpectedSdp):
         also = tuple(request.task.variables)
-    return request.cache.get(
+    sampler = request.cache.get(
         ("sampler", request.pattern, also), lambda: _attempt(request, lambda: Sampler(request, also))
     )
+    return sampler if isinstance(sampler, Refusal) else sampler.serving(request)
 
 
 def _inference(request: Request, sampler: Sampler, evidence: Evidence, task: Task | None = None) -> Plan:

@@ -17,9 +17,8 @@ class Coverage(NamedTuple):
     """Some variables with all their ancestors. Every variable that a row reads is among them."""
     order: tuple[str, ...]
     """The order in which to eliminate them. It leaves out their leaves, and the variables that are known."""
-    largest: int
     work: int
-    """The entries of the largest table that is met, and of all of them."""
+    """The entries of all the tables that are met."""
 
     @property
     def nbytes(self) -> int:
@@ -42,4 +41,4 @@ def cover(network: Network, names: Iterable[str], known: Collection[str] = ()) -
     if order.work > tuning.WORTH_A_SECOND_ORDER:
         order = best_order(scopes, sizes)
     work = order.work + sum(network.table(name)[..., 0].size for name in variables if name not in inner)
-    return Coverage(tuple(variables), tuple(kept[v] for v in order.variables), order.largest, work)
+    return Coverage(tuple(variables), tuple(kept[v] for v in order.variables), work)

@@ -60,8 +60,10 @@ class SampledPlan(InferredPlan):
         count, collector = rows.evidence.rows, Collector(rows.evidence.rows)
         columns = self.request.task.zeros(self.request.spec, 1).values()
         row_bytes = self.row_bytes + 8 * max(column.nbytes for column in columns)
+        # Short chunks keep the progress true, since a row's number of draws is only guessed beforehand.
+        operations = self.once + self.usual * (self.sampler.drawing + self.scorer.operations)
         size = min(
-            tuning.SAMPLED_WORK / self.operations,
+            max(tuning.SAMPLED_WORK / operations, tuning.SAMPLED_ROWS),
             min(workers.memory / (4 * workers.threads), tuning.SAMPLED_BYTES) / row_bytes,
             math.ceil(count / (1 if workers.threads == 1 else 4 * workers.threads)),
         )

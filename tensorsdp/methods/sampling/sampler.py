@@ -1,5 +1,6 @@
 """What all rows of one kind share: the recipe for their draws, and the program that decides on each draw."""
 
+import copy
 import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +17,7 @@ from tensorsdp.contraction.drawing import mixed
 from tensorsdp.contraction.evidence import Evidence, grouped
 from tensorsdp.contraction.extended import SAFE
 from tensorsdp.methods.columns import Columns, take
+from tensorsdp.methods.programs import BackendChoice
 from tensorsdp.methods.protocols import Draws, Inferred, Plan, Request
 from tensorsdp.methods.same_decision import ASK_LESS, Scoring
 from tensorsdp.methods.sampling.coverage import Coverage, cover
@@ -96,12 +98,21 @@ class Sampler:
         self._drawer = Drawer(spec, own, coverage, self.pattern.observed, wanted)
 
         # The cost of a draw limits their number, so it must not depend on the columns or on earlier calls.
-        self.each: float = tuning.DRAWN_VARIABLE * len(coverage.variables)
-        if self.serves_any_row:
-            self.each += 2 * coverage.work
+        self.drawing = tuning.DRAWN_VARIABLE * len(coverage.variables)
+        self.each: float = self.drawing + (2 * coverage.work if self.serves_any_row else 0)
         self.takes_classes = self._drawer.takes_classes
-        self.row_bytes, self.nbytes = self._drawer.row_bytes, self._drawer.nbytes
+        self.row_bytes = 8 * self._drawer.forward.entries + 64 * (
+            spec.rule.class_count + len(self.pattern.read)
+        )
+        self.nbytes = self._drawer.nbytes
+        self._backend = BackendChoice(request, self._drawer.forward.program)
         self._draw_bytes = 12 * len(self._drawer.recipe.lines) + 200
+
+    def serving(self, request: Request) -> "Sampler":
+        """The same sampler, with the back end that a later request's effort repays."""
+        sampler = copy.copy(self)
+        sampler._backend = BackendChoice(request, self._drawer.forward.program)
+        return sampler
 
     def open_states(self, evidence: Evidence) -> Ints:
         """As the function, for the variables of H that can move Q."""
@@ -126,7 +137,9 @@ class Sampler:
         With no `scorer`, the draws are not decided on.
         """
         recipe, columns = self._drawer.recipe, len(self.pattern.read)
-        posteriors = self._drawer.posteriors(of.evidence, of.log_evidence < np.log(SAFE), given)
+        posteriors = self._drawer.posteriors(
+            of.evidence, of.log_evidence < np.log(SAFE), given, self._backend(), workers
+        )
         room = workers.memory / (4 * workers.threads * self._draw_bytes)
         size = int(max(1, min(max(tuning.DRAW_BYTES / self._draw_bytes, 256), room)))
 
