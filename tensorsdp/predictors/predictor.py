@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tensorsdp.contraction.arrays import Codes, Floats, Ints
 from tensorsdp.contraction.drawing import Keys, mixed
+from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.errors import QueryError
 from tensorsdp.model.network import Network
 from tensorsdp.model.notation import number_in
@@ -30,6 +31,12 @@ class _PredictorRule(OwnRule):
     background: Any = None
 
     def apply(self, codes: Codes, numbers: Floats, keys: Keys) -> Ints:
+        if self.numbered:
+            return self._ask(codes, numbers, keys)
+        distinct, places = Evidence(codes).distinct()  # With no number to draw, many completions repeat.
+        return self._ask(distinct.codes, numbers[:, : distinct.rows], keys[: distinct.rows])[places]
+
+    def _ask(self, codes: Codes, numbers: Floats, keys: Keys) -> Ints:
         labels, places = _labels(self.model, self.background.table(codes, numbers, keys), len(keys))
         for label in set(labels).difference(self.actions):
             raise QueryError(

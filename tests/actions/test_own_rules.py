@@ -258,6 +258,19 @@ def test_the_model_is_called_by_one_thread_at_a_time_and_its_exception_comes_thr
         query.evaluate(dict.fromkeys(network.variables[1:], 0))
 
 
+def test_the_model_is_asked_once_about_a_completion_that_a_batch_repeats():
+    tables = []
+
+    def model(table):
+        tables.append(table)
+        return table.sum(axis=1) > 20
+
+    query = ts.compile(items(8), decision=ts.predictor(model, np.zeros((1, 8), int)), method="sampled")
+    tables.clear()
+    assert query.evaluate(dict.fromkeys(["Q0", "Q1", "Q2", "Q3", "Q4", "Q5"], 3)).draws[0] > 1000
+    assert max(map(len, tables)) <= 6 * 6
+
+
 @pytest.mark.parametrize("form", ["pandas", "categories", "polars", "arrow", "array"])
 def test_a_deployed_model_on_a_real_table(data, form):
     table = tables.load(data, "heart").dropna()
