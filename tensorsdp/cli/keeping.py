@@ -11,7 +11,7 @@ import locket
 
 from tensorsdp import QueryError, TensorSDPError
 from tensorsdp.cli.outcome import holding_signals
-from tensorsdp.files import Replacement, Summary
+from tensorsdp.files import Replacement, Summary, write_results
 
 if TYPE_CHECKING:
     from tensorsdp import Tracker  # Importing it loads Numba.
@@ -57,14 +57,17 @@ class Keeper:
         tracker: "Tracker | None",
         state: str | None,
     ) -> None:
-        """`output` is None for standard output. If it `is_text`, it can be read before it is finished."""
-        self._summary, self._output, self._is_text, self._tracker, self._state = (
-            summary,
-            output,
-            is_text,
-            tracker,
-            state,
-        )
+        """`output` is None for standard output. If it `is_text`, it can be read before it is finished.
+
+        Any other output would be lost to a kill, so a feed's rows also go to a spare file until it is whole.
+        """
+        self._summary, self._output, self._tracker, self._state = summary, output, tracker, state
+        self._spare = None if is_text or state is None else Path(f"{state}.answers.jsonl")
+        if self._spare is not None and self._spare.exists():
+            raise QueryError(
+                f"{self._spare} holds the answers of a feed that ended before its output was whole. "
+                "The state will not give them again, so move that file, or delete it"
+            )
         self._is_stream = output is None or output.temporary == output.path
         self._written: Tracker | None = None
         self._saved: Tracker | None = None
@@ -81,6 +84,9 @@ class Keeper:
                     raise self._failure
                 with holding_signals(self._is_stream) if self._summary.is_feed else ExitStack():
                     yield table
+                    if self._spare is not None and self._summary.is_feed:
+                        with self._spare.open("ab") as spare:
+                            write_results([table], spare, "jsonl")
                     self._written, has_rows = self._tracker and self._tracker.copy(), True
         finally:
             if self._summary.is_feed and not self._is_stream:
@@ -112,6 +118,8 @@ class Keeper:
                     saver.join()
                     if is_whole or (self._summary.is_feed and self._is_stream):
                         self._save(with_output=True)
+                    if is_whole and self._spare is not None:
+                        self._spare.unlink(missing_ok=True)
         if self._stop is not None:
             raise self._stop
 
@@ -121,7 +129,7 @@ class Keeper:
             start = time.monotonic()
             try:
                 if self._summary.is_feed and self._written is not self._saved:
-                    self._save(with_output=self._is_text)
+                    self._save(with_output=self._spare is None)
             except OSError as error:
                 self._failure = error
                 return

@@ -125,6 +125,19 @@ def test_a_quiet_feed_is_saved_and_held_and_its_output_survives_a_signal(name):
     assert sorted(os.listdir()) == ["in.csv", "net.bif", name, "state.npz"]
 
 
+@pytest.mark.parametrize("name", ["out.parquet", "out.xlsx"])
+def test_a_kill_loses_no_answer_that_the_state_has_passed(name):
+    with start(*FEED, "-o", name) as process:
+        send(process, HEADER + "".join(LINES[:4]))
+        wait_for(Path("state.npz").exists)
+        process.kill()
+    kept = Path("state.npz.answers.jsonl").read_text()
+    assert last_time() == 50 and probabilities(map(json.loads, kept.splitlines())) == PROBABILITY[:4]
+    said = call("run", "net.bif", "in.csv", *FLAGS, *STATE, "-o", name, status=1).stderr
+    assert "state.npz.answers.jsonl holds the answers" in said
+    assert Path("state.npz.answers.jsonl").read_text() == kept and last_time() == 50
+
+
 def test_a_signal_stops_a_feed_whose_reader_has_stalled():
     with start(*FEED) as process:
         send(process, HEADER + "".join(f"{t},a,pos,neg\n" for t in range(3000)))
