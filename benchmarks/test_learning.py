@@ -72,16 +72,21 @@ def test_expectation_maximisation(timed, data, who):
 
 
 @pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning")
-@pytest.mark.parametrize("who", ["replay", "calibrate"])
+@pytest.mark.parametrize("who", ["replay", "replay again", "calibrate"])
 def test_calibrating(timed, data, who):
     table = tables.load(data, "mushroom").sample(frac=1, random_state=0)
     network, cases = ts.learn(table[:2000], "label"), table[2000:3000]
-    query = ts.compile(network, decision=ts.most_probable("label"), hidden=["*"], min_sdp=0.95, threads=1)
+
+    def new():
+        return ts.compile(network, decision=ts.most_probable("label"), hidden=["*"], min_sdp=0.95, threads=1)
+
+    kept = new()
     calls = {
-        "replay": lambda: query.replay(cases, errors="mark"),
-        "calibrate": lambda: query.calibrate(cases, errors="mark").replay,
+        "replay": lambda: new().replay(cases, errors="mark"),
+        "replay again": lambda: kept.replay(cases, errors="mark"),
+        "calibrate": lambda: new().calibrate(cases, errors="mark").replay,
     }
-    assert len(timed("1,000 cases of mushroom", who, calls[who], rounds=1)) == 1000
+    assert len(timed("1,000 cases of mushroom", who, calls[who], rounds=3)) == 1000
 
 
 @pytest.mark.parametrize(
