@@ -48,6 +48,15 @@ class OutputsTask(Task):
         return (READ_MORE,)
 
 
+class _Extended(NamedTuple):
+    outputs: Outputs
+    compiled: CompiledProgram[Program]
+
+    @property
+    def nbytes(self) -> int:
+        return self.compiled.nbytes
+
+
 class OutputsPlan(Plan):
     method = "exact"
 
@@ -55,10 +64,17 @@ class OutputsPlan(Plan):
         self._request, self._task = request, task
         self._graph = request.cache.get(("graph of", task, request.pattern), lambda: task.graph(request))
         forward = plan_program(request, self._graph, Goal(self._graph.sizes[-1], task.fusable, spread=False))
-        program, self._finish, self._row_bytes = task.outputs(request, self._graph, forward.compiled.program)
-        self._compiled = CompiledProgram(
-            program, self._graph.factors, program_cost(program.shortened), forward.rows
-        )
+
+        def extend() -> _Extended:
+            outputs = task.outputs(request, self._graph, forward.compiled.program)
+            cost = program_cost(outputs.program.shortened)
+            return _Extended(
+                outputs, CompiledProgram(outputs.program, self._graph.factors, cost, forward.rows)
+            )
+
+        # Calls of many different efforts come to the same program, and so can share its kernel.
+        extended = request.cache.get(("outputs", task, request.pattern, forward.compiled), extend)
+        (program, self._finish, self._row_bytes), self._compiled = extended
         self.operations = self._compiled.cost if forward.rows > 1 else self._compiled.work
         self.memory = entry_bytes(request.effort.arithmetic) * program.peak + self._row_bytes
         self.nbytes = self._compiled.nbytes
