@@ -23,7 +23,7 @@ from tensorsdp.model.cells import CellMeanings, GapCodes, Labels, check_missing
 from tensorsdp.model.network import Network
 from tensorsdp.model.nodes import Node
 from tensorsdp.model.states import INVALID
-from tensorsdp.text import quote, unknown
+from tensorsdp.text import listing, quote, unknown
 
 GROUP = "_group"
 MOST_COLUMNS = 1000
@@ -151,7 +151,7 @@ class Lesson:
             raise ReadingError(
                 f"a column may not be called {quote(name)}; rename it, or list it under ignore"
             )
-        columns = {name: read_column(name, cells[name], gaps, name in edges, trusted) for name in names}
+        columns = _read_columns({name: cells[name] for name in names}, gaps, edges, trusted)
         chosen = columns.pop(target, None)
         if chosen is not None and not chosen.varies and not trusted:
             how = f"only the value {quote(chosen.states[0])}" if chosen.states else "no two different values"
@@ -198,6 +198,23 @@ class Lesson:
                 f"row {row + 1}, column {quote(name)}: {meanings.complaint(float(numbers[row]), name)}"
             )
         return replace(column, states=states, codes=codes), bins
+
+
+def _read_columns(
+    cells: Mapping[str, Any], gaps: GapCodes, edges: Mapping[str, Any], trusted: bool
+) -> dict[str, Column]:
+    """A table often has an id, a name and a date. One error names all such columns, so that one retry is enough."""
+    columns, refusals = {}, {}
+    for name in cells:
+        try:
+            columns[name] = read_column(name, cells[name], gaps, name in edges, trusted)
+        except ReadingError as error:
+            refusals[name] = error
+    if not refusals:
+        return columns
+    first, *others = refusals
+    cause, *remedies = refusals[first].args
+    raise ReadingError(f"{cause} (also refused: {listing(others)})" if others else cause, *remedies)
 
 
 def _given_edges(name: str, given: Any, numbers: Any) -> list[float]:

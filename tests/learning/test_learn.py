@@ -120,6 +120,7 @@ def test_it_finds_what_naive_bayes_cannot_and_no_more_groups_than_it_needs():
     ("changes", "message"),
     [
         ({"id": range(400)}, "'id' looks like an id. List it under ignore"),
+        ({"id": range(400), "day": "2024-01-01"}, r"'id' looks like an id \(also refused: 'day'\)"),
         ({"patient_id": np.arange(400) // 4 * 17}, "looks like an id"),
         ({"note": [f"seen by {n}" for n in range(400)]}, "id or free text.*ignore"),
         ({"day": pd.date_range("2024-01-01", periods=400)}, "looks like dates.*ignore"),
