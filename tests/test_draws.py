@@ -8,6 +8,8 @@ from scipy.stats import chisquare
 
 import tensorsdp as ts
 from tensorsdp import tuning
+from tensorsdp.backends.choice import NUMPY
+from tensorsdp.methods.sampling import sampler
 from tests.oracle import random_case
 from tests.routes import forced
 from tests.test_large import naive
@@ -95,6 +97,17 @@ def test_a_verdict_depends_on_its_own_row_alone(monkeypatch, cheap_network):
         assert (alone.sdp[0], alone.draws[0]) == pytest.approx(
             (together.sdp[row], together.draws[row]), rel=1e-12
         )
+
+
+def test_the_back_end_for_draws_goes_by_all_those_of_a_call(monkeypatch):
+    """Otherwise a search that draws a little at a time would never load the kernels."""
+    works = []
+    monkeypatch.setattr(sampler, "choose_backend", lambda _, work: works.append(work) or NUMPY)
+    query = naive(60, method="sampled", tolerance=0.02, threads=1)
+    draws, first = query.evaluate({}).draws[0], works.copy()
+    assert len(first) > 2 and first[-1] >= tuning.NUMPY_DRAW * 60 * draws
+    query.evaluate({})
+    assert works == 2 * first
 
 
 def test_rows_with_thousands_of_tests_reach_the_tolerance():

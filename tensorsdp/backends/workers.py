@@ -25,7 +25,7 @@ class _Stopped(Exception):
 class Workers:
     """A job's share of the threads and of the memory limit, and where it reports its progress."""
 
-    __slots__ = ("_report", "_stops", "memory", "threads")
+    __slots__ = ("_drawing", "_report", "_stops", "memory", "threads")
 
     def __init__(
         self,
@@ -33,8 +33,15 @@ class Workers:
         memory: float,
         report: Callable[[float], None] | None = None,
         stops: tuple[threading.Event, ...] = (),
+        drawing: list[float] | None = None,
     ) -> None:
         self.threads, self.memory, self._report, self._stops = threads, memory, report, stops
+        self._drawing = drawing or [0.0]  # One sum, which all the parts of a call share.
+
+    def add_drawing(self, work: float) -> float:
+        """Count some work on draws, and give all of it in this call so far. A search draws a little at a time."""
+        self._drawing[0] += work
+        return self._drawing[0]
 
     def advance(self, amount: float = 0) -> None:
         """Report work done. Long loops call this often, since it is also where they are stopped."""
@@ -49,13 +56,14 @@ class Workers:
         report = self._report
         if report is None:
             return self
-        return Workers(self.threads, self.memory, lambda amount: report(amount * weight), self._stops)
+        return self._with_report(lambda amount: report(amount * weight))
 
     def reporting(self, report: Callable[[float], None]) -> Workers:
         """The same workers, for a part that counts its progress in its own way. Threads take turns to report."""
-        return (
-            self if self._report is None else Workers(self.threads, self.memory, _locked(report), self._stops)
-        )
+        return self if self._report is None else self._with_report(_locked(report))
+
+    def _with_report(self, report: Callable[[float], None]) -> Workers:
+        return Workers(self.threads, self.memory, report, self._stops, self._drawing)
 
     def map(
         self, task: Callable[[Item, Workers], Outcome], items: Sequence[Item], memory: float = 0
@@ -68,7 +76,8 @@ class Workers:
         if threads <= 1:
             return [task(item, self) for item in items]
         stop = threading.Event()
-        each = Workers(self.threads // threads, self.memory / threads, self._report, (*self._stops, stop))
+        stops = (*self._stops, stop)
+        each = Workers(self.threads // threads, self.memory / threads, self._report, stops, self._drawing)
         outcomes: list[Any] = [None] * len(items)
         errors: dict[int, Exception] = {}
         turns, lock = iter(range(len(items))), threading.Lock()

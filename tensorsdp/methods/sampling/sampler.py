@@ -145,9 +145,8 @@ class Sampler:
 
         def count(rows: Ints, starts: Ints, stops: Ints) -> Floats:
             ends = np.cumsum(stops - starts)
-            backend = choose_backend(
-                self._spec.options, tuning.NUMPY_DRAW * len(recipe.lines) * float(ends[-1])
-            )
+            work = workers.add_drawing(tuning.NUMPY_DRAW * len(recipe.lines) * float(ends[-1]))
+            backend = choose_backend(self._spec.options, work)
             total, lock = np.zeros((len(rows), entries)), threading.Lock()
 
             def count_some(first: int, workers: Workers) -> None:
