@@ -82,6 +82,8 @@ def test_expected_sdp(route):
 
 def test_select_observations_agrees_with_trying_every_subset(route):
     for case, query, draw in cases(7 if route == "sliced" else 1):
+        if route == "sliced":  # With no sweeps, "auto" would estimate the sets that have many outcomes.
+            query = case.compile(method="exact")
         names = all_of_h(case)
         costs = {name: Fraction(draw.choice([0, 1, 1, 2, 3]), 10) for name in draw.sample(names, len(names))}
         budget, (variables, scenarios) = Fraction(draw.randint(0, 6), 10), case.scenarios(0)
