@@ -92,8 +92,14 @@ def empty(shape, dtype=float):
 
 
 def from_dlpack(array):
-    capsule = SimpleNamespace(__dlpack__=array.__dlpack__, __dlpack_device__=lambda: (1, 0))
-    return ndarray(np.from_dlpack(capsule))
+    class OnTheHost:  # NumPy 2.0 looks for these methods on the class.
+        def __dlpack__(self, **keywords):
+            return array.__dlpack__(**keywords)
+
+        def __dlpack_device__(self):
+            return 1, 0
+
+    return ndarray(np.from_dlpack(OnTheHost()))
 
 
 where, argsort, cumsum, take_along_axis, ascontiguousarray, isnan, flatnonzero = (
