@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 import tensorsdp as ts
 from tensorsdp.learning import mixture
-from tensorsdp.learning.learn import Lesson
+from tensorsdp.learning.lesson import Lesson
 from tests.learning import tables
 from tests.learning.test_calibrate import THREE, naive, near_copies, share_broken
 
@@ -51,7 +51,9 @@ def test_fitting(timed, data, name, who):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("who", ["tensorsdp", "StepMix"])
 def test_expectation_maximisation(timed, data, who):
-    _, rows = Lesson.of(tables.load(data, "mushroom"), None, None, None, None).encoded()
+    _, rows = Lesson.of(
+        tables.load(data, "mushroom"), None, None, states=None, bins=None, missing=None, unanswered=None
+    ).encoded()
     group = "8 groups and 30 iterations on mushroom"
     if who == "tensorsdp":
         assert timed(

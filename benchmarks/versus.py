@@ -6,6 +6,7 @@ Each side runs in a process of its own. They take turns, so that a busy machine 
 side's best time counts. The exact results of the two sides must agree.
 """
 
+import contextlib
 import functools
 import json
 import os
@@ -18,6 +19,10 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import pyarrow.csv
+import pyarrow.parquet
+from typer.testing import CliRunner
 
 ROOT = Path(__file__).parents[1]
 D = {"decision": ("D", "pos"), "threshold": 0.5, "threads": 1}
@@ -56,6 +61,36 @@ def all_workloads(data):
         found = json.loads((data / "cases" / f"{name}.json").read_text())
         query = ts.compile(ts.read_network(data / found["network"]), **found["query"], threads=1, **options)
         return lambda: query.evaluate(found["rows"][0]["reading"]).probability
+
+    def learning(read, path, target):
+        table = read(path)
+        return lambda: ts.learn(table, target).table(target)
+
+    def learned(path, target):
+        table = ts.read_readings(path)
+        query = ts.compile(ts.learn(table, target), decision=ts.most_probable(target), hidden=[], threads=1)
+        return lambda: query.evaluate(table).probability
+
+    def command():
+        from tensorsdp.cli.app import app
+
+        workload, folder = workloads.load(data, "alarm"), tempfile.TemporaryDirectory()
+        pyarrow.csv.write_csv(workload.table(workload.codes(10**6)), f"{folder.name}/in.csv")
+        ts.write_network(workload.network, f"{folder.name}/alarm.bif")
+        flags = [
+            "--decision",
+            "=".join(workload.keywords["decision"]),
+            "--threshold",
+            str(workload.keywords["threshold"]),
+        ]
+        flags += ["--hidden", ",".join(workload.keywords["hidden"]), "--threads", "1", "-o", "out.parquet"]
+
+        def run():
+            with contextlib.chdir(folder.name):
+                assert CliRunner().invoke(app, ["run", "alarm.bif", "in.csv", *flags]).exit_code == 0
+                return pyarrow.parquet.read_table("out.parquet", columns=["sdp"])["sdp"].to_numpy()
+
+        return run
 
     def tests(count, rows, blank_share):
         network, names = ts.examples.naive_bayes(count), [f"F{n + 1}" for n in range(count)]
@@ -135,6 +170,12 @@ def all_workloads(data):
         ),
     ]:
         found[label] = functools.partial(sensors, network, rows, call)
+    for name, target in {"heart": "label", "mushroom": "label", "sick": "label", "plant": "fault"}.items():
+        path = data / f"data/tables/{name}.csv.gz"
+        found[f"learn {name}, from pandas"] = functools.partial(learning, pd.read_csv, path, target)
+        found[f"learn {name}, from text"] = functools.partial(learning, ts.read_readings, path, target)
+        found[f"learned {name}, its rows as text"] = functools.partial(learned, path, target)
+    found["the command, a million alarm rows"] = command
     for name in NAMES:
         found |= {
             f"cold {name}, {rows:,} rows": functools.partial(cold, name, rows) for rows in (1, 100, 10_000)

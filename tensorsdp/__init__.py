@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from tensorsdp.learning.learn import HeldOut, held_out, learn
     from tensorsdp.model.diagram import Model
     from tensorsdp.model.faults import Stuck, stuck
+    from tensorsdp.model.learned import LearnedColumn
     from tensorsdp.model.network import Network
     from tensorsdp.model.rules.bands import bands
     from tensorsdp.model.rules.base import Decision
@@ -74,6 +75,7 @@ __all__ = [
     "Influence",
     "IntervalWarning",
     "Joint",
+    "LearnedColumn",
     "Mechanisms",
     "Model",
     "Network",
@@ -134,6 +136,7 @@ _LATER = {
     "HeldOut": "learning.learn",
     "Influence": "tasks.influence",
     "Joint": "tasks.joint",
+    "LearnedColumn": "model.learned",
     "Mechanisms": "tasks.mechanisms",
     "Model": "model.diagram",
     "Network": "model.network",

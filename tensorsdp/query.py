@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -78,7 +78,7 @@ def compile(
     device: str = "cpu",
     min_sdp: float | Mapping[Any, float] | None = None,
     titles: bool = True,
-    missing: float | str | Iterable[float | str] | None = None,
+    missing: float | str | Iterable[float | str] | Mapping[str, Any] | None = None,
 ) -> Query:
     """Ask how likely a decision is to stand once some hidden variables H are known.
 
@@ -107,7 +107,8 @@ def compile(
         min_sdp: the SDP that you need, or `{decision: level}`. Work on a row then stops once it is clear whether
             the row reaches it, and the result gains `stable`.
         titles: whether a column or a cell may go by the display title that the network's file gives it.
-        missing: the numbers or texts that stand for a gap, such as -999.
+        missing: the numbers or texts that stand for a gap, such as -999; or `{column or glob: those}`. A learned
+            network remembers the ones that `learn` was given.
 
     >>> from tensorsdp.examples import figure1
     >>> query = compile(figure1(), decision=("D", "pos"), threshold=0.6, sensors=["S1", "S2"])
@@ -170,13 +171,14 @@ class Query:
         self._spec, self._engine = spec, Engine(spec)
         self._schema = Schema(
             spec.readable,
-            spec.rule.variables,
+            spec.rule.contested or spec.rule.variables,
             spec.observed,
             spec.ignore,
             spec.titles,
             unknowable=tuple(spec.rule.unknowable.items()),
             aliases=tuple(spec.inspections.items()),
             missing=spec.missing,
+            contested=spec.rule.contested,
             sensors=tuple(sensor.name for sensor in spec.sensors),
         )
 
@@ -261,15 +263,19 @@ class Query:
             return result
 
     def encode(self, readings: Any, *, errors: Errors = "raise", progress: Progress = False) -> Ints:
-        """The array that `evaluate_codes` takes. Under `errors="mark"` a bad cell is -2, which that marks in turn."""
+        """The array that `evaluate_codes` takes. Under `errors="mark"` a bad cell is -2, which that marks in turn.
+
+        A cell that a learned network never saw is always -2.
+        """
         observed = self._schema.code_columns()
-        table = open_readings(readings, self._schema, errors)
+        reader = self._reader(readings, None, None, errors)
         most = max((len(self._spec.network.states(name)) for name in observed), default=1)
-        codes = np.empty((len(observed), table.rows), np.min_scalar_type(-most))
-        with working(self._spec, table.rows, progress) as workers:
-            for some in spans(table.rows, tuning.CHUNK_ROWS):
-                codes[:, some] = table.codes(some.start, some.stop)
+        codes = np.empty((len(observed), reader.rows), np.min_scalar_type(-most))
+        with working(self._spec, reader.rows, progress) as workers:
+            for some in spans(reader.rows, tuning.CHUNK_ROWS):
+                codes[:, some] = reader.codes(some)
                 workers.advance(some.stop - some.start)
+        reader.finish()
         return codes.T
 
     def explain(self, *, observed: Iterable[str] | None = None) -> Explanation:
@@ -449,7 +455,7 @@ class Query:
             expected_sdp: False leaves it out. All else is exact, and takes a few inferences a row.
         """
         checked = check_candidates(self._spec, candidates, costs, by)
-        reader = self._reader(readings, likelihoods, log_likelihoods, errors)
+        reader = self._reader(readings, likelihoods, log_likelihoods, errors, checked.variables)
         return rank_observations(self._engine, reader, checked, bool(expected_sdp), progress)
 
     def replay(
@@ -476,7 +482,7 @@ class Query:
         require_levels(self._spec)
         tests = check_candidates(self._spec, self._spec.hidden if costs is None else None, costs, by)
         most = check_budget(np.inf if budget is None else budget)
-        reader = self._reader(cases, likelihoods, log_likelihoods, errors)
+        reader = self._reader(cases, likelihoods, log_likelihoods, errors, tests.variables, past_cases=True)
         check_single_cases(reader.readings.counts, reader.readings.offset)
         found = replay(self._engine, reader, tests, most, progress)
         if not partial:
@@ -506,7 +512,7 @@ class Query:
             confidence: the probability, over the cases given, that every share holds for future cases.
         """
         tests = check_candidates(self._spec, self._spec.hidden if costs is None else None, costs, by)
-        reader = self._reader(cases, likelihoods, log_likelihoods, errors)
+        reader = self._reader(cases, likelihoods, log_likelihoods, errors, tests.variables, past_cases=True)
         check_single_cases(reader.readings.counts, reader.readings.offset)
         query = Query(spec := calibrated(self._spec, reader, tests, miss, confidence, progress))
         decisions = spec.rule.outcomes(np.arange(len(spec.rule.actions))).tolist()
@@ -569,11 +575,20 @@ class Query:
         return Tracker(self._spec, self._schema, timing)
 
     def _reader(
-        self, readings: Any, likelihoods: Likelihoods, log_likelihoods: Likelihoods, errors: Errors = "raise"
+        self,
+        readings: Any,
+        likelihoods: Likelihoods,
+        log_likelihoods: Likelihoods,
+        errors: Errors = "raise",
+        tests: Collection[str] = (),
+        past_cases: bool = False,
     ) -> EvidenceReader:
         soft = likelihoods is not None or log_likelihoods is not None
+        errors = "mark" if self._spec.forgives_bad_cells else errors
         table = open_readings(readings, self._schema, errors, allow_no_evidence=soft)
-        return EvidenceReader(self._spec, table, errors == "raise", likelihoods, log_likelihoods)
+        return EvidenceReader(
+            self._spec, table, errors == "raise", likelihoods, log_likelihoods, tests, past_cases
+        )
 
     def _from_codes(
         self,

@@ -83,6 +83,15 @@ def show_bytes(size: float) -> str:
     return f"{round(size / 1024**power, 1):g} {' KMGT'[power]}iB"
 
 
+def exactly(number: float) -> str:
+    """A number with all the digits that it takes to type it again.
+
+    >>> exactly(-999.0), exactly(-3.4028234663852886e38)
+    ('-999', '-3.4028234663852886e+38')
+    """
+    return repr(number).removesuffix(".0")
+
+
 def counted(count: int, noun: str) -> str:
     """A count with its noun: `1 row`, `1,000 rows`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -62,6 +62,7 @@ def test_every_path_agrees_with_testing_each_interval(column):
         states = draw.sample(list(intervals), len(intervals))
         network = network_of({"D": ["y", "n"], "BP": states}).with_bins({"BP": intervals})
         numbers = [nan, *(float(np.nextafter(e, to)) for e in map(float, edges) for to in (-inf, e, inf))]
+        numbers = [x for x in numbers if not 1e300 < abs(x) < inf]  # The largest float is a mark for no data.
         expected = [
             next(
                 (

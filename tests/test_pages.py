@@ -80,7 +80,7 @@ def test_a_page_has_the_counts_the_fragile_rows_and_their_reasons(reported, tmp_
     (path := tmp_path / "in.csv").write_text(
         "id,name,S1,S2\n007,Ann,pos,pos\n8,Bo,pos,neg\n9,Cy,,\n10,Di,up,neg\n"
     )
-    page = reported(ts.compile(ts.examples.figure1(), **FIGURE), path, errors="mark")
+    page = reported(ts.compile(ts.examples.figure1(), **FIGURE), path, errors="mark", ids=["id"])
     assert "The decision is “yes” if the probability that D is “pos” is at least 60%" in page.text
     assert page.table("Stable") == [
         {"Decision": "yes", "Rows": "2", "Stable": "1", "Fragile": "1"},
@@ -102,15 +102,24 @@ def test_a_page_has_the_counts_the_fragile_rows_and_their_reasons(reported, tmp_
     assert ts.__version__ in page.text and str(tmp_path) not in page.text and page.tags["img"] == 1
 
 
+def test_a_page_shows_no_other_column_unless_it_is_named(reported):
+    rows = pd.DataFrame(
+        {"ssn": ["000-00"], "name": ["Ann"], "S1": ["pos"], "S2": ["neg"]}, pd.Index(["K7"], name="key")
+    )
+    query = ts.compile(ts.examples.figure1(), **FIGURE, ignore=["ssn"])
+    assert not re.search("000-00|Ann|K7", reported(query, rows).text)
+    assert reported(query, rows, ids=["key", "name"]).table("Because")[0]["name"] == "Ann"
+
+
 def test_batches_give_the_page_that_one_table_does(reported, tmp_path):
     network = ts.examples.figure2()
     rows = network.sample(3000).to_pandas().filter(like="S").rename_axis("case")
     query = ts.compile(network, decision=("D", "pos"), threshold=0.3, sensors=list(rows), min_sdp=0.999)
-    in_steps = Report(query, tmp_path / "steps.html")
+    in_steps = Report(query, tmp_path / "steps.html", ids="case")
     for start in range(0, 3000, 700):
         in_steps.add(rows[start : start + 700])
     in_steps.write()
-    page, result = reported(query, rows), query.evaluate(rows)
+    page, result = reported(query, rows, ids="case"), query.evaluate(rows)
     assert page.tables[:-1] == Page((tmp_path / "steps.html").read_text("utf-8")).tables[:-1]
     lowest = np.argsort(np.where(result.stable, 2, result.sdp.round(12)), kind="stable")[:12]
     assert [row["case"] for row in page.table("Because")] == list(map(str, lowest))
@@ -203,7 +212,14 @@ def test_in_a_browser_nothing_is_fetched_and_markup_stays_text(tmp_path):
     from playwright.sync_api import sync_playwright
 
     (query, cases, tests), path, events = with_markup(), tmp_path / "report.html", []
-    ts.report(query, cases.drop(columns=tests[1:]), path, cases=cases, costs=dict.fromkeys(tests, 2))
+    ts.report(
+        query,
+        cases.drop(columns=tests[1:]),
+        path,
+        cases=cases,
+        costs=dict.fromkeys(tests, 2),
+        ids=cases.columns[-1],
+    )
     with (
         sync_playwright() as driver,
         driver.chromium.launch(executable_path=chromium, args=OFFLINE) as browser,

@@ -24,7 +24,7 @@ def advise(
     if best_set is not None and np.isnan(best_set[0].expected_sdp):
         raise selected.impossible()
     try:
-        ranking = rank(selected.cells)
+        ranking = rank(selected.readings)
     except TooLargeError as error:
         if best_set is None:
             raise

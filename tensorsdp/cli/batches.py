@@ -44,6 +44,7 @@ def map_batches(
         notation=source.flags.notation,
         encoding=source.flags.encoding,
         sheet=source.flags.sheet,
+        header_rows=source.flags.header_rows,
         keep_readings=source.keep_readings,
         added_columns=added_columns,
         lull=source.lull,

@@ -50,9 +50,10 @@ def calibrate(
             raise tensorsdp.QueryError(f"{output}: a question file is TOML, so its name must end with .toml")
         refuse_overwriting(output, *flags.files, cases, *cost_files(costs))
     query, shares = flags.compile(), parsing.levels(miss, "--miss")
-    prices, table = read_costs(query, costs, flags.notation), flags.read_whole(cases, query)
+    prices = read_costs(query, costs, flags.notation)
     with Input(flags, cases, None).located(), progress_bar() as bar:
-        progress = bar.expect(len(table), 1) if bar else False
+        table = flags.read_whole(cases, query, errors.value)
+        progress = bar.expect(table.rows, 1) if bar else False
         found = query.calibrate(
             table,
             prices,

@@ -43,6 +43,7 @@ _NOT_KEYWORDS = (
     "decimal",
     "thousands",
     "sheet",
+    "header_rows",
     "encoding",
 )
 
@@ -111,7 +112,14 @@ def _flag(metavar: str, help: str) -> Any:
 
 
 GapCodes = Annotated[
-    list[str] | None, _flag("-999,none", "The numbers or texts that stand for a gap; '' if there are none.")
+    list[str] | None,
+    _flag(
+        "-999,Q*=9",
+        "What stands for a gap, in all columns or in some; '' if nothing does.",
+    ),
+]
+HeaderRows = Annotated[
+    int, Option(metavar="N", min=1, help="The rows of the header, of which the first names the columns.")
 ]
 Sheet = Annotated[str | None, _flag("NAME", "The sheet of a workbook. Default: the one with readings.")]
 Encoding = Annotated[
@@ -179,6 +187,7 @@ class QueryFlags:
     decimal: DecimalMark = None
     thousands: ThousandsMark = None
     sheet: Sheet = None
+    header_rows: HeaderRows = 1
     encoding: Encoding = "utf-8"
     method: Annotated[Method | None, Option(help="Default: auto, which is exact where that fits.")] = None
     variance: Annotated[
@@ -231,17 +240,16 @@ class QueryFlags:
     def model(self) -> Model:
         return load_model(self.network, self.bins, self.notation)
 
-    def read_whole(self, path: str, query: Query) -> Any:
-        """A file of readings as one table, for a command that needs all its rows at once."""
-        return tensorsdp.read_readings(
+    def read_whole(self, path: str, query: Query, errors: Any) -> Any:
+        """A file of readings, for a command that needs all its rows at once."""
+        return files.read_whole(
             path,
-            query.network,
+            query,
+            errors=errors,
+            notation=self.notation,
             encoding=self.encoding,
             sheet=self.sheet,
-            decimal=self.notation.decimal,
-            thousands=self.notation.thousands,
-            missing=None if self.missing is None else parsing.gap_codes(self.missing, self.notation),
-            titles=self.titles,
+            header_rows=self.header_rows,
         )
 
     def compile(self) -> Query:
@@ -278,7 +286,7 @@ class QueryFlags:
                 skipped = set(network.variables).difference(allowed).union(keywords.get(earlier, ()))
                 keywords[name] = parsing.name_list(keywords[name], network.variables, f"--{name}", skipped)
         if self.missing is not None:
-            keywords["missing"] = parsing.gap_codes(self.missing, self.notation)
+            keywords["missing"] = parsing.gap_codes(self.missing, self.notation, network.variables)
         if self.health is not None:
             keywords["health"] = parsing.health(self.health)
         if self.min_sdp is not None:

@@ -32,6 +32,7 @@ def info(
         "states": [_listed(model.states(name)) for name in names],
         "parents": [_listed(model.parents(name)) for name in names],
         "bins": [" ".join(map(str, (model.bins(name) or {}).values())) for name in names],
+        "learned as": [str(model.column(name) or "") for name in names],
         "title": [model.title(name) if model.title(name) != name else "" for name in names],
     }
     shown = {title: cells for title, cells in columns.items() if any(cells) or title == "parents"}

@@ -1,7 +1,7 @@
 r"""Parsing the values of flags: name lists with globs, and `VARIABLE=STATE` pairs.
 
 A value that is exactly a name is that name. Otherwise `,` and `=` divide it, and a backslash makes any
-of `, = * ? [ \` an ordinary character.
+of `, = : * ? [ \` an ordinary character.
 """
 
 import glob
@@ -21,7 +21,7 @@ from tensorsdp import (
 from tensorsdp.files import Notation
 from tensorsdp.text import listing, quote
 
-_ESCAPED = re.compile(r"\\([,=*?\[\\])")
+_ESCAPED = re.compile(r"\\([,=:*?\[\\])")
 
 
 def name_list(
@@ -62,14 +62,67 @@ def decision(value: str, network: Network) -> tuple[str, str | list[str]]:
     return variable, states[0] if len(states) == 1 else states
 
 
-def gap_codes(values: Iterable[str], notation: Notation) -> list[str | float]:
-    r"""The values of `--missing`.
+def gap_codes(values: Iterable[str], notation: Notation, columns: Sequence[str] = ()) -> Any:
+    r"""The values of `--missing`, as the keyword `missing` takes them.
 
     >>> gap_codes(["-999, none", "-99\\,9"], Notation(","))
     [-999.0, 'none', -99.9]
+    >>> gap_codes(["-999", "Q*=7,Q*=9", "A,B=8:9,C="], Notation(), ["A"])
+    {'*': [-999.0], 'Q*': [7.0, 9.0], 'A': [8.0, 9.0], 'B': [8.0, 9.0], 'C': []}
     """
-    words = [_unescape(word.strip()) for value in values for word in _split(value, ",") if word.strip()]
-    return [word if (code := notation.number(word)) is None else code for word in words]
+
+    def code_in(word: str) -> str | float:
+        number = notation.number(word)
+        return word if number is None else number
+
+    everywhere: list[str | float] = []
+    by_column: dict[str, list[str | float]] = {}
+    for value in values:
+        words = [word.strip() for word in _split(value, ",") if word.strip()]
+        is_by_column = any(len(_split(word, "=")) > 1 for word in words)
+        while (
+            words
+            and len(_split(words[0], "=")) == 1
+            and not (is_by_column and _names_columns(words[0], columns))
+        ):
+            everywhere.append(code_in(_unescape(words.pop(0))))
+        for name, listed in lists_by_column([",".join(words)], columns, "--missing", "COLUMN=CODE:CODE"):
+            by_column.setdefault(name, []).extend(map(code_in, listed))
+    if not by_column:
+        return everywhere
+    return by_column if not everywhere else {"*": everywhere + by_column.pop("*", []), **by_column}
+
+
+def lists_by_column(
+    values: Iterable[str], columns: Sequence[str], flag: str, form: str
+) -> Iterator[tuple[str, list[str]]]:
+    r"""Lists of `NAMES=A:B:C`. Each name is a column or a glob. Both sides may hold `=`.
+
+    >>> list(lists_by_column(["A,B*=0:1, age=<65:>=65, titre=1\\:40"], [], "--states", ""))
+    [('A', ['0', '1']), ('B*', ['0', '1']), ('age', ['<65', '>=65']), ('titre', ['1:40'])]
+    """
+    for value in values:
+        names: list[str] = []
+        for word in filter(str.strip, _split(value, ",")):
+            parts = _split(word, "=")
+            lefts = [_unescape("=".join(parts[:at]).strip()) for at in range(1, len(parts))]
+            if not lefts:
+                names.append(_unescape(word.strip()))
+                continue
+            at = next((at for at, left in enumerate(lefts) if left in columns), 0)
+            listed = [
+                _unescape(each.strip()) for each in _split("=".join(parts[at + 1 :]), ":") if each.strip()
+            ]
+            yield from ((name, listed) for name in (*names, lefts[at]))
+            names = []
+        if names:
+            raise typer.BadParameter(f"{quote(','.join(names))} is not of the form {form}", param_hint=flag)
+
+
+def _names_columns(word: str, columns: Sequence[str]) -> bool:
+    return _unescape(word) in columns or (
+        word != "?" and word != "*" and any(fnmatchcase(each, word) for each in columns)
+    )
 
 
 def levels(value: str, flag: str = "--min-sdp") -> float | dict[str, float]:
@@ -183,19 +236,32 @@ def reading(values: Iterable[str], network: Network) -> dict[str, str]:
     return cells
 
 
+def spelt_lists(given: Mapping[str, Any]) -> str:
+    r"""`{column: values}`, as `--states` and `--missing` take it.
+
+    >>> print(spelt_lists({"Q*": [7, 9], "titre": ["1:40"], "age": 99}))
+    Q*=7:9,titre=1\:40,age=99
+    """
+
+    def listed(values: Any) -> str:
+        return ":".join(_escaped(each, ",:") for each in (values if isinstance(values, list) else [values]))
+
+    return ",".join(f"{_escaped(name, ',=')}={listed(values)}" for name, values in given.items())
+
+
+def _escaped(text: object, marks: str) -> str:
+    return re.sub(rf"([{marks}\\])", r"\\\1", str(text))
+
+
 def spelt(given: Iterable[Any]) -> str:
     r"""Some names, or `{name: value}`, as a flag takes them.
 
     >>> print(spelt(["A", "x,y"]), spelt({"yes": 0.9, "age": ">=60"}))
     A,x\,y yes=0.9,age=>=60
     """
-
-    def escaped(text: object, marks: str) -> str:
-        return re.sub(rf"([{marks}\\])", r"\\\1", str(text))
-
     if isinstance(given, Mapping):
-        return ",".join(f"{escaped(name, ',=')}={escaped(value, ',')}" for name, value in given.items())
-    return ",".join(escaped(name, ",") for name in given)
+        return ",".join(f"{_escaped(name, ',=')}={_escaped(value, ',')}" for name, value in given.items())
+    return ",".join(_escaped(name, ",") for name in given)
 
 
 def _pair(word: str, network: Network, flag: str) -> tuple[str, str]:
@@ -210,7 +276,7 @@ def _pair(word: str, network: Network, flag: str) -> tuple[str, str]:
 
 def _split(value: str, mark: str) -> list[str]:
     words = [""]
-    for token in re.findall(r"\\[,=*?\[\\]|.", value, re.DOTALL):
+    for token in re.findall(r"\\[,=:*?\[\\]|.", value, re.DOTALL):
         if token == mark:
             words.append("")
         else:

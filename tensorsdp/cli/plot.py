@@ -89,10 +89,10 @@ def _draw_reading(figure: "Figure", query: Query, selected: SelectedRow, has_thr
         if has_threshold:
             _enlarge(figure, 1.75, 1.1)
             left, right = figure.subplots(1, 2)
-            pictures.distribution(query, selected.cells, ax=left)
-            pictures.sdp_curve(query, selected.cells, ax=right)
+            pictures.distribution(query, selected.readings, ax=left)
+            pictures.sdp_curve(query, selected.readings, ax=right)
         else:
-            pictures.actions(query, selected.cells, ax=figure.subplots())
+            pictures.actions(query, selected.readings, ax=figure.subplots())
     pictures.set_title(figure, str(selected))
 
 

@@ -144,6 +144,8 @@ def _as_default(flag: Any, key: str, value: Any) -> Any:
         return value == (f"--{key}" in flag.opts)
     if isinstance(value, list) and not flag.multiple:
         raise ValueError(f"{key} takes one value, not the list {quote(value)}")
+    if isinstance(value, dict) and key in ("states", "missing"):
+        value = parsing.spelt_lists(value)
     if isinstance(value, dict):
         edges = {name: ":".join(map(str, each)) for name, each in value.items() if isinstance(each, list)}
         if edges and key != "bins":

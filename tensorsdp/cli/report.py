@@ -29,9 +29,7 @@ def report(
     by: By = None,
     ids: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="A,B", help="The columns that identify a row. Default: the first that names no variable."
-        ),
+        typer.Option(metavar="A,B", help="The columns that identify a row on the page. Default: none."),
     ] = None,
     errors: OnErrors = Errors.raise_,
     lasts: Lasts = None,
@@ -66,9 +64,8 @@ def report(
         files=list(dict.fromkeys(inputs)),
     )
     if cases is not None:
-        table = flags.read_whole(cases, query)
         with Input(flags, cases, None).located():
-            page.add_cases(table)
+            page.add_cases(flags.read_whole(cases, query, errors.value))
     with map_batches(query, source, page.add, tracker=tracker) as batches:
         for _ in batches:
             pass

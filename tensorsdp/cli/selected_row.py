@@ -43,10 +43,12 @@ class SelectedRow:
 
     @contextmanager
     def if_possible(self) -> Iterator[None]:
-        """Wrap the calls on this reading. Its cells are valid, so it can be refused only for being impossible."""
+        """Wrap the calls on this reading, so that a refusal of it as impossible shows the reading."""
         try:
             yield
-        except ReadingError:
+        except ReadingError as error:
+            if "impossible" not in str(error):
+                raise
             raise self.impossible() from None
 
 

@@ -4,12 +4,24 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorsdp.contraction.arrays import Codes, Floats, Ints
+from tensorsdp.contraction.arrays import Bools, Codes, Floats, Ints
+
+
+class Verbatim(NamedTuple):
+    """What some rows have read for the inputs of the user's own rule, where that says more than their codes."""
+
+    values: tuple[NDArray[Any], ...]
+    """For each input, its distinct cells in the form that the rule wants."""
+    places: Ints
+    """(inputs, rows): each cell's place among those, or -1 where its code says it all."""
+
+    def take(self, rows: slice | NDArray[Any]) -> Verbatim:
+        return Verbatim(self.values, self.places[:, rows])
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,8 +32,21 @@ class Evidence:
     """(columns, rows): a state's position, or -1 if unread. A column of likelihoods has 0 where it is read."""
     logs: tuple[Floats, ...] = ()
     """For each column of likelihoods, (rows, states): the log-likelihoods less their largest, and 0 if unread."""
-    numbers: tuple[Floats, ...] = ()
-    """For each variable whose raw numbers the rule needs, (rows, 1), with NaN for none. A blank code hides one."""
+    verbatim: Verbatim | None = None
+    """A cell that is not `answered` hides its entry there."""
+    strange: Bools | None = None
+    """(columns, rows): the cells that were read, but have no state. Their codes are -1. None if there are none."""
+
+    @property
+    def answered(self) -> Bools:
+        """(columns, rows): the cells that were read, with a state or without."""
+        return self.codes >= 0 if self.strange is None else (self.codes >= 0) | self.strange
+
+    @property
+    def beside_codes(self) -> tuple[NDArray[Any], ...]:
+        """All else that tells rows apart, as arrays with a line for each row."""
+        places = () if self.verbatim is None else (self.verbatim.places.T,)
+        return (*self.logs, *places, *(() if self.strange is None else (self.strange.T,)))
 
     @property
     def rows(self) -> int:
@@ -33,7 +58,10 @@ class Evidence:
         else:  # Indexing would give the other order in memory, and so need a second copy.
             codes = self.codes.compress(rows, axis=1) if rows.dtype == bool else self.codes.take(rows, axis=1)
         return Evidence(
-            codes, tuple(each[rows] for each in self.logs), tuple(each[rows] for each in self.numbers)
+            codes,
+            tuple(each[rows] for each in self.logs),
+            None if self.verbatim is None else self.verbatim.take(rows),
+            None if self.strange is None else self.strange[:, rows],
         )
 
     def completed(self, radices: Ints) -> tuple[Ints, Evidence]:
@@ -53,7 +81,7 @@ class Evidence:
 
     def distinct(self) -> tuple[Evidence, Ints]:
         """The distinct rows, and the place among them of each row."""
-        first, places = _distinct(self.codes + 1, self.logs + self.numbers)
+        first, places = _distinct(self.codes + 1, self.beside_codes)
         return self.take(first), places
 
     def patterns(self) -> Ints:

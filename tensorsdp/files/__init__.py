@@ -1,6 +1,6 @@
 """Files of readings and results, of any size, and the small files that go with them: all that the command uses."""
 
-from tensorsdp.files.batches import Batch, read_batches
+from tensorsdp.files.batches import Batch, read_batches, read_whole
 from tensorsdp.files.bins import read_bins
 from tensorsdp.files.costs import read_costs
 from tensorsdp.files.output import as_texts, first_rows, format_of, results_table, write_results
@@ -25,6 +25,7 @@ __all__ = [
     "read_costs",
     "read_points",
     "read_utilities",
+    "read_whole",
     "results_table",
     "write_results",
 ]

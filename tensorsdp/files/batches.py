@@ -13,11 +13,15 @@ from tensorsdp.errors import ReadingError
 from tensorsdp.files.output import output_table
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.io.readings import Readings, Schema, open_readings
-from tensorsdp.io.readings.guards import FileGuard, check_columns, refuse_repeats
+from tensorsdp.io.readings.decimal_points import PointGuard
+from tensorsdp.io.readings.guards import check_columns, refuse_repeats
 from tensorsdp.io.readings.jsonl import as_objects
 from tensorsdp.io.readings.origin import Origin, is_pipe, mark_file
 from tensorsdp.io.readings.sources import Piece, open_pieces
+from tensorsdp.io.readings.whole import read_table
+from tensorsdp.io.surprises import Surprises
 from tensorsdp.io.tables import CELL_BYTES, batch_bytes_for, with_columns
+from tensorsdp.model.arguments import check_whole
 from tensorsdp.model.notation import PLAIN, Notation
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.time import unused_name
@@ -73,8 +77,12 @@ class Batch:
 
     def states(self, start: int = 0, stop: int | None = None) -> Iterator[dict[str, str | None]]:
         """Some rows, each as `{variable: state or None}`. The other rows' cells are not looked at."""
-        reader = EvidenceReader(self._spec, self.readings, self._strict)
-        return reader.states(slice(start, len(self) if stop is None else stop))
+        stop = len(self) if stop is None else stop
+        # It is for the call on these rows to judge the cells that a learned network never saw.
+        reader = EvidenceReader(
+            self._spec, self.readings.part(start, stop), self._strict, tests=self.readings.observed
+        )
+        return reader.states(slice(0, stop - start))
 
     def numbers(self, row: int) -> dict[str, float]:
         """Those that one row gives for variables with bins, as they were read."""
@@ -98,6 +106,7 @@ def read_batches(
     notation: Notation = PLAIN,
     encoding: str = "utf-8",
     sheet: str | None = None,
+    header_rows: int = 1,
     keep_readings: bool = False,
     added_columns: int = 0,
     lull: float | None = None,
@@ -107,12 +116,13 @@ def read_batches(
 
     Args:
         source: a path; "-" for standard input; or one row that was typed, as `{variable: text}`.
+        header_rows: how many rows the header has. The first names the columns.
         keep_readings: whether the evidence columns are passed through too.
         added_columns: how many columns you will compute beyond those of `evaluate`. They make batches shorter.
         lull: the seconds of quiet after which a pipe's rows make a batch. With None, they wait for a full one.
         fixed_columns: whether every batch must keep the same columns, as any output but JSON Lines needs.
     """
-    spec, schema = spec_of(query), replace(schema_of(query), notation=notation)
+    spec, schema = spec_of(query), _schema_for(query, notation, header_rows)
     if isinstance(source, Mapping):
         yield from as_batches([_typed_row(source, schema)], spec, schema, errors, keep_readings)
         return
@@ -127,9 +137,34 @@ def read_batches(
 
         if (earlier := files_taken(query)) is not None:
             origin = Origin(file=mark_file(path, earlier))
-    with open_pieces(path, schema, encoding, sheet, keep_readings, size, lull, tracked) as pieces:
+    with open_pieces(
+        path, schema, encoding, sheet, keep_readings, size, lull, tracked, errors == "raise"
+    ) as pieces:
         batches = as_batches(pieces, spec, schema, errors, keep_readings, added_columns, origin=origin)
         yield from _with_fixed_columns(batches) if fixed_columns else batches
+
+
+def read_whole(
+    path: str | os.PathLike[str],
+    query: "Query | Tracker",
+    *,
+    errors: Errors = "raise",
+    notation: Notation = PLAIN,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    header_rows: int = 1,
+) -> Readings:
+    """As `read_batches`, but all the rows at once, for a call such as `calibrate`."""
+    schema = _schema_for(query, notation, header_rows)
+    return open_readings(
+        read_table(os.fsdecode(path), schema, encoding, sheet, errors == "raise"), schema, errors
+    )
+
+
+def _schema_for(query: "Query | Tracker", notation: Notation, header_rows: int) -> Schema:
+    return replace(
+        schema_of(query), notation=notation, header_rows=check_whole("header_rows", header_rows, 1)
+    )
 
 
 def _typed_row(given: Mapping[str, str], schema: Schema) -> Piece:
@@ -146,7 +181,7 @@ def _typed_row(given: Mapping[str, str], schema: Schema) -> Piece:
     table = pa.table(
         {name: [text.encode(errors="backslashreplace").decode()] for name, text in cells.items()}
     )
-    FileGuard(schema).check(table, may_be_last=False)
+    PointGuard(schema).check(table)
     return Piece([cells], table, 1.0, more_keys=True)
 
 
@@ -165,6 +200,7 @@ def as_batches(
     A batch is short enough for its cells and its results to fit. The readers have already bounded the text in them.
     """
     is_first, forecast, batch_bytes = True, Forecast(spec, 0), batch_bytes_for(spec.options.memory_limit)
+    surprises, first_row = Surprises(), offset
     for readings, table, share, paused, more_keys, sheet, broken in pieces:
         if broken and errors == "raise":
             raise ReadingError(broken)
@@ -188,6 +224,7 @@ def as_batches(
                 guarded=False,
             )
             opened.origin = origin._replace(is_broken=bool(broken))
+            opened.surprises, opened.expected_rows = surprises, (offset + rows - first_row) / (share or 1)
             yield Batch(
                 opened,
                 kept[span],

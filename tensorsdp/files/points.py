@@ -16,6 +16,12 @@ _BY_STATE, _WEIGHTS = ("variable", "state", "points"), ("variable", "points")
 def read_points(path: str | os.PathLike[str], network: Network, notation: Notation = PLAIN) -> dict[str, Any]:
     """The `points` of `score`, from a CSV file of `variable,state,points`, or of `variable,points` for weights."""
     table = read_small_table(path, _BY_STATE, notation, headless=_BY_STATE)
+    for column in table.names:
+        if fold(column) not in _BY_STATE:
+            raise QueryError(
+                f"{path}: its column {quote(column)} would not be used, though it may bear on the points. "
+                "Its columns must be variable, state and points; or variable and points, for weights"
+            )
     has_states = "state" in map(fold, table.names) and any(line.cells[-1] for line in table.lines)
     points: dict[str, Any] = {}
     name = ""

@@ -21,31 +21,30 @@ from sklearn.utils.validation import (
 
 from tensorsdp.contraction.arrays import Bools, Floats
 from tensorsdp.contraction.drawing import mixed
-from tensorsdp.errors import QueryError, ReadingError, ReadingWarning, warn
-from tensorsdp.io.readings.columns import cell_at, made_by
+from tensorsdp.errors import QueryError, ReadingError
+from tensorsdp.io.readings.columns import made_by
 from tensorsdp.io.readings.in_memory import named_columns
-from tensorsdp.io.readings.units import is_blank
 from tensorsdp.learning.columns import Column
-from tensorsdp.learning.learn import Lesson, learn_from
+from tensorsdp.learning.learn import learn_from
+from tensorsdp.learning.lesson import GROUP, Lesson
 from tensorsdp.methods.batches import answer
-from tensorsdp.methods.marginals import Classes
+from tensorsdp.methods.marginals import Classes, MeanProbabilities
+from tensorsdp.model.learned import LearnedColumn
 from tensorsdp.model.rules.likeliest import most_probable
-from tensorsdp.model.states import INVALID
 from tensorsdp.model.time import unused_name
-from tensorsdp.predictors.background import Background
+from tensorsdp.predictors.background import Background, with_left_out
 from tensorsdp.predictors.predictor import predictor
-from tensorsdp.query import compile, prepare
-from tensorsdp.text import counted, quote
+from tensorsdp.query import Query, compile, prepare, spec_of
 
 
 class SDPClassifier(ClassifierMixin, BaseEstimator):
-    """Learns a network in `fit`. Any cell may be a gap, and a category that `fit` never saw counts as one.
+    """Learns a network in `fit`. Any cell may be a gap, and to the network a category that `fit` never saw is one.
 
     Args:
         estimator: a classifier, of which a clone is fitted and then decides. The gaps in its training rows are drawn
             from the network. With None, the network's likeliest class decides.
         min_sdp: the level for `stable`, or `{class: level}`.
-        bins, missing, seed: as for `tensorsdp.learn`.
+        states, bins, missing, seed: as for `tensorsdp.learn`.
         threads: as for `tensorsdp.compile`.
 
     Attributes:
@@ -63,6 +62,7 @@ class SDPClassifier(ClassifierMixin, BaseEstimator):
         missing: Any = None,
         seed: int = 0,
         threads: int | None = None,
+        states: Mapping[str, Iterable[Any]] | None = None,
     ) -> None:
         self.estimator = estimator
         self.min_sdp = min_sdp
@@ -70,6 +70,7 @@ class SDPClassifier(ClassifierMixin, BaseEstimator):
         self.missing = missing
         self.seed = seed
         self.threads = threads
+        self.states = states
 
     def fit(self, X: Any, y: Any) -> Self:
         if y is None:
@@ -81,33 +82,30 @@ class SDPClassifier(ClassifierMixin, BaseEstimator):
         if len(self.classes_) < 2:
             raise QueryError("y has only one class, so there is nothing to decide")
         columns = self._columns(X)
-        target = Column(unused_name("class", columns), tuple(map(str, self.classes_)), labels)
-        lesson = replace(Lesson.of(columns, None, self.bins, None, self.missing, trusted=True), target=target)
+        states = tuple(map(str, self.classes_))
+        target = Column(
+            unused_name("class", columns), LearnedColumn("categories", declared=True), states, labels
+        )
+        keywords = {"states": self.states, "bins": self.bins, "missing": self.missing, "unanswered": None}
+        lesson = replace(Lesson.of(columns, None, None, only_features=True, **keywords), target=target)
         self.network_, self._features = learn_from(lesson, self.seed), [each.name for each in lesson.columns]
         question: dict[str, Any] = {"decision": most_probable(target.name), "hidden": self._features}
-        common = {
-            "observed": self._features,
-            "missing": self.missing,
-            "seed": self.seed,
-            "threads": self.threads,
-        }
-        self._precise = compile(self.network_, **question, **common, variance=False)
+        self._precise = self._compile(**question, variance=False)
         if self.estimator is not None:
             question = {"decision": self._fitted_rule(X, y, columns)}
-            self._precise = compile(self.network_, **question, **common)
-        self.query_ = compile(self.network_, **question, **common, min_sdp=self.min_sdp)
+            self._features = list(columns)  # The estimator also gets those that the network left out.
+            self._precise = self._compile(**question)
+        self.query_ = self._compile(**question, min_sdp=self.min_sdp)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The likeliest class; or with an estimator, its likeliest answer once the gaps are filled."""
-        shares = self.predict_proba(X)
+        shares = self._shares(X, Classes())
         return self.classes_[shares.argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> Floats:
-        """The probability of each class; or with an estimator, of each of its answers once the gaps are filled."""
-        readings = self._readings(X)
-        engine, reader = prepare(self._precise, readings, None, None)
-        return answer(engine, Classes(), reader)["classes"]
+        """The probability of each class; or with an estimator, the mean of its own over the ways to fill the gaps."""
+        return self._shares(X, MeanProbabilities())
 
     def sdp(self, X: Any) -> Floats:
         """For each row, the probability that the prediction would stand if its gaps were filled."""
@@ -119,37 +117,47 @@ class SDPClassifier(ClassifierMixin, BaseEstimator):
         readings = self._readings(X)
         return self.query_.evaluate(readings).stable
 
+    def _shares(self, X: Any, task: Classes) -> Floats:
+        readings = self._readings(X)
+        engine, reader = prepare(self._precise, readings, None, None)
+        return answer(engine, task, reader)["classes"]
+
+    def _compile(self, **question: Any) -> Query:
+        query = compile(
+            self.network_, **question, observed=self._features, seed=self.seed, threads=self.threads
+        )
+        return Query(replace(spec_of(query), forgives_bad_cells=True))
+
     def _fitted_rule(self, X: Any, y: Any, columns: dict[str, Any]) -> Any:
+        """The gaps of the training rows are drawn from the network, given the other cells of their rows."""
         if not self._features:
             raise ReadingError(
                 "no feature has two different values, so there is nothing for the estimator to learn"
             )
-        kept = [at for at, name in enumerate(columns) if name in self._features]
-        varying = (
-            X.iloc[:, kept]
-            if made_by("pandas", X)
-            else X.select(kept)
-            if made_by("pyarrow", X)
-            else X[:, kept]
-        )
-        model = _WithConstants(clone(self.estimator), X, kept, self._features)
-        background, random = Background(varying, self.network_, model), np.random.default_rng(self.seed)
-        readings = {name: columns[name] for name in self._features}
-        codes, posteriors = (
-            self._precise.encode(readings).T,
-            self._precise.posteriors(readings, self._features),
-        )
-        drawn = [
-            (posteriors[name].cumsum(axis=1)[:, :-1] < random.random((len(y), 1))).sum(axis=1)
-            for name in self._features
-        ]
-        is_read = codes[[self._features.index(name) for name in background.numbered]] >= 0
-        numbers, keys = (
-            np.where(is_read, background.numbers, np.nan),
-            mixed(random.integers(2**62, size=len(y))),
-        )
-        self.estimator_ = model.fit(background.table(np.where(codes >= 0, codes, drawn), numbers, keys), y)
-        return predictor(model, varying)
+        names = list(columns) if isinstance(X, np.ndarray) else None
+        background = Background(X, with_left_out(self.network_, X, names), names)
+        codes, verbatim = background.own_rows(np.arange(len(y)))
+        random, readings = np.random.default_rng(self.seed), {name: columns[name] for name in self._features}
+        drawn = {}
+        for name, shares in self._precise.posteriors(readings, self._hidden_parts()).items():
+            drawn[name] = (shares.cumsum(axis=1)[:, :-1] < random.random((len(y), 1))).sum(axis=1)
+        for name, line, places in zip(background.variables, codes, verbatim.places, strict=True):
+            if name in self._features:
+                (parent,) = self.network_.parents(name)
+                states = (
+                    drawn[name]
+                    if name in drawn
+                    else drawn[parent] == self.network_.states(parent).index(name)
+                )
+                line[places < 0] = states[places < 0]
+        table = background.table(codes, verbatim, mixed(random.integers(2**62, size=len(y))))
+        self.estimator_ = clone(self.estimator).fit(table, y)
+        return predictor(self.estimator_, X, columns=names, fill=True)
+
+    def _hidden_parts(self) -> list[str]:
+        """The variables to draw: each feature, or for a one-hot set the variable that says where its 1 is."""
+        parents = {name: self.network_.parents(name)[0] for name in self._features}
+        return list(dict.fromkeys(name if parent == GROUP else parent for name, parent in parents.items()))
 
     def _checked(self, X: Any, reset: bool) -> Any:
         if issparse(X):
@@ -173,71 +181,9 @@ class SDPClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "query_")
         X = self._checked(X, reset=False)
         columns = {name: cells for name, cells in self._columns(X).items() if name in self._features}
-        if not columns:
-            return [{}] * len(X)
-        for name, codes in zip(self._features, self._precise.encode(columns, errors="mark").T, strict=True):
-            if len(unseen := np.flatnonzero(codes == INVALID)):
-                first = quote(cell_at(columns[name], int(unseen[0])))
-                warn(
-                    ReadingWarning,
-                    f"the column {quote(name)} has {counted(len(unseen), 'cell')} that fit never saw, "
-                    f"such as {first}; they count as gaps",
-                )
-                cells = (
-                    columns[name].to_pylist() if made_by("pyarrow", columns[name]) else list(columns[name])
-                )
-                columns[name] = [
-                    None if code == INVALID else cell
-                    for cell, code in zip(cells, codes.tolist(), strict=True)
-                ]
-        return columns
+        return columns or [{}] * len(X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.categorical = tags.input_tags.string = tags.input_tags.allow_nan = True
         return tags
-
-
-class _WithConstants:
-    """An estimator that gets back the columns that the network left out, since it may count on them.
-
-    A column with no value at all becomes 0, since the estimator never gets a gap.
-    """
-
-    def __init__(self, estimator: Any, like: Any, kept: list[int], names: list[str]) -> None:
-        self._estimator, self.feature_names_in_ = estimator, names
-        columns = (
-            dict(enumerate(like.T))
-            if isinstance(like, np.ndarray)
-            else dict(
-                zip(getattr(like, "column_names", like.columns), named_columns(like)[0].values(), strict=True)
-            )
-        )
-        self._constants: list[tuple[int, Any, Any]] = [
-            (
-                at,
-                name,
-                next((cell for row in range(len(cells)) if not is_blank(cell := cell_at(cells, row))), 0),
-            )
-            for at, (name, cells) in enumerate(columns.items())
-            if at not in kept
-        ]
-
-    def fit(self, table: Any, labels: Any) -> Any:
-        self.classes_ = self._estimator.fit(self._whole(table), labels).classes_
-        return self._estimator
-
-    def predict(self, table: Any) -> Any:
-        return self._estimator.predict(self._whole(table))
-
-    def _whole(self, table: Any) -> Any:
-        for at, name, value in self._constants:
-            if isinstance(table, np.ndarray):
-                table = np.insert(table, at, value, axis=1)
-            elif made_by("pandas", table):
-                table.insert(at, name, value)
-            elif made_by("polars", table):
-                table = table.insert_column(at, type(table.to_series())(name, [value] * len(table)))
-            else:
-                table = table.add_column(at, name, [[value] * len(table)])
-        return table

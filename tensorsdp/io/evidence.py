@@ -1,19 +1,23 @@
 """One call's readings and likelihoods, handed to the engine a chunk at a time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorsdp.contraction.arrays import Bools, Codes, Floats
-from tensorsdp.contraction.evidence import Evidence
+from tensorsdp.contraction.arrays import Bools, Codes, Floats, Ints
+from tensorsdp.contraction.evidence import Evidence, Verbatim
 from tensorsdp.contraction.extended import SAFE
 from tensorsdp.errors import ReadingError
+from tensorsdp.io.readings.columns import distinct_cells
 from tensorsdp.io.readings.in_memory import Readings
+from tensorsdp.io.surprises import Inspector
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.network import check_tables
+from tensorsdp.model.rules.own import OwnRule, ReadColumn
 from tensorsdp.model.spec import QuerySpec
-from tensorsdp.model.states import BLANK, INVALID
+from tensorsdp.model.states import BLANK, INVALID, STRANGE
 from tensorsdp.text import quote, unknown
 
 
@@ -33,7 +37,11 @@ class _Soft(NamedTuple):
 
 
 class EvidenceReader:
-    """Unless it is `strict`, a bad cell or likelihood makes its row invalid, and is not an error."""
+    """Unless it is `strict`, a bad cell or likelihood makes its row invalid, and is not an error.
+
+    `tests` are the variables that are not known at the start, so that a strange cell of theirs spoils no row. In
+    `past_cases`, a blank is the state "unanswered" of a variable that has one.
+    """
 
     _only: Chunk | None = None
 
@@ -44,6 +52,8 @@ class EvidenceReader:
         strict: bool = True,
         likelihoods: Any = None,
         log_likelihoods: Any = None,
+        tests: Collection[str] = (),
+        past_cases: bool = False,
     ) -> None:
         self._spec = spec
         self.readings, self.rows, self._strict = readings, readings.rows, strict
@@ -55,7 +65,11 @@ class EvidenceReader:
         self.pattern = EvidencePattern.general(readings.observed, tuple(self._soft))
         if spec.lacks_tables:
             check_tables(spec.given, [*readings.observed, *self._soft], ReadingError)
-        self._required = spec.rule.required
+        self._required, self._inspector = spec.rule.required, None
+        if spec.is_learned and (readings.may_surprise or spec.one_of):
+            forgiven = readings.observed if spec.forgives_strange_cells else tests
+            self._inspector = Inspector(spec, readings, strict, forgiven)
+        self._unanswered = _unanswered(spec, readings.observed) if past_cases else {}
 
     @property
     def row_bytes(self) -> int:
@@ -67,11 +81,22 @@ class EvidenceReader:
     def chunk(self, rows: slice) -> Chunk:
         if self._only is not None:
             return self._only
-        codes = self.readings.codes(rows.start, rows.stop)
-        numbers = tuple(self._numbers(name, rows, codes.shape[1]) for name in self._spec.rule.numbered)
+        codes, spoilt, moved = self.readings.codes(rows.start, rows.stop), None, None
+        for line, state in self._unanswered.items():
+            codes[line, codes[line] == BLANK] = state
+        if self._spec.forgives_bad_cells:
+            codes[codes == INVALID] = STRANGE
+        if self._inspector is not None:
+            spoilt, moved = self._inspector.inspect(codes, rows.start)
+        verbatim, strange = self._verbatim(rows, codes, moved) if self._spec.rule.inputs else None, None
+        if self._inspector is not None and codes.min(initial=0) == STRANGE:
+            strange = np.vstack([codes == STRANGE, np.zeros((len(self._soft), codes.shape[1]), bool)])
+            codes[codes == STRANGE] = BLANK
         if self._strict and not self._soft and not self._required:
-            return Chunk(Evidence(codes, (), numbers))
+            return Chunk(Evidence(codes, (), verbatim, strange), spoilt)
         invalid = (codes == INVALID).any(axis=0) | self.readings.origin.is_broken
+        if spoilt is not None:
+            invalid |= spoilt
         for name in self._required:
             invalid |= self._lacking(name, codes, rows.start)
         logs, given, log_scale = [], [], np.zeros(len(invalid))
@@ -85,13 +110,31 @@ class EvidenceReader:
             given.append(np.where(read, 0, BLANK))
             invalid |= bad
         codes = np.vstack([np.maximum(codes, BLANK), *given], dtype=np.int32)
-        return Chunk(Evidence(codes, tuple(logs), numbers), invalid if invalid.any() else None, log_scale)
+        return Chunk(
+            Evidence(codes, tuple(logs), verbatim, strange), invalid if invalid.any() else None, log_scale
+        )
+
+    def codes(self, rows: slice) -> Codes:
+        """Only the codes of some rows, in which a bad or a strange cell is `INVALID`."""
+        codes = self.readings.codes(rows.start, rows.stop)
+        if self._inspector is not None:
+            self._inspector.inspect(codes, rows.start)
+            codes[codes == STRANGE] = INVALID
+        return codes
+
+    def finish(self) -> None:
+        """Call this once all the rows have been read. It warns of what a learned network had not seen."""
+        if self._inspector is not None:
+            self._inspector.finish()
 
     def one_row(self, call: str) -> Evidence:
         """The only row, for a call that takes one reading."""
         if self.rows != 1:
             raise ReadingError(f"{call} takes one reading, not {self.rows:,}")
         self._only = self.chunk(slice(0, 1))
+        if self._inspector is not None and self._strict and self._only.invalid is not None:
+            raise ReadingError(self._inspector.first_spoilt())
+        self.finish()
         return self._only.evidence
 
     def states(self, rows: slice) -> Iterator[dict[str, str | None]]:
@@ -110,11 +153,26 @@ class EvidenceReader:
         numbers = {name: float(self.readings.numbers(name, row, row + 1)[0]) for name in binned}
         return {name: number for name, number in numbers.items() if not np.isnan(number)}
 
-    def _numbers(self, variable: str, rows: slice, count: int) -> Floats:
-        is_read = variable in self.pattern.observed
-        return (
-            self.readings.numbers(variable, rows.start, rows.stop) if is_read else np.full(count, np.nan)
-        )[:, None]
+    def _verbatim(self, rows: slice, codes: Codes, moved: Bools | None) -> Verbatim | None:
+        """What the user's own rule wants to know of these rows' cells, beyond their codes."""
+        rule, readings, start, stop = self._spec.rule, self.readings, rows.start, rows.stop
+        assert isinstance(rule, OwnRule)
+        values, places = (
+            [np.zeros(0)] * len(rule.inputs),
+            np.full((len(rule.inputs), codes.shape[1]), -1, np.int32),
+        )
+        for at, name in enumerate(rule.inputs):
+            if name in readings.observed:
+                line = readings.observed.index(name)
+                column = ReadColumn(
+                    codes[line],
+                    None if moved is None else moved[line],
+                    partial(readings.numbers, name, start, stop),
+                    partial(_distinct_in, readings, name, start, stop),
+                )
+                if (found := rule.as_read(at, column)) is not None:
+                    values[at], places[at] = found
+        return Verbatim(tuple(values), places) if places.max(initial=-1) >= 0 else None
 
     def _lacking(self, decision: str, codes: Codes, start: int) -> Bools:
         observed = self.pattern.observed
@@ -189,6 +247,23 @@ class EvidenceReader:
             )
         read &= ~bad
         return np.where(read, values, float(soft.keyword == "likelihoods")), read, bad
+
+
+def _unanswered(spec: QuerySpec, observed: tuple[str, ...]) -> dict[int, int]:
+    """For each column in which a gap is an answer, the code of that answer."""
+    columns = enumerate(map(spec.readable.column, observed))
+    return {
+        at: len(spec.readable.states(observed[at])) - 1
+        for at, column in columns
+        if column and column.unanswered
+    }
+
+
+def _distinct_in(readings: Readings, name: str, start: int, stop: int) -> tuple[list[Any], Ints] | None:
+    if (cells := readings.cells(name, start, stop)) is None:
+        return None
+    values, places = distinct_cells(cells)
+    return values.tolist() if isinstance(values, np.ndarray) else values, places
 
 
 def _scaled_logs(values: Floats, are_logs: bool) -> tuple[Floats, Floats]:

@@ -142,4 +142,5 @@ def to_json(value: Any) -> str:
 
 def for_parquet(table: Any) -> Any:
     """A table in which the columns that hold JSON are plain text."""
-    return pa.table(list(map(plain, table.schema, table.columns)), names=table.column_names)
+    fields = [each.remove_metadata() if each.metadata == JSON_TEXT else each for each in table.schema]
+    return pa.table(list(map(plain, table.schema, table.columns)), schema=pa.schema(fields))

@@ -1,213 +1,234 @@
-"""What each column of a table holds: states, numbers, nothing to learn from, or something that must be left out."""
+"""What each column of a table is: categories, a few whole numbers, or measurements.
 
-import datetime
+Once its states are settled, a column is encoded by the same `CellMeanings` as new rows are. So a network always reads
+the table that it was learned from.
+"""
+
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
 
 from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.errors import ReadingError, Remedy
-from tensorsdp.io.readings.columns import as_arrow_or_list, made_by
-from tensorsdp.model.cells import CellMeanings, GapCodes
+from tensorsdp.io.readings.columns import declared_categories, has_categories
+from tensorsdp.learning import refusals
+from tensorsdp.learning.cells import DistinctCells
+from tensorsdp.learning.declared import MOST_DECLARED, Declared, state_name
+from tensorsdp.learning.refusals import FEW, unfit
+from tensorsdp.model.bins import Bins
+from tensorsdp.model.cells import ROUND_OFF, CellMeanings, Labels
+from tensorsdp.model.learned import OTHER, UNANSWERED, LearnedColumn, spelling
 from tensorsdp.model.notation import number_in
-from tensorsdp.model.states import BLANK, matching_states, plain_cell
-from tensorsdp.text import fold, quote
+from tensorsdp.model.states import BLANK
+from tensorsdp.text import listing, quote, unknown
 
 MOST_CATEGORIES = 100
-FEW_NUMBERS = 10
-"""A column of at most so many different whole numbers gets a state for each."""
+_LEAST_ROWS = 5  # Of a category that is kept by name, among many.
+_PADDED = re.compile(r"\s*0\d+\s*")  # Such as 007, which is a name.
 
-_DATE = re.compile(
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d"
-    r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?, \d{4}",
-    re.I,
-)
-_ID_NAME = re.compile(r"(^|[^A-Za-z])(id|ID|Id)$|[a-z](ID|Id)$|^(id|ID)[^A-Za-z]|^Unnamed: \d+$")
-_PADDED = re.compile(r"0\d+")  # Such as 007, which is a name.
-_TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
+
+class Role(Enum):
+    TARGET = auto()
+    OTHER = auto()
+    FEATURE = auto()
+    """It is known to be a model's input, so it is not refused for looking like an id."""
 
 
 @dataclass(frozen=True)
 class Column:
-    """It has `states` and `codes`, or else `numbers`."""
+    """A column of measurements has its `numbers`, and gets its `states` and `codes` only with its bins."""
 
     name: str
+    learned: LearnedColumn
     states: tuple[str, ...] = ()
-    codes: Ints | None = None
+    codes: Ints = field(default_factory=lambda: np.zeros(0, np.intp))
     """Each row's position among the states, or `BLANK`."""
     numbers: Floats | None = None
-    """With NaN for a gap."""
+    """With NaN for a gap, and for a limit such as <0.5 the number just within it."""
+    limits: dict[str, tuple[Any, str]] = field(default_factory=dict)
+    """Each cell that is such a limit, with its range and its place."""
+    bins: Bins | None = None
+
+    @property
+    def labels(self) -> Labels:
+        return Labels(self.bins, column=self.learned)
+
+    def values(self) -> Ints:
+        """For each row, a number that only rows with the same cell share, before any binning; `BLANK` for a gap."""
+        if self.numbers is None:
+            return self.codes
+        places = np.unique(self.numbers, return_inverse=True)[1]
+        return places if self.learned.unanswered else np.where(np.isnan(self.numbers), BLANK, places)
 
     @property
     def varies(self) -> bool:
         if self.numbers is None:
-            return len(self.states) > 1
+            return len(np.unique(self.codes[self.codes >= 0])) > 1
+        gaps = np.isnan(self.numbers)
+        if self.learned.unanswered and gaps.any():
+            return not gaps.all()
         return bool(np.fmin.reduce(self.numbers) < np.fmax.reduce(self.numbers))
 
 
 def read_column(
-    name: str, cells: Any, missing: GapCodes, needs_bins: bool = False, trusted: bool = False
+    name: str, given: Any, declared: Declared, role: Role, percent: float | None = None
 ) -> Column:
-    """A `trusted` column is known to be a feature or a label, so it is not refused for looking like an id."""
-    values, places, is_categorical = _distinct(cells)
-    if isinstance(values, np.ndarray):
-        numbers = np.where(
-            np.isin(values, [each for each in missing or () if isinstance(each, float)]), np.nan, values
-        )
-        return _of_numbers(name, numbers, places, needs_bins, trusted)
-    meanings = CellMeanings((), missing=missing)
-    values = [
-        None if matching_states(each, ()) == [BLANK] or meanings.is_gap_code(each) else plain_cell(each)
-        for each in values
-    ]
-    present = [each for each in values if each is not None]
-    if present and all(
-        isinstance(each, _TIMES) or (isinstance(each, str) and _DATE.match(each.strip())) for each in present
-    ):
-        raise _unfit(name, f"looks like dates or times, such as {quote(str(present[0]))}")
-    numbers = np.array([_number(each) for each in values])
-    others = [
-        each for each, number in zip(values, numbers, strict=True) if each is not None and math.isnan(number)
-    ]
-    if present and not others and (needs_bins or not is_categorical):
-        return _of_numbers(name, numbers, places, needs_bins, trusted)
-    if others and not is_categorical:
-        _check_one_kind(name, values, numbers, places, others, needs_bins)
-    return _of_names(name, values, places, trusted)
-
-
-def _distinct(cells: Any) -> tuple[Any, Ints, bool]:
-    """The distinct cells, as an array if they are typed numbers; each row's place; and whether they are categories."""
-    if made_by("pandas", cells) and hasattr(cells, "categories"):
-        used, places = np.unique(cells.codes, return_inverse=True)
-        return [None if code < 0 else cells.categories[code] for code in used], places, True
-    if not (isinstance(cells, np.ndarray) and not np.ma.isMaskedArray(cells) and cells.dtype.kind in "fiu"):
-        cells = as_arrow_or_list(cells)
-        if not made_by("pyarrow", cells):
-            known: dict[Any, tuple[int, Any]] = {}
-            # To a dict, True and 1 are one key, and no NaN is the same as another.
-            keys = ((each if type(each) is str else (type(each), repr(each)), each) for each in cells)
-            places = np.fromiter(
-                (known.setdefault(key, (len(known), each))[0] for key, each in keys), np.intp, len(cells)
-            )
-            return [each for _, each in known.values()], places, False
-        import pyarrow as pa
-
-        if not (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
-            return _distinct_in_arrow(cells)
-        cells = cells.to_numpy(zero_copy_only=False)
-    values, places = np.unique(cells, return_inverse=True)
-    return values.astype(float), places, False
-
-
-def _distinct_in_arrow(cells: Any) -> tuple[list[Any], Ints, bool]:
-    import pyarrow as pa
-
-    if is_categorical := pa.types.is_dictionary(cells.type):
-        cells = cells.cast(cells.type.value_type)
-    if pa.types.is_nested(cells.type) or pa.types.is_null(cells.type):
-        return _distinct(cells.to_pylist())
-    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-    encoded = cells.dictionary_encode(null_encoding="encode")
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy(), is_categorical
-
-
-def _number(cell: Any) -> float:
-    if isinstance(cell, str):
-        found = None if _PADDED.fullmatch(cell.strip()) else number_in(cell)
-        return math.nan if found is None else found
-    return float(cell) if isinstance(cell, int | float) and not isinstance(cell, bool) else math.nan
-
-
-def _check_one_kind(
-    name: str, values: list[Any], numbers: Floats, places: Ints, others: list[Any], needs_bins: bool
-) -> None:
-    """Texts such as 0, 1 and 2+ are categories. Many numbers beside a text are a mistake, as are typed ones."""
-    found = numbers[~np.isnan(numbers)]
-    is_typed = any(
-        not isinstance(each, str) for each, number in zip(values, numbers, strict=True) if number == number
+    """`percent` is 1 if the column is known to hold shares that its workbook shows as percentages."""
+    cells = DistinctCells(name, given, declared.missing)
+    learned = LearnedColumn("categories", declared.missing, unanswered=declared.unanswered)
+    states = declared.states
+    if states is None and declared.edges is None:
+        states = _states_of_its_type(cells, given, declared, role)
+    if states is not None:
+        return _encoded(cells, states, replace(learned, declared=True))
+    refusals.check_not_dates(cells, also_as_text=role is not Role.FEATURE)
+    refusals.check_no_marks(cells)
+    needs_bins = declared.edges is not None
+    if cells.texts and (needs_bins or not has_categories(given)):
+        refusals.check_one_kind(cells, needs_bins)
+    if not needs_bins and (has_categories(given) or not _holds_quantities(cells)):
+        return _of_categories(cells, learned, role)
+    if declared.missing != ():
+        refusals.check_no_codes(cells, declared.codes_elsewhere)
+    return _of_numbers(
+        cells, replace(learned, percent=100 if cells.has_percentages else percent), role, needs_bins
     )
-    odd = next((each for each in others if not isinstance(each, str | bool)), others[0])
-    if all(isinstance(each, str) and re.fullmatch(r"-?[\d.]+(,[\d.]+)+", each.strip()) for each in others):
+
+
+def _states_of_its_type(
+    cells: DistinctCells, given: Any, declared: Declared, role: Role
+) -> tuple[str, ...] | None:
+    """Those that a Categorical or an Enum lists, without the ones that were named as gap codes."""
+    categories = declared_categories(given)
+    if categories is None:
+        return None
+    meanings = CellMeanings((), missing=declared.missing)
+    names = (state_name(each) for each in categories if not meanings.is_gap_code(each))
+    states = tuple(dict.fromkeys(filter(str.strip, names)))
+    # `astype("category")` is applied to whole tables, names and all.
+    is_id = np.count_nonzero(cells.counts[~cells.is_gap] == 1) > max(
+        FEW, cells.counts[~cells.is_gap].sum() / 2
+    )
+    return states if 0 < len(states) <= MOST_DECLARED and (role is Role.TARGET or not is_id) else None
+
+
+def _holds_quantities(cells: DistinctCells) -> bool:
+    numbers = cells.finite_numbers()[0]
+    if cells.texts or np.isnan(cells.numbers).all():
+        return False
+    if (numbers % 1).any():
+        return True
+    if not isinstance(cells.values, np.ndarray):
+        read = (cells.values[at] for at in np.flatnonzero(~cells.is_gap).tolist())
+        if any(isinstance(cell, str) and _PADDED.fullmatch(cell) for cell in read):
+            return False
+    return not cells.limits or len(numbers) > FEW  # Such as 1, 2 and >2 are categories.
+
+
+def _of_numbers(cells: DistinctCells, learned: LearnedColumn, role: Role, needs_bins: bool) -> Column:
+    numbers, counts = cells.finite_numbers()
+    wholes = np.unique(numbers.round()) + 0.0
+    is_whole = bool(np.abs(numbers - numbers.round()).max(initial=0) <= ROUND_OFF)
+    is_whole &= (
+        not cells.limits and not np.isinf(cells.numbers).any() and (len(wholes) > 1 or len(numbers) == 1)
+    )
+    if is_whole and not needs_bins:
+        if len(wholes) <= FEW or (wholes[0] >= 0 and wholes[-1] <= FEW):
+            learned = replace(learned, kind="whole numbers", range=(float(wholes[0]), float(wholes[-1])))
+            return _encoded(cells, tuple(str(int(each)) for each in wholes), learned)
+        if role is Role.TARGET:
+            raise ReadingError(
+                f"the target {quote(cells.name)} has {len(wholes):,} different whole numbers, from {wholes[0]:.0f} to "
+                f"{wholes[-1]:.0f}, which may be classes or amounts",
+                Remedy("list the classes under {}", "states"),
+                Remedy("give the amounts' edges under {}", "bins"),
+            )
+        if role is not Role.FEATURE:
+            refusals.check_no_id(cells.name, wholes, counts.sum())
+    each_cell = cells.numbers.copy()
+    for at, limit in cells.limits.items():
+        end, inward = (limit.high, -math.inf) if limit.low == -math.inf else (limit.low, math.inf)
+        each_cell[at] = end if limit.holds_low and limit.holds_high else math.nextafter(end, inward)
+    finite = np.append(
+        numbers, [end for limit in cells.limits.values() for end in limit[:2] if math.isfinite(end)]
+    )
+    seen = (float(finite.min()), float(finite.max())) if len(finite) else None
+    limits = {cells.values[at]: (limit, cells.where(at)) for at, limit in cells.limits.items()}
+    learned = replace(learned, kind="measurements", range=seen)
+    return Column(cells.name, learned, numbers=each_cell[cells.places], limits=limits)
+
+
+def _of_categories(cells: DistinctCells, learned: LearnedColumn, role: Role) -> Column:
+    """Cells that differ only in letter case, spare blanks or a final dot are one state.
+
+    It is named as it is most often spelt, but without the dot if it ever is.
+    """
+    spellings, rows = Counter[str](), Counter[str]()
+    for at in np.flatnonzero(~cells.is_gap).tolist():
+        spellings[state_name(cells.values[at]).strip()] += int(cells.counts[at])
+    state_of: dict[str, str] = {}
+    for text in sorted(spellings, key=lambda text: (text.endswith("."), -spellings[text], text)):
+        rows[state_of.setdefault(spelling(text), text)] += spellings[text]
+    if len(rows) == 1 < len(spellings):
+        if role is Role.FEATURE:
+            return _encoded(cells, tuple(sorted(spellings)), learned)
         raise ReadingError(
-            f"the column {quote(name)} has numbers with commas, such as {quote(odd)}; "
-            "read it with --decimal , or --thousands ,"
-        )
-    if (
-        needs_bins
-        or is_typed
-        or len(found) > FEW_NUMBERS
-        or (found % 1).any()
-        or not isinstance(odd, str | bool)
-    ):
-        row = next(at for at, place in enumerate(places.tolist()) if values[place] is odd) + 1
-        beside = f"numbers such as {found[0]:g}" if len(found) else "other cells"
-        raise ReadingError(
-            f"the column {quote(name)} is of mixed types: it has {beside}, but {quote(odd)} in row {row}",
-            Remedy("correct that cell"),
-            Remedy("name it with {} if it stands for a gap", "missing"),
+            f"the column {quote(cells.name)} has only {listing(sorted(spellings))}, which differ in no more than "
+            "letter case, blanks or a final dot",
+            Remedy("list them under {} if they are different things", "states"),
             Remedy("list the column under {}", "ignore"),
         )
+    kept = _kept_categories(cells.name, rows, role)
+    states = sorted(kept, key=lambda each: (number_in(each) is None, number_in(each) or 0, each))
+    if len(kept) < len(rows):
+        states = [*(each for each in states if spelling(each) != OTHER), OTHER]
+    return _encoded(cells, tuple(states), replace(learned, has_other=len(kept) < len(rows)))
 
 
-def _of_numbers(name: str, values: Floats, places: Ints, needs_bins: bool, trusted: bool) -> Column:
-    numbers, distinct = values[places], np.unique(values[~np.isnan(values)])
-    is_whole = bool(np.isfinite(distinct).all() and not (distinct % 1).any())
-    if needs_bins or not is_whole:
-        return Column(name, numbers=numbers)
-    if not trusted:
-        _check_no_id(name, numbers[~np.isnan(numbers)], distinct)
-    if len(distinct) > FEW_NUMBERS:
-        return Column(name, numbers=numbers)
-    codes = np.where(np.isnan(numbers), BLANK, np.searchsorted(distinct, numbers))
-    return Column(name, tuple(str(int(each)) for each in distinct), codes)
-
-
-def _check_no_id(name: str, numbers: Floats, distinct: Floats) -> None:
-    """For whole numbers. Measurements may well be all different, but are then seldom in order or without gaps."""
-    if len(distinct) <= FEW_NUMBERS:
-        return
-    is_a_count = (np.diff(numbers) > 0).all() or np.ptp(distinct) < 1.5 * len(distinct)
-    if _ID_NAME.search(name) or (len(distinct) == len(numbers) and is_a_count):
-        raise _unfit(
-            name, "looks like an id", Remedy("give its edges under {} if it is a measurement", "bins")
-        )
-    days, months = distinct % 100, distinct // 100 % 100
-    if (
-        (distinct > 19e6) & (distinct < 21e6) & (days >= 1) & (days <= 31) & (months >= 1) & (months <= 12)
-    ).all():
-        raise _unfit(name, f"looks like dates, such as {distinct[0]:.0f}")
-
-
-def _of_names(name: str, values: list[Any], places: Ints, trusted: bool) -> Column:
-    """Cells that differ only in letter case or outer blanks are one state, under its commonest spelling."""
-    counts, spellings = np.bincount(places, minlength=len(values)), Counter[str]()
-    texts = [None if each is None else _spelt(each) for each in values]
-    for text, count in zip(texts, counts.tolist(), strict=True):
-        if text is not None:
-            spellings[text] += count
-    state_of = {fold(text): text for text, _ in reversed(spellings.most_common())}
-    if not trusted and len(state_of) > max(FEW_NUMBERS, spellings.total() / 2):
-        raise _unfit(name, f"looks like an id or free text: it has {len(state_of):,} different values")
-    if len(state_of) > MOST_CATEGORIES:
-        raise _unfit(
-            name,
-            f"has {len(state_of):,} categories, past the limit of {MOST_CATEGORIES}",
+def _kept_categories(name: str, rows: Counter[str], role: Role) -> list[str]:
+    """A rare one among many may be a person's name, and there is little to learn of it."""
+    if len(rows) <= FEW:
+        return list(rows)
+    kept = [state for state, count in rows.most_common(MOST_CATEGORIES) if count >= _LEAST_ROWS]
+    is_id = len(rows) > rows.total() / 2 or (not kept and role is not Role.TARGET)
+    if is_id and role is not Role.FEATURE:
+        why = f"looks like an id or free text: it has {len(rows):,} different values in {rows.total():,} rows"
+        raise unfit(name, why, Remedy("declare its {} if they are categories", "states"))
+    if role is Role.TARGET and len(rows) > MOST_CATEGORIES:
+        raise ReadingError(
+            f"the target {quote(name)} has {len(rows):,} categories, past the limit of {MOST_CATEGORIES}",
             Remedy("merge the rare ones"),
         )
-    states = sorted(state_of.values(), key=lambda each: (number_in(each) is None, number_in(each) or 0, each))
-    position = {fold(state): at for at, state in enumerate(states)}
-    codes = np.array([BLANK if text is None else position[fold(text)] for text in texts], np.intp)
-    return Column(name, tuple(states), codes[places])
+    return list(rows) if role is Role.TARGET else kept
 
 
-def _spelt(cell: Any) -> str:
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
-
-
-def _unfit(name: str, why: str, *remedies: Remedy) -> ReadingError:
-    return ReadingError(f"the column {quote(name)} {why}", Remedy("list it under {}", "ignore"), *remedies)
+def _encoded(cells: DistinctCells, states: tuple[str, ...], learned: LearnedColumn) -> Column:
+    if learned.unanswered:
+        states = (*(each for each in states if spelling(each) != UNANSWERED), UNANSWERED)
+    if not states:
+        return Column(cells.name, learned, (), np.full(len(cells.places), BLANK))
+    meanings = CellMeanings(states, Labels(column=learned))
+    if learned.has_other:  # There may be very many, and none need be compared with every state.
+        position = {spelling(state): at for at, state in enumerate(states)}
+        codes = [
+            meanings.read(cell) if is_gap else position.get(spelling(state_name(cell)), position[OTHER])
+            for cell, is_gap in zip(cells.values, cells.is_gap, strict=True)
+        ]
+    else:
+        codes = list(map(meanings.read, cells.values))
+    found = np.array(codes, np.intp)
+    if (found < BLANK).any():
+        at = cells.places[np.argmax(found[cells.places] < BLANK)]
+        raise ReadingError(
+            f"{cells.where(at)}: {unknown(cells.values[at], 'one of its states', states)}",
+            Remedy("add it to {}", "states"),
+            Remedy("name it with {} if it stands for a gap", "missing"),
+        )
+    if learned.unanswered:
+        found[found == BLANK] = len(states) - 1
+    return Column(cells.name, learned, states, found[cells.places])

@@ -42,9 +42,12 @@ def answer(
         return job.blank_rows(engine.spec, 0) | (annotate(nothing) if annotate else {})
     call = _Call(engine, job, reader, annotate)
     if progress is False and call.is_instant():
-        return warn_of_rows(call.chunk(slice(0, rows), Workers(1, options.working_memory)))
-    with working(engine.spec, rows, progress) as workers:
-        return warn_of_rows(call.all_chunks(workers))
+        columns = call.chunk(slice(0, rows), Workers(1, options.working_memory))
+    else:
+        with working(engine.spec, rows, progress) as workers:
+            columns = call.all_chunks(workers)
+    reader.finish()
+    return warn_of_rows(columns)
 
 
 def check_device(spec: QuerySpec, job: Job) -> None:
@@ -141,7 +144,8 @@ class _Call:
 
     def _look_up(self, known: "_KnownReadings", rows: slice, collector: Collector, workers: Workers) -> None:
         evidence, invalid, _ = self._reader.chunk(rows)
-        if invalid is not None:  # The good cells of a bad row make a reading that nobody asked about.
+        # The good cells of a bad row make a reading that nobody asked about. And codes may not say it all.
+        if invalid is not None or evidence.beside_codes:
             collector.put(rows, self.chunk(rows, workers))
             return
         places = known.places(evidence, workers.scaled(0))
@@ -158,7 +162,7 @@ class _Call:
     def _few_readings(self) -> tuple[Key, ...]:
         """A key for each column, if there are far fewer possible readings than rows."""
         pattern, spec, readings, keys = self._reader.pattern, self._engine.spec, 1, []
-        for at, name in enumerate(() if spec.rule.numbered else pattern.observed):
+        for at, name in enumerate(() if spec.rule.drawn else pattern.observed):
             keys.append(Key(at, -1, len(spec.network.states(name)) + 1))
             readings *= keys[-1].codes
             if pattern.soft or readings > min(

@@ -104,6 +104,13 @@ class Classes(MarginalTask):
 
 
 @dataclass(frozen=True)
+class MeanProbabilities(Classes):
+    """The same; but under a predictor, the mean of the model's probabilities over the ways to fill the gaps."""
+
+    averages_probabilities = True
+
+
+@dataclass(frozen=True)
 class ScoredClasses(Classes):
     """The same for a draw, which has all of H. Its "log_evidence" is off by a constant of the reading."""
 

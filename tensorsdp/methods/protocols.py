@@ -124,6 +124,9 @@ class Task(Job):
     """Whether it depends on the rule."""
     merges = False
     """Whether it does without knowing which h each cell is. Scenarios can then be merged, and rows pooled."""
+    averages_probabilities = False
+    """Under an `OwnRule`: whether its `Outcomes` are to be the mean of the rule's own probabilities.
+    Its `joint_with` must then be the empty set alone."""
     check_underflow_below = 1e-100
     """In a row whose Pr(s) is below this, `smallest` is checked for underflow."""
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Set
+from fnmatch import fnmatchcase
 from numbers import Integral, Real
 from typing import Any
 
@@ -20,6 +21,16 @@ def check_names(keyword: str, names: Any) -> tuple[str, ...]:
     if len(set(listed)) < len(listed):
         raise QueryError(f"{keyword}: {quote(Counter(listed).most_common(1)[0][0])} is listed more than once")
     return tuple(map(str, sorted(listed) if isinstance(names, Set) else listed))
+
+
+def matching_names(keyword: str, pattern: Any, names: Collection[str]) -> list[str]:
+    """The name that is spelt so; or else all that match it as a glob, of which there must be one."""
+    if isinstance(pattern, str) and pattern in names:
+        return [pattern]
+    found = [name for name in names if isinstance(pattern, str) and fnmatchcase(name, pattern)]
+    if not found:
+        raise QueryError(f"{keyword}: {unknown(pattern, 'a column, or a glob that matches one', names)}")
+    return found
 
 
 def check_variables(

@@ -92,7 +92,10 @@ class Bins:
         if numbers.dtype.itemsize < 8 and not self.exact:
             return self._cut(numbers)
         numbers = numbers.astype(float, copy=False)
-        return overrule(self._cut(numbers), numbers, self._twins)
+        if not self._twins or not len(numbers):
+            return self._cut(numbers)
+        least, most = float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))
+        return overrule(self._cut(numbers), numbers, self._twins, least, most)
 
     def is_in_open_end(self, number: float) -> bool:
         """Whether the bin that holds a number goes on for ever on that number's side of 0."""
@@ -167,12 +170,9 @@ class Bins:
 
 
 def overrule(
-    codes: NDArray[np.int32], numbers: NDArray[Any], others: Mapping[float, int]
+    codes: NDArray[np.int32], numbers: NDArray[Any], others: Mapping[float, int], low: float, high: float
 ) -> NDArray[np.int32]:
-    """Give the numbers that are keys of `others` those codes instead, in place."""
-    if not others or not len(numbers):
-        return codes
-    low, high = float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))
+    """Give the numbers that are keys of `others` those codes instead, in place. They run from `low` to `high`."""
     for number, code in others.items():
         # Most lie outside the numbers' range. The slack is for numbers with fewer digits than a float64.
         if low - abs(number) / 100 <= number <= high + abs(number) / 100:

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 
-from tensorsdp.text import fold, nearest
+from tensorsdp.text import fold
 
 # Comparing this many pairs of names in full takes a fraction of a second.
 _COMPARISONS = 20_000
 _COMPARED_LETTERS = 80
+_SHORTEST_NAME, _SHORTEST_WITH_A_LETTER_LESS, _SHORTEST_WITH_A_WRONG_LETTER = 3, 4, 5
+_DIGITS = re.compile(r"\d+")
 _UNIT = re.compile(r"(\([^()]*\)|\[[^\[\]]*\])$")
 
 
@@ -54,24 +56,28 @@ def loosely(name: str, valid: Collection[str]) -> str:
 def misspelt(name: str, valid: Iterable[str]) -> str | None:
     """The valid name that `name` is probably a slip for. It is stricter than `nearest`, as it leads to a refusal.
 
-    >>> [misspelt(name, ["CVP", "D"]) for name in ("CVPP", "CPV", "c.v.p.", "id")]
-    ['CVP', 'CVP', 'CVP', None]
+    Short names that differ in one letter, and names with other digits, are usually other things.
+
+    >>> [misspelt(name, ["CVP", "ALT", "re74"]) for name in ("CVPP", "CPV", "c.v.p.", "AST", "re75")]
+    ['CVP', 'CVP', 'CVP', None, None]
     """
-    valid = list(valid)
     typed = _letters(name)
-    for each in valid:
-        if typed and typed == _letters(each):
-            return each
-    if close := nearest(name, valid, cutoff=0.8):
-        return close
-    # Short names fall below any useful cutoff with one wrong letter, or two swapped.
-    for each in valid:
-        meant = _letters(each)
-        if len(typed) == len(meant) >= 3:
-            wrong = sum(a != b for a, b in zip(typed, meant, strict=True))
-            if wrong == 1 or (wrong == 2 and sorted(typed) == sorted(meant)):
-                return each
-    return None
+    return next((each for each in valid if typed and _is_slip(typed, _letters(each))), None)
+
+
+def _is_slip(typed: str, meant: str) -> bool:
+    """Whether they are the same, but for two neighbours that are swapped, or one wrong, missing or extra letter."""
+    if abs(len(typed) - len(meant)) > 1 or _DIGITS.findall(typed) != _DIGITS.findall(meant):
+        return False
+    shorter, longer = sorted((typed, meant), key=len)
+    at = next((at for at, letter in enumerate(shorter) if letter != longer[at]), len(shorter))
+    if len(shorter) < len(longer):
+        is_doubled = at > 0 and longer[at] == longer[at - 1]
+        least = _SHORTEST_NAME if is_doubled else _SHORTEST_WITH_A_LETTER_LESS
+        return len(shorter) >= least and shorter[at:] == longer[at + 1 :]
+    if shorter[at : at + 2] == longer[at : at + 2][::-1] and shorter[at + 2 :] == longer[at + 2 :]:
+        return len(shorter) >= _SHORTEST_NAME or shorter == longer
+    return len(shorter) >= _SHORTEST_WITH_A_WRONG_LETTER and shorter[at + 1 :] == longer[at + 1 :]
 
 
 def misspellings(names: Sequence[Hashable], valid: Sequence[str]) -> Iterator[tuple[Hashable, str]]:

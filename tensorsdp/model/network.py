@@ -12,15 +12,16 @@ from numpy.typing import ArrayLike
 from tensorsdp.contraction.arrays import Floats
 from tensorsdp.contraction.elimination import eliminate
 from tensorsdp.contraction.extended import ExtendedFloat
-from tensorsdp.errors import NetworkError, QueryError, ReadingError, TensorSDPError
+from tensorsdp.errors import NetworkError, QueryError, ReadingError, ReadingWarning, TensorSDPError, warn
 from tensorsdp.model.arguments import check_whole
 from tensorsdp.model.bins import Interval, bins_in_names, check_bins
 from tensorsdp.model.cells import CellMeanings, Labels
 from tensorsdp.model.elimination import Elimination, with_ancestors
+from tensorsdp.model.learned import LearnedColumn, LearnedTable
 from tensorsdp.model.mixtures import mixture, resample
 from tensorsdp.model.nodes import Node, checked_names, checked_table, rescale, validate
 from tensorsdp.model.sample import Sample, sample
-from tensorsdp.model.states import BLANK
+from tensorsdp.model.states import BLANK, MOVED, unmarked
 from tensorsdp.pages import SHOWN_ROWS, Grid, as_html
 from tensorsdp.text import counted, listing, quote, unknown
 
@@ -120,8 +121,14 @@ class Network:
 
     def bins(self, name: str) -> dict[str, Interval] | None:
         """The interval of numbers that each state stands for, or None."""
-        bins = labels_of(self, name).bins
-        return None if bins is None else dict(zip(self.states(name), bins.intervals, strict=True))
+        labels = labels_of(self, name)
+        if labels.bins is None:
+            return None
+        return dict(zip(labels.binned(self.states(name)), labels.bins.intervals, strict=True))
+
+    def column(self, name: str) -> LearnedColumn | None:
+        """What `learn` made of a variable's column; None if the network does not remember that."""
+        return self._node(name).labels.column
 
     def title(self, name: str) -> str:
         """The display title that the network's file gives a variable; empty if it has none."""
@@ -143,9 +150,8 @@ class Network:
         for name, given in bins.items():
             if name not in self:
                 raise NetworkError(f"bins: {unknown(name, 'a variable of the network', self._nodes)}")
-            checked = (
-                None if given is None else check_bins(given, self.states(name), f"variable {quote(name)}")
-            )
+            states = nodes[name].labels.binned(self.states(name))
+            checked = None if given is None else check_bins(given, states, f"variable {quote(name)}")
             nodes[name] = nodes[name].labelled(nodes[name].labels._replace(bins=checked))
         return Network(nodes)
 
@@ -227,7 +233,7 @@ class Network:
         node = Node(watched if states is None else states, parents, confusion)  # type: ignore[arg-type]
         if states is None:
             node = node.labelled(
-                self._nodes[parents[0]].labels._replace(title="", mixes=False, no_table=False)
+                self._nodes[parents[0]].labels._replace(title="", mixes=False, no_table=False, table=None)
             )
         return Network({**self._nodes, name: node})
 
@@ -244,10 +250,17 @@ class Network:
             if name not in self:
                 raise ReadingError(unknown(name, "a variable of the network", self._nodes))
             meanings = CellMeanings(self.states(name), labels_of(self, name))
-            if len(found := meanings.matches(cell)) != 1:
+            code = meanings.read(cell)
+            if code < BLANK:
                 raise ReadingError(meanings.complaint(cell, name))
-            if found[0] != BLANK:
-                codes[name] = found[0]
+            if code == BLANK:
+                continue
+            codes[name] = int(unmarked(np.int32(code)))
+            if code & MOVED:
+                nearest = quote(self.states(name)[codes[name]])
+                warn(
+                    ReadingWarning, f"{quote(name)} has no state {quote(cell)}, so it is taken for {nearest}"
+                )
         return codes
 
     def __contains__(self, name: object) -> bool:
@@ -298,9 +311,20 @@ def nodes_of(network: Network) -> Mapping[str, Node]:
 def labels_of(network: Network, name: str) -> Labels:
     """A variable's titles and bins. Without bins of its own, it has those that its states' names give."""
     states, _, _ = node = network._node(name)
-    if node.labels.bins is None and (bins := bins_in_names(states)):
+    if node.labels.bins is None and (bins := bins_in_names(node.labels.binned(states))):
         node.labels = node.labels._replace(bins=bins)
     return node.labels
+
+
+def learned_table(network: Network) -> LearnedTable | None:
+    """What the network remembers of the table that it was learned from."""
+    return next(filter(None, (node.labels.table for node in network._nodes.values())), None)
+
+
+def spare_columns(network: Network) -> frozenset[str]:
+    """The columns of that table which are no variables: they were ignored, constant or empty."""
+    table = learned_table(network)
+    return frozenset(() if table is None else table.ignored + table.left_out).difference(network._nodes)
 
 
 def ancestors(network: Network, names: Iterable[str]) -> list[str]:

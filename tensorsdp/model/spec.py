@@ -10,11 +10,13 @@ import numpy as np
 
 from tensorsdp.errors import USE_CPU, DeviceError, QueryError
 from tensorsdp.forking import cached_property
-from tensorsdp.model.arguments import check_names, check_share, check_variables
+from tensorsdp.model.arguments import check_names, check_share, check_variables, is_number
 from tensorsdp.model.bins import Bins
-from tensorsdp.model.cells import GapCodes, check_missing
+from tensorsdp.model.cells import CellMeanings
 from tensorsdp.model.faults import Stuck, check_sensors
-from tensorsdp.model.network import Network, check_tables, labels_of, nodes_of
+from tensorsdp.model.gaps import Missing, check_missing
+from tensorsdp.model.network import Network, check_tables, labels_of, learned_table, nodes_of, spare_columns
+from tensorsdp.model.notation import number_in
 from tensorsdp.model.options import Options
 from tensorsdp.model.rules.base import Decision, Rule
 from tensorsdp.model.rules.threshold import threshold_rule
@@ -41,11 +43,29 @@ class QuerySpec:
     titles: bool = True
     """Whether columns and cells may go by their display titles."""
     health: str | Stuck = "independent"
-    missing: GapCodes = None
+    missing: Missing = Missing()  # noqa: RUF009
     one_level: bool = False
     """Whether `min_sdp` is one number for all decisions."""
     joint_likelihood: str | None = None
     """A variable with one state, whose likelihoods run over the joint states of its parents, as a belief does."""
+    forgives_bad_cells: bool = False
+    """Whether any cell that fits no state is a gap to the network, as for `SDPClassifier`."""
+
+    @property
+    def forgives_strange_cells(self) -> bool:
+        """Whether a cell that a learned network never saw is a gap to it, and does not make its row invalid."""
+        return self.forgives_bad_cells or self.rule.takes_any_cell
+
+    @cached_property
+    def is_learned(self) -> bool:
+        """Whether the network remembers what `learn` made of some column."""
+        return any(node.labels.column is not None for node in nodes_of(self.given).values())
+
+    @cached_property
+    def one_of(self) -> tuple[tuple[str, ...], ...]:
+        """The sets of variables of which exactly one is in its second state."""
+        table = learned_table(self.given)
+        return () if table is None else table.one_of
 
     @cached_property
     def readable(self) -> Network:
@@ -136,6 +156,8 @@ def check_spec(
 ) -> QuerySpec:
     if not isinstance(network, Network):
         raise QueryError(f"compile takes a Network, such as read_network returns, not {quote(network)}")
+    if isinstance(decision, Decision):
+        network = decision.with_inputs(network)
     rule = _check_rule(network, decision, threshold, options)
     if options.method in ("bound", "certified"):
         rule.require_threshold(f"method={options.method!r}")
@@ -147,6 +169,10 @@ def check_spec(
     if isinstance(hidden, list | tuple) and list(hidden) == ["*"] and "*" not in network:
         taken = {*rule.variables, *rule.unknowable}
         hidden = [name for name in network.variables if name not in taken and not name.startswith("_")]
+    hidden = check_names("hidden", hidden)
+    observed = None if observed is None else check_names("observed", observed)
+    if not set(rule.contested).isdisjoint((*hidden, *(observed or ()))):
+        rule = rule.on_copies(network)
     hidden = _check_known(network, rule, "hidden", hidden)
     sensors = _check_known(network, rule, "sensors", sensors)
     parents_of_added = [name for _, parents, _ in rule.added.values() for name in parents]
@@ -178,9 +204,21 @@ def check_spec(
         None if min_sdp is None else for_each_decision(rule, "min_sdp", min_sdp),
         bool(titles),
         health or "independent",
-        check_missing(missing),
+        _check_gap_codes(network, missing),
         one_level=min_sdp is not None and not isinstance(min_sdp, Mapping),
     )
+
+
+def _check_gap_codes(network: Network, given: Any) -> Missing:
+    """A code that is named for a column is held against its states now, and any other once the column is read."""
+    is_by_column = isinstance(given, Mapping)
+    missing = check_missing(
+        given, dict.fromkeys((*network.variables, *spare_columns(network))) if is_by_column else ()
+    )
+    for name in given if is_by_column else ():
+        if name in network:
+            CellMeanings(network.states(name), missing=missing.of(name)).check_gap_codes(name)
+    return missing
 
 
 def _check_rule(network: Network, decision: Any, threshold: Any, options: Options) -> Rule:
@@ -239,6 +277,8 @@ def for_each_decision(
     numbers: dict[Any, float] = {}
     for key, number in given.items():
         action = action_of[key] if isinstance(key, bool | np.bool_) and key in action_of else str(key)
+        if action not in rule.actions and is_number(key):  # The label 1.0 is the label 1.
+            action = next((each for each in rule.actions if number_in(each) == key), action)
         if action not in rule.actions:
             raise QueryError(f"{keyword}: {quote(key)} is not a decision. Valid: {listing(shown)}")
         if action in numbers:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tensorsdp.model.notation import EITHER_WAY, PLAIN, Notation, number_in
 from tensorsdp.text import fold
@@ -13,11 +15,26 @@ BLANK = -1
 
 INVALID = -2
 """The code of a cell that names no state."""
+STRANGE = -3
+"""The code of a cell that a learned network has never met: a new category, or what looks like a gap code."""
 
-_BLANK_MARKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?", "*"})
+# A learned network also takes numbers that it has not seen. Their codes carry these marks until they are counted.
+OUTSIDE = 1 << 28
+"""The number lies outside the range that `learn` saw."""
+MOVED = 1 << 29
+"""It is a whole number with no state, and was taken for the nearest one."""
+NEGATIVE = 1 << 30
+"""It is a low whole number where none was negative. If it is repeated, it is a gap code."""
+
+BLANK_MARKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?", "*"})
 # Known by name, so that pandas is never imported to test a type.
 _MISSING_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
 _SIMPLE_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)([.,][0-9]+)?")  # Unlike 007, which is a name.
+
+
+def unmarked(codes: Any) -> NDArray[np.int32]:
+    """Codes without their marks."""
+    return np.where(codes < 0, codes, codes & np.int32(OUTSIDE - 1))
 
 
 def matching_states(cell: object, states: Sequence[str], notation: Notation = PLAIN) -> list[int]:
@@ -47,7 +64,7 @@ def matching_states(cell: object, states: Sequence[str], notation: Notation = PL
         return found
     if not isinstance(cell, str):
         return [at for at, state in enumerate(states) if number_in(state) == cell]
-    if folded in _BLANK_MARKS:
+    if folded in BLANK_MARKS:
         return [BLANK]
     # pandas writes the whole number 3 as 3.0 in a column with gaps, so either may be the cell and the other the state.
     if not _SIMPLE_NUMBER.fullmatch(folded) or EITHER_WAY.fullmatch(folded):

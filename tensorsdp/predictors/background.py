@@ -1,93 +1,94 @@
-"""Making tables for a model from states and numbers, with the columns and types of the rows that it was trained on."""
+"""Making tables for a model, with the columns and the types of the rows that it was trained on."""
 
 import importlib
-import math
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tensorsdp.contraction.arrays import Codes, Floats, Ints
 from tensorsdp.contraction.drawing import Keys, mixed
+from tensorsdp.contraction.evidence import Verbatim
 from tensorsdp.errors import QueryError
 from tensorsdp.io.readings import Schema
-from tensorsdp.io.readings.columns import cell_at, encode, made_by, numbers_in
+from tensorsdp.io.readings.columns import made_by
 from tensorsdp.io.readings.in_memory import named_columns
-from tensorsdp.model.bins import Interval
-from tensorsdp.model.network import Network
-from tensorsdp.model.notation import number_in
-from tensorsdp.text import listing, unknown
+from tensorsdp.model.cells import Labels
+from tensorsdp.model.learned import OTHER, LearnedColumn
+from tensorsdp.model.network import Network, learned_table, nodes_of
+from tensorsdp.model.nodes import Node
+from tensorsdp.predictors.inputs import Input
+from tensorsdp.text import listing, quote, unknown
 
 
 class Background:
-    inputs: tuple[str, ...]
+    variables: tuple[str, ...]
     """The variable of each column."""
-    numbered: tuple[str, ...]
-    """Those that the model takes as numbers, and the network in bins."""
+    inputs: list[Input]
 
-    def __init__(self, table: Any, network: Network, model: Any = None) -> None:
-        is_array = isinstance(table, np.ndarray) and not table.dtype.names
-        if is_array and table.ndim != 2:
-            raise QueryError(f"background has shape {table.shape}, but needs rows and columns")
-        columns, rows = named_columns(
-            dict(zip(_names_for(table, network, model), table.T, strict=True)) if is_array else table
-        )
-        if not rows:
+    def __init__(self, table: Any, network: Network, names: Sequence[str] | None) -> None:
+        """`names` are as `column_names` gives them."""
+        columns, self.rows = _columns(table, names)
+        if not self.rows:
             raise QueryError("background is empty; give some rows such as the model was trained on")
-        schema = Schema(network, missing=())
+        schema = Schema(network)
         for name in columns:
             if len(schema.variables(name)) != 1:
                 raise QueryError(
                     f"background: {unknown(name, 'a variable of the network', network.variables)}. "
-                    "The network must know every input. For one that never varies, wrap the model in a function "
-                    "that adds it"
+                    "The network must know every input, so learn it from a table that has this column too"
                 )
-        self.inputs = tuple(schema.variables(name)[0] for name in columns)
-        if len(set(self.inputs)) < len(self.inputs):
+        self.variables = tuple(schema.variables(name)[0] for name in columns)
+        if len(set(self.variables)) < len(self.variables):
             raise QueryError(f"background: two of the columns {listing(columns)} name the same variable")
         is_typed = isinstance(table, np.ndarray) or any(
             made_by(each, table) for each in ("pandas", "polars", "pyarrow")
         )
         self._like: Any = table[:0] if is_typed else dict.fromkeys(columns)
-        self.codes = np.empty((len(columns), rows), np.int32)
-        """The state of each of its cells."""
-        self._values: list[Any] = []
-        for variable, cells, codes in zip(self.inputs, columns.values(), self.codes, strict=True):
-            encode(cells[0:rows], schema.codes(variable), codes)
-            numbers = (
-                numbers_in(cells[0:rows], schema.codes(variable)) if network.bins(variable) else np.zeros(0)
-            )
-            has_numbers = np.isfinite(numbers).any() or (len(numbers) > 0 and (codes < 0).all())
-            self._values.append(
-                _Numbers(network, variable, codes, numbers)
-                if has_numbers
-                else _state_values(network.states(variable), cells, codes)
-            )
-        self.numbered = tuple(
-            name for name, each in zip(self.inputs, self._values, strict=True) if isinstance(each, _Numbers)
-        )
-        self.numbers = np.array([each.given for each in self._values if isinstance(each, _Numbers)]).reshape(
-            -1, rows
-        )
-        self._values = [
-            each if isinstance(each, _Numbers) else self._typed(at, each)
-            for at, each in enumerate(self._values)
-        ]
+        pairs = zip(self.variables, columns.values(), strict=True)
+        self.inputs = [Input(cells[0 : self.rows], schema.codes(variable)) for variable, cells in pairs]
 
-    def table(self, codes: Codes, numbers: Floats, keys: Keys) -> Any:
+    def own_rows(self, rows: Ints, with_gaps_in: int | None = None) -> tuple[Codes, Verbatim]:
+        """Some of its own rows, as `table` takes them. A gap gets the first state, but stays in `with_gaps_in`."""
+        codes = np.array([each.row_codes[rows] for each in self.inputs], np.int32)
+        places = np.array([each.places[rows] for each in self.inputs])
+        for at, each in enumerate(self.inputs):
+            if at != with_gaps_in:
+                places[at, np.isin(rows, each.gap_rows)] = -1
+        return np.maximum(codes, 0), Verbatim(tuple(each.values for each in self.inputs), places)
+
+    def table(self, codes: Codes, verbatim: Verbatim, keys: Keys) -> Any:
         """As for `OwnRule.apply`."""
-        columns, read = [], iter(numbers)
-        for at, (values, line) in enumerate(zip(self._values, codes, strict=True)):
-            if isinstance(values, _Numbers):
-                own = next(read).copy()
-                (gaps,) = np.nonzero(np.isnan(own))
-                own[gaps] = values.drawn(line[gaps], mixed(keys[gaps] + np.uint64(at)))
-                columns.append(self._typed_numbers(at, own))
+        columns = []
+        for at, (own, line, read, places) in enumerate(zip(self.inputs, codes, *verbatim, strict=True)):
+            chosen = own.places_for(line, mixed(keys + np.uint64(at)) if own.is_drawn else keys)
+            is_read = places >= 0
+            if own.takes_numbers:
+                numbers = own.values[chosen]
+                if len(read):
+                    numbers = np.where(is_read, read[places], numbers)
+                columns.append(self._numbers(at, numbers))
+            elif is_read.any():
+                used, chosen = np.unique(
+                    np.where(is_read, len(own.values) + places, chosen), return_inverse=True
+                )
+                columns.append(_taken(self._objects(at, np.append(own.values, read)[used]), chosen))
             else:
-                columns.append(values.gather(line) if made_by("polars", values) else values.take(line))
+                used, chosen = _used(chosen, len(own.values))
+                columns.append(_taken(self._objects(at, own.values[used]), chosen))
+        return self._joined(columns)
+
+    def _joined(self, columns: list[Any]) -> Any:
         like = self._like
         if made_by("pandas", like):
-            frame = importlib.import_module("pandas").DataFrame(dict(enumerate(columns)), copy=False)
-            return frame.set_axis(like.columns, axis=1)
+            pandas = importlib.import_module("pandas")
+            # pandas would turn an array of objects that are all texts into its own type for those.
+            columns = [
+                pandas.Series(each, dtype=object) if each.dtype == object else each for each in columns
+            ]
+            return pandas.DataFrame(dict(enumerate(columns)), copy=False).set_axis(like.columns, axis=1)
         if made_by("polars", like):
             return type(like)(columns)
         if made_by("pyarrow", like):
@@ -100,97 +101,130 @@ class Background:
             )
         return dict(zip(like, columns, strict=True))
 
-    def _typed(self, at: int, values: Any) -> Any:
-        """Some values as a column of the type that the background has there."""
+    def _numbers(self, at: int, numbers: Floats) -> Any:
+        """In the background's type; unless that is one of whole numbers, and cannot hold them."""
+        typed = _narrowed(numbers, self.inputs[at].dtype)
+        with suppress(TypeError, ValueError, OverflowError), np.errstate(all="ignore"):
+            column = self._as_column(at, typed, keeps_type=True)
+            is_as_given = isinstance(column, np.ndarray) and column.dtype == typed.dtype
+            if is_as_given or np.array_equal(_as_floats(column), typed, equal_nan=True):
+                return column
+        return self._as_column(at, typed, keeps_type=False)
+
+    def _objects(self, at: int, values: NDArray[np.object_]) -> Any:
+        """In the background's type, if that can hold them."""
+        with suppress(TypeError, ValueError, OverflowError):
+            return self._as_column(at, values.tolist(), keeps_type=True)
+        return self._as_column(at, values.tolist(), keeps_type=False)
+
+    def _as_column(self, at: int, values: Any, keeps_type: bool) -> Any:
+        """Some values as a column of the background's library."""
         like = self._like
         if made_by("pandas", like):
-            pandas, kind = importlib.import_module("pandas"), like.dtypes.iloc[at]
-            if hasattr(kind, "categories"):
-                more = [each for each in dict.fromkeys(values) if each not in kind.categories]
-                kind = pandas.CategoricalDtype([*kind.categories, *more], kind.ordered) if more else kind
-            return pandas.Series(values, dtype=kind).array
+            return _for_pandas(values, like.dtypes.iloc[at] if keeps_type else None)
         if made_by("polars", like):
-            return importlib.import_module("polars").Series(like.columns[at], values).cast(like.dtypes[at])
+            polars = importlib.import_module("polars")
+            column = polars.Series(like.columns[at], values, nan_to_null=True, strict=False)
+            try:
+                return column.cast(like.dtypes[at]) if keeps_type else column
+            except polars.exceptions.PolarsError as error:
+                raise ValueError(error) from None
         if made_by("pyarrow", like):
-            return importlib.import_module("pyarrow").array(values).cast(like.schema.types[at])
+            column = importlib.import_module("pyarrow").array(values, from_pandas=True)
+            return column.cast(like.schema.types[at]) if keeps_type else column
         kind = (like.dtype[at] if like.dtype.names else like.dtype) if isinstance(like, np.ndarray) else None
-        return np.array(values, None if kind is None or kind.kind in "US" else kind)
+        return _for_numpy(values, kind if keeps_type else None)
 
-    def _typed_numbers(self, at: int, numbers: Floats) -> Any:
-        """A number must reach the model as it was read, so a narrower type is kept only if it changes none."""
-        try:
-            with np.errstate(all="ignore"):
-                typed = self._typed(at, numbers)
-            if np.array_equal(np.asarray(typed, float), numbers):
-                return typed
-        except (TypeError, ValueError):
-            pass
-        if made_by("polars", self._like):
-            return importlib.import_module("polars").Series(self._like.columns[at], numbers)
+
+def column_names(
+    table: Any, network: Network, model: Any, given: Sequence[str] | None
+) -> Sequence[str] | None:
+    """The names along a plain array: those given, or the model's own, or x0, x1 and so on. Other tables have theirs."""
+    if not isinstance(table, np.ndarray) or table.dtype.names:
+        if given is not None:
+            raise QueryError(
+                "columns is for a background that is a plain array; this one names its own columns"
+            )
+        return None
+    if table.ndim != 2:
+        raise QueryError(f"background has shape {table.shape}, but needs rows and columns")
+    numbered = [f"x{at}" for at in range(table.shape[1])]
+    if given is None and len(known := list(getattr(model, "feature_names_in_", ()))):
+        given = known
+    if given is None and {*network.variables, *_left_out(network)}.issuperset(numbered):
+        given = numbered
+    if given is None:
+        raise QueryError(
+            f"background is an array of {table.shape[1]} columns with no names, and columns are never matched by "
+            "their position. Name them with columns=[...], or give a table with named columns"
+        )
+    if len(given) != table.shape[1]:
+        raise QueryError(f"background has {table.shape[1]} columns, but their names are {quote(list(given))}")
+    return given
+
+
+def with_left_out(network: Network, table: Any, names: Sequence[str] | None) -> Network:
+    """The network with a variable of one state for each input that `learn` left out. Any cell is in that state."""
+    labels = Labels(column=LearnedColumn("categories", has_other=True))
+    left_out = _left_out(network).intersection(_columns(table, names)[0])
+    added = {name: Node((OTHER,), (), np.ones(1)).labelled(labels) for name in sorted(left_out)}
+    return Network({**nodes_of(network), **added}) if added else network
+
+
+def _left_out(network: Network) -> set[str]:
+    table = learned_table(network)
+    return {name for name in (() if table is None else table.left_out) if name and name not in network}
+
+
+def _columns(table: Any, names: Sequence[str] | None) -> tuple[dict[str, Any], int]:
+    return named_columns(table if names is None else dict(zip(names, table.T, strict=True)))
+
+
+def _narrowed(numbers: Floats, kind: np.dtype[Any]) -> NDArray[Any]:
+    """A float32 may round them, as it did the background's. No type may cut them off."""
+    if kind == numbers.dtype:
         return numbers
+    with np.errstate(all="ignore"):
+        typed = numbers.astype(kind)
+    fits = np.isinf(typed) == np.isinf(numbers) if kind.kind == "f" else typed == numbers
+    return typed if fits.all() else numbers
 
 
-class _Numbers:
-    """The numbers that the background has in each bin of a variable, or one from within a bin that has none."""
+def _used(places: Ints, count: int) -> tuple[Ints, Ints]:
+    """As `np.unique` with its inverse, for places below `count`."""
+    is_used = np.bincount(places, minlength=count) > 0
+    return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[places]
 
-    def __init__(self, network: Network, variable: str, codes: Ints, numbers: Floats) -> None:
-        self.given = np.where(codes >= 0, numbers, np.nan)
-        known, intervals = np.isfinite(self.given), (network.bins(variable) or {}).values()
-        is_whole = not (numbers[known] % 1).any()
-        pools = [np.sort(numbers[known & (codes == at)]) for at in range(len(intervals))]
-        pools = [
-            pool if len(pool) else np.array([_within(each, is_whole)])
-            for pool, each in zip(pools, intervals, strict=True)
+
+def _taken(column: Any, places: Ints) -> Any:
+    return column.gather(places) if made_by("polars", column) else column.take(places)
+
+
+def _as_floats(column: Any) -> Floats:
+    if made_by("pandas", column):
+        return column.to_numpy(float, na_value=np.nan)
+    return np.asarray(column.to_numpy(zero_copy_only=False) if made_by("pyarrow", column) else column, float)
+
+
+def _for_pandas(values: Any, kind: Any) -> Any:
+    if isinstance(kind, np.dtype) and kind.kind not in "mM":
+        return _for_numpy(values, kind)
+    pandas = importlib.import_module("pandas")
+    if hasattr(kind, "categories"):
+        more = [
+            each for each in dict.fromkeys(values) if not pandas.isna(each) and each not in kind.categories
         ]
-        self._counts, self._numbers = np.array(list(map(len, pools)), np.uint64), np.concatenate(pools)
-        self._starts = np.cumsum(self._counts) - self._counts
-
-    def drawn(self, codes: Ints, keys: Keys) -> Floats:
-        return self._numbers[self._starts[codes] + keys % self._counts[codes]]
+        kind = pandas.CategoricalDtype([*kind.categories, *more], kind.ordered) if more else kind
+    return pandas.Series(values, dtype=kind).array
 
 
-def _within(interval: Interval, is_whole: bool) -> float:
-    low, high = interval.low, interval.high
-    if math.isinf(low) or math.isinf(high):
-        middle = 0.0 if math.isinf(low) and math.isinf(high) else high - 1 if math.isinf(low) else low + 1
-    else:
-        middle = (low + high) / 2
-    whole = math.floor(middle)
-    return float(whole) if is_whole and (low < whole or (low == whole and interval.holds_low)) else middle
-
-
-def _state_values(states: tuple[str, ...], cells: Any, codes: Ints) -> list[Any]:
-    """For each state, a cell that means it. One that the background lacks goes by its name, typed as the others."""
-    found = {
-        code: cell_at(cells, int(row))
-        for code, row in zip(*np.unique(codes, return_index=True), strict=True)
-        if code >= 0
-    }
-    other = next(iter(found.values()), "")
-
-    def by_name(state: str) -> Any:
-        if isinstance(other, bool | np.bool_) and state.lower() in ("true", "false"):
-            return state.lower() == "true"
-        if isinstance(other, str) or (number := number_in(state)) is None:
-            return state
-        return int(number) if number.is_integer() and isinstance(other, int | np.integer) else number
-
-    return [found[at] if at in found else by_name(state) for at, state in enumerate(states)]
-
-
-def _names_for(array: Any, network: Network, model: Any) -> list[str]:
-    """The variables along a plain array: the model's names; or x0, x1 and so on; or the network's in order."""
-    shown = [name for name in network.variables if not name.startswith("_")]
-    below_the_target = [name for name in shown if network.parents(name)]
-    for names in (
-        list(getattr(model, "feature_names_in_", ())),
-        [f"x{at}" for at in range(array.shape[1])],
-        shown,
-        below_the_target,
+def _for_numpy(values: Any, kind: Any) -> NDArray[Any]:
+    if (
+        kind is not None
+        and kind.kind == "b"
+        and not all(isinstance(each, bool | np.bool_) for each in values)
     ):
-        if len(names) == array.shape[1] and all(name in network for name in names):
-            return names
-    raise QueryError(
-        f"background is an array of {array.shape[1]} columns with no names, and the network has the variables "
-        f"{listing(shown)}; give a table with named columns, or call the variables x0, x1 and so on"
-    )
+        raise TypeError("any value would become a boolean")
+    if kind is None and isinstance(values, list) and len(set(map(type, values))) > 1:
+        kind = np.dtype(object)  # Otherwise all would become texts.
+    return np.asarray(values, None if kind is None or kind.kind in "US" else kind)

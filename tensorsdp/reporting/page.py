@@ -13,12 +13,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorsdp.backends.workers import Progress
 from tensorsdp.errors import QueryError, ReadingError
-from tensorsdp.files import Batch, as_texts, read_batches
+from tensorsdp.files import Batch, as_texts, read_batches, read_whole
 from tensorsdp.io.files import naming, replacing
 from tensorsdp.io.readings import open_readings
 from tensorsdp.io.readings.columns import cell_at
 from tensorsdp.io.readings.in_memory import named_columns
-from tensorsdp.io.readings.whole import read_readings
 from tensorsdp.model.arguments import check_names
 from tensorsdp.model.spec import checksum_of
 from tensorsdp.pages import Grid, Part, render, shown
@@ -68,15 +67,13 @@ def report(
         readings: a table, or the path of a file of any size.
         cases: past cases to replay, as a table or a path. They need a query with `min_sdp`.
         costs: as for `replay`, and so is `by`. They also choose each fragile row's next test.
-        ids: the columns that identify a row. By default it is the first that names no variable. No other is shown.
+        ids: the columns that identify a row. By default the page has only row numbers, and a log's units and times.
     """
     files = [each for each in (readings, cases) if isinstance(each, str | os.PathLike)]
     page = Report(query, path, costs=costs, by=by, ids=ids, errors=errors, files=files)
     if cases is not None:
         is_file = isinstance(cases, str | os.PathLike)
-        page.add_cases(
-            read_readings(cases, spec_of(query).given, titles=spec_of(query).titles) if is_file else cases
-        )
+        page.add_cases(read_whole(cases, page._query, errors=errors) if is_file else cases)
     if isinstance(readings, str | os.PathLike):
         for batch in read_batches(readings, query, errors=errors):
             page.add(batch, progress)
@@ -266,18 +263,17 @@ class Report:
             yield _picture(lambda ax: cost_curve(self._replays, ax=ax), caption)
 
     def _id_columns(self, names: Sequence[str]) -> list[str]:
-        """A page is handed to others, so it shows no more of a row than it takes to find the row again."""
+        """A page is handed to others, so it shows no column that the user has not named."""
         for name in self._ids or ():
             if name not in names:
                 raise QueryError(f"ids: {unknown(name, 'a column that is passed through', names)}")
         if self._ids is not None:
             return list(self._ids)
-        stamps = [name for name in self._schema.stamps if name in names]
-        return stamps or [name for name in names if not self._schema.variables(name)][:1]
+        return [name for name in self._schema.stamps if name in names]
 
     def _ids_in(self, table: Any, index: Any) -> Ids:
         try:
-            columns = named_columns(table)[0]
+            columns = named_columns(table, set(self._schema.ignore).difference(self._ids or ()))[0]
         except ReadingError:  # One reading, or an array.
             columns = {}
         if index is not None and index.name is not None:

@@ -1,7 +1,7 @@
 """The few rows that a report keeps, out of any number."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,11 @@ class Row(NamedTuple):
     reported: float
     sdp_lower: float
     codes: dict[str, int]
+    """With their marks, and `STRANGE` where the network could not place a cell."""
     numbers: dict[str, float]
-    """For the variables with bins. NaN is none."""
+    """For the variables with bins, and the inputs of the user's own rule. NaN is none."""
+    cells: dict[str, Any]
+    """For the inputs of the user's own rule, as they were read."""
     doubted: str
     """In a tracked log, the least trusted sensor."""
 
@@ -43,6 +46,8 @@ class Lowest:
 class KeptReadings(Readings):
     """Some kept rows, as readings that any call takes."""
 
+    was_inspected = True
+
     def __init__(self, rows: Sequence[Row]) -> None:
         self._kept, self.rows = rows, len(rows)
         self.observed = tuple(dict.fromkeys(name for row in rows for name in row.codes))
@@ -51,6 +56,9 @@ class KeptReadings(Readings):
         some = self._kept[start:stop]
         cells = [[row.codes.get(name, BLANK) for row in some] for name in self.observed]
         return np.array(cells, np.int32).reshape(len(self.observed), len(some))
+
+    def cells(self, variable: str, start: int, stop: int) -> Any:
+        return [row.cells.get(variable) for row in self._kept[start:stop]]
 
     def numbers(self, variable: str, start: int, stop: int) -> Floats:
         return np.array([row.numbers.get(variable, np.nan) for row in self._kept[start:stop]])

@@ -69,7 +69,7 @@ def fragile_rows(spec: QuerySpec, rows: Sequence[Row], reasons: Reasons | None, 
     words = {
         "Decision": [rule.actions[row.action] for row in rows],
         "Least trusted sensor": [row.doubted for row in rows],
-        "Because": [_because(reasons, at, row) for at, row in enumerate(rows)] if reasons else [],
+        "Because": [_because(spec, reasons, at, row) for at, row in enumerate(rows)] if reasons else [],
         "Overturned by": list(map(_findings, reasons.overturn)) if reasons else [],
         "Next test": [" + ".join(members(test)) if test else "" for test in tests],
     }
@@ -155,10 +155,14 @@ def replay(spec: QuerySpec, summary: ReplaySummary) -> Iterator[Part]:
 _USUAL = "No finding stands out, as nearly all cases get this decision"
 
 
-def _because(reasons: Reasons, at: int, row: Row) -> str:
+def _because(spec: QuerySpec, reasons: Reasons, at: int, row: Row) -> str:
     if not reasons.sufficient[at]:
         return "Too much is missing for any findings to be enough"
-    numbers = {name: number for name, number in row.numbers.items() if not np.isnan(number)}
+    numbers = {
+        name: number
+        for name, number in row.numbers.items()
+        if spec.network.bins(name) and not np.isnan(number)
+    }
     return _findings(reasons.reading[at], numbers) or _USUAL
 
 

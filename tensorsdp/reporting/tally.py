@@ -10,6 +10,7 @@ import numpy as np
 from tensorsdp.contraction.arrays import spans
 from tensorsdp.contraction.drawing import mixed
 from tensorsdp.io.readings import Readings
+from tensorsdp.io.readings.columns import cell_at
 from tensorsdp.model.rules.base import SLACK
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.plot.batch import USUAL_CUT, Cloud
@@ -51,6 +52,8 @@ class Tally:
             list(filter(spec.network.bins, readings.observed)),
         )
 
+        inputs = [name for name in spec.rule.inputs if name in readings.observed]
+
         def row_at(at: int) -> Row:
             return Row(
                 self.rows + at + 1,
@@ -59,7 +62,12 @@ class Tally:
                 float(reported[at]),
                 float(result.sdp_lower[at]),
                 dict(zip(readings.observed, readings.codes(at, at + 1)[:, 0].tolist(), strict=True)),
-                {name: float(readings.numbers(name, at, at + 1)[0]) for name in binned},
+                {name: float(readings.numbers(name, at, at + 1)[0]) for name in (*binned, *inputs)},
+                {
+                    name: cell_at(cells, 0)
+                    for name in inputs
+                    if (cells := readings.cells(name, at, at + 1)) is not None
+                },
                 _least_trusted(result, at),
             )
 

@@ -67,6 +67,7 @@ class ColumnCounts:
     """Counts how many variables each row reads, and how many of H it leaves open."""
 
     def __init__(self, spec: QuerySpec, pattern: EvidencePattern) -> None:
+        self._takes_any_cell = spec.rule.takes_any_cell
         sensors, hidden = {sensor.name for sensor in spec.sensors}, set(spec.hidden)
         # Reading a sensor opens its health, and reading a hidden variable closes it.
         opens = [(name in sensors) - (name in hidden) for name in pattern.observed] + [0] * len(pattern.soft)
@@ -83,7 +84,7 @@ class ColumnCounts:
         """The columns of each sensor and of its inspection, which closes its health again."""
 
     def __call__(self, evidence: Evidence) -> Columns:
-        read = evidence.codes >= 0
+        read = evidence.answered if self._takes_any_cell else evidence.codes >= 0
         counts = self._weighted(read)
         for sensor, inspection in self.inspected:
             counts["n_hidden"] -= read[sensor] & read[inspection]

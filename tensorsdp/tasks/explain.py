@@ -92,5 +92,4 @@ def _typical_row(spec: QuerySpec, observed: tuple[str, ...]) -> Evidence:
             network.table(name)[tuple(state[parent] for parent in network.parents(name))].argmax()
         )
     codes = [BLANK if name in spec.hidden else state[name] for name in observed]
-    numbers = (np.full((1, 1), np.nan),) * len(spec.rule.numbered)
-    return Evidence(np.array(codes, np.int32).reshape(-1, 1), (), numbers)
+    return Evidence(np.array(codes, np.int32).reshape(-1, 1))

@@ -37,7 +37,7 @@ def warn_of_intervals(spec: QuerySpec, what: str, method: Method, columns: Colum
     kinds = [GUARANTEES[at] for at in np.unique(columns["guarantee"]) if at]
     if spec.rule.inputs and lower.ndim > 1:  # The candidates of such a rule get a fixed number of draws.
         return columns
-    if method == "auto" and not spec.rule.numbered:  # No method is exact for a number that was not read.
+    if method == "auto" and not spec.rule.drawn:  # No method is exact for a number that was not read.
         notes.append(
             f"the exact {what} is past the limit on work or memory, so it is estimated by a {' and '.join(kinds)} "
             f"interval, to within ±{widths.max(initial=0):.2g}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tensorsdp.model.gaps import Missing
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.pages import shown
 from tensorsdp.text import percent, show_bytes
@@ -49,12 +50,17 @@ def options_of(spec: QuerySpec) -> dict[str, str]:
         "health": spec.health if spec.sensors else None,
         "observed": spec.observed and some_of(spec.as_given(spec.observed)),
         "ignore": some_of(spec.as_given(spec.ignore)),
-        "missing": some_of(list(map(shown, spec.missing or ()))),
+        "missing": some_of(_gap_codes(spec.missing)),
         **options,
         "max_work": f"{spec.options.max_work:g}",
         "memory_limit": show_bytes(spec.options.memory_limit),
     }
     return {name: str(value) for name, value in given.items() if value not in (None, "", ())}
+
+
+def _gap_codes(missing: Missing) -> list[str]:
+    by_column = [f"{name}={shown(code)}" for name, codes in missing.by_column.items() for code in codes]
+    return [*map(shown, missing.everywhere or ()), *by_column]
 
 
 def some_of(names: Sequence[str]) -> str:

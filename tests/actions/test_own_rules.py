@@ -55,7 +55,11 @@ def random_rule(seed, kind):
     inputs = draw.sample(network.variables, draw.randint(1, len(network.variables)))
     step = math.pi / 3 if kind == "odd points" else draw.choice([1, 0.5, 0.1, 7])
     whole = {name: {state: draw.randint(-3, 3) for state in network.states(name)} for name in inputs}
-    bounds = {"middle": draw.randint(-2, 0), "low": -math.inf, "high": draw.randint(1, 2)}
+    lowest, highest = (sum(end(each.values()) for each in whole.values()) for end in (min, max))
+    high = draw.randint(min(lowest + 1, highest), highest)
+    bounds = {"middle": high - draw.randint(1, 3), "low": -math.inf, "high": high}
+    if lowest == highest:
+        del bounds["middle"]  # No total could reach it.
 
     def action(world):
         total = sum(whole[name][world[name]] for name in inputs)
@@ -231,7 +235,8 @@ def test_a_number_reaches_the_model_as_read_and_a_gap_comes_from_the_background(
         return table["X"] > 3.25
 
     query = ts.compile(
-        network, decision=ts.predictor(model, pd.DataFrame({"X": [1, 2, 4, 9, 12, None]}, dtype="Int64"))
+        network,
+        decision=ts.predictor(model, pd.DataFrame({"X": [1, 2, 4, 9, 12, None]}, dtype="Int64"), fill=True),
     )
     assert seen == {1, 2, 4, 9, 12, 25}
     result = query.evaluate([{"X": 3.2}, {"X": "3.3"}, {"X": "low"}, {"G": "a"}])
@@ -251,7 +256,7 @@ def test_the_model_is_called_by_one_thread_at_a_time_and_its_exception_comes_thr
         busy.release()
         return table.sum(axis=1) > 20 if len(table) > 1 else {}["mine"]
 
-    rule = ts.predictor(model, np.zeros((1, 8), int))
+    rule = ts.predictor(model, np.zeros((1, 8), int), columns=[f"Q{n}" for n in range(8)])
     query = ts.compile(network, decision=rule, min_sdp=0.9, threads=4)
     assert query.evaluate({"Q0": np.arange(36) % 6, "Q1": np.arange(36) // 6}).ok.all()
     with pytest.raises(KeyError, match="mine"):
@@ -265,7 +270,11 @@ def test_the_model_is_asked_once_about_a_completion_that_a_batch_repeats():
         tables.append(table)
         return table.sum(axis=1) > 20
 
-    query = ts.compile(items(8), decision=ts.predictor(model, np.zeros((1, 8), int)), method="sampled")
+    query = ts.compile(
+        items(8),
+        decision=ts.predictor(model, np.zeros((1, 8), int), columns=[f"Q{n}" for n in range(8)]),
+        method="sampled",
+    )
     tables.clear()
     assert query.evaluate(dict.fromkeys(["Q0", "Q1", "Q2", "Q3", "Q4", "Q5"], 3)).draws[0] > 1000
     assert max(map(len, tables)) <= 6 * 6
@@ -290,7 +299,9 @@ def test_a_deployed_model_on_a_real_table(data, form):
     }.get(form, lambda: features)()
     model.fit(features if form == "arrow" else background, table.label)
     rule = ts.predictor(
-        (lambda rows: model.predict(rows.to_pandas())) if form == "arrow" else model, background
+        (lambda rows: model.predict(rows.to_pandas())) if form == "arrow" else model,
+        background,
+        columns=list(features) if form == "array" else None,
     )
     query, own = (
         ts.compile(ts.learn(features), decision=rule, min_sdp=0.95),

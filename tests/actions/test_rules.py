@@ -197,3 +197,31 @@ def test_refusals(make, message):
 def test_a_rule_takes_no_threshold():
     with pytest.raises(ts.QueryError, match="takes no threshold"):
         figure1(ts.bands(("D", "pos"), BANDS), threshold=0.5)
+
+
+@pytest.mark.parametrize("method", ["exact", "dense", "enumerate"])
+def test_a_finding_on_a_variable_of_the_utilities(method):
+    lit = [[[1, 0], [0, 1]], [[0, 1], [0, 1]]]
+    network = ts.Network.from_tables(
+        {
+            "Fuse": (["ok", "bad"], [], [0.6, 0.4]),
+            "Bulb": (["ok", "bad"], [], [0.8, 0.2]),
+            "Light": (["on", "off"], ["Fuse", "Bulb"], lit),
+        }
+    )
+    rule = ts.best_action(["Fuse", "Bulb"], {"fuse": [[0, 0], [1, 1]], "bulb": [[0, 1], [0, 1]]})
+
+    def ask(reading, **keywords):
+        return ts.compile(network, decision=rule, method=method, **{"hidden": []} | keywords).evaluate(
+            reading
+        )
+
+    reading = {"Light": "off", "Fuse": "ok"}
+    with pytest.raises(ts.ReadingError, match=r"'Fuse', on which the utilities depend.*observed.*ignore"):
+        ask(reading)
+    assert (
+        ask(reading, ignore=["Fuse"]).action == "fuse"
+        and ask(reading, observed=list(reading)).action == "bulb"
+    )
+    result = ask([reading, {"Light": "off"}], observed=list(reading), hidden=["Fuse"])
+    assert result.action.tolist() == ["bulb", "fuse"] and result.sdp == pytest.approx([1, 0.4 / 0.52])

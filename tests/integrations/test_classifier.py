@@ -51,6 +51,6 @@ def test_rows_with_gaps_in_a_search(estimator):
 def test_a_category_that_fit_never_saw_is_a_gap():
     X, y = features_and_labels()
     model = SDPClassifier().fit(X, y)
-    with pytest.warns(ts.ReadingWarning, match="'pain' has 2 cells that fit never saw"):
+    with pytest.warns(ts.ReadingWarning, match="'pain': 9 looks like a gap code.*such a cell is a gap"):
         found = model.predict_proba(X[:2].assign(pain=9))
     assert found == pytest.approx(model.predict_proba(X[:2].assign(pain=np.nan)))

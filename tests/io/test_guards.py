@@ -96,12 +96,32 @@ def test_999_is_a_reading_where_the_bins_come_near_it():
     assert network.posterior("Temp", {"Temp": 999})["high"] == 1
 
 
-def test_gap_codes_may_be_texts_and_never_hide_a_state():
+def test_gap_codes_may_be_texts_or_go_by_column_and_are_never_a_state():
     text = "Temp,Pulse,Pain,Culture\nnot taken,0,None,9\n"
     assert "--missing=-9" in refusal("Pulse\n-9\n")
-    assert probabilities(text, "--missing", "Not taken,0", "--missing", "9,None") == [0.0769]
+    assert probabilities(text, "--missing", "Not taken,0", "--missing", "9") == [0.0769]
+    assert probabilities(text, "--missing", "Not taken,P*e=0,Culture=8:9") == [0.0769]
+    assert probabilities(text, "--missing", "Temp,Culture=9:not taken") == [
+        0.0769
+    ]  # A pulse of 0 says nothing.
+    assert "'None' as a gap code, but that is a state of 'Pain'" in refusal(text, "--missing", "9,None")
+    assert "'9' is not of the form" in run(text, "--missing", "Culture=7,9", status=2).stderr
+    assert ask(missing={"T*": 37}).evaluate({"Temp": 37, "Pulse": 37}).n_observed.tolist() == [1]
+    for missing, message in {"Tmp": "did you mean 'Temp'", "Culture": "state of 'Culture'"}.items():
+        with pytest.raises(ts.QueryError, match=message):
+            ask(missing={missing: "pos"})
     with pytest.raises(ts.QueryError, match="no gap code"):
-        ask(missing={"Temp": -999})
+        ask(missing=[None])
+
+
+@pytest.mark.parametrize(
+    "mark", [-3.4028235e38, -3.402823e38, 9.969209968386869e36, -2147483648, 65535, 1e20]
+)
+def test_a_raster_s_mark_for_no_data(mark):
+    for column in ([mark], np.array([mark]), np.float32([mark]), pa.array([repr(mark)])):
+        with pytest.raises(ts.ReadingError, match="looks like a gap code"):
+            ask().evaluate({"Temp": column})
+        assert ask(missing=mark).evaluate({"Temp": column}).n_observed.tolist() == [0]
 
 
 @pytest.mark.parametrize("delimiter", [";", ",", "\t"])
@@ -142,9 +162,15 @@ def test_a_comma_gets_both_options_named_and_a_misplaced_mark_is_a_bad_cell():
 @pytest.mark.parametrize("label", ["Total", "TOTAL:", "Grand Total", "Average", "mean"])
 def test_a_row_of_totals(label):
     assert "row 3 sums up other rows" in refusal(f"id,Temp\na,36.6\nb,38.5\n{label},75.1\n")
-    assert "row 4 sums up other rows" in refusal(
-        f"id,note,Temp\na,,36.6\nb,,38.5\n,,\n,{label},75.1\nprinted today,,\n"
-    )
+    assert "row 4 sums up other rows" in refusal(f"id,note,Temp\na,,36.6\nb,,38.5\n,,\n,{label},75.1\n")
+    marked = run(f"id,Temp\na,36.6\nb,38.5\n{label},75.1\n", "--errors", "mark").stdout
+    assert pd.read_csv(io.StringIO(marked))["status"].tolist() == ["ok", "ok", "invalid"]
+    assert probabilities(f"rating,Temp\nGood,36.6\nPoor,37\n{label},38.5\nGood,37\n") == [
+        0.0649,
+        0.0649,
+        0.75,
+        0.0649,
+    ]
     assert probabilities(f"kind,Temp\n{label},36.6\nother,38.5\n{label},37\n") == [0.0649, 0.75, 0.0649]
 
 

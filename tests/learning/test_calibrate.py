@@ -67,7 +67,7 @@ def test_the_promise_holds_although_the_network_is_wrong(keywords, gaps, samples
 
 
 def test_the_promise_holds_on_mushroom(data):
-    table = tables.load(data, "mushroom").sample(frac=1, random_state=0)
+    table = tables.load(data, "mushroom").drop(columns="veil-type").sample(frac=1, random_state=0)
     network = tables.naive_bayes_on(ts.learn(table, "label"), table[:2000])
     query = ts.compile(network, decision=ts.most_probable("label"), hidden=network.variables[1:])
     broken, tests = share_broken(query, table[2000:2800], 300, seeds(2), 0.05, 0.9)

@@ -34,7 +34,8 @@ def clinic(rows=400, seed=0):
 
 def test_each_kind_of_column():
     table = clinic().assign(same="x", nothing=np.nan)
-    network = ts.learn(table, "ill")
+    with pytest.warns(ts.ReadingWarning, match="left out, as constant or empty: same, nothing"):
+        network = ts.learn(table, "ill")
     assert (
         network.variables == ("ill", "_group", "fever", "cough", "pain", "ward")
         and network.parents("ill") == ()
@@ -131,7 +132,10 @@ def test_it_finds_what_naive_bayes_cannot_and_no_more_groups_than_it_needs():
         ({"dose": ["1.5", "2", "n.d.", "1"] * 100}, "mixed types.*missing"),
         ({"dose": ["1,5", "2", "2,5", "1"] * 100}, "--decimal ,"),
         ({"dose": [1.5, -999, 2, 1] * 100}, "row 2, column 'dose'.*gap code"),
-        ({"town": [f"t{n % 150}" for n in range(400)]}, "150 categories, past the limit of 100"),
+        (
+            {"town": [f"t{n % 150}" for n in range(400)]},
+            "id or free text: it has 150 different values in 400 rows",
+        ),
         ({"ill": "yes"}, "the target 'ill' has only the value 'yes'"),
         ({"ill": np.nan}, "the target 'ill' has no two"),
         ({"_group": [0, 1] * 200}, "may not be called '_group'"),
@@ -160,6 +164,7 @@ def test_refusals(table, keywords, message):
         ts.learn(table, **keywords)
 
 
+@pytest.mark.filterwarnings("ignore:left out")
 @pytest.mark.parametrize("name", ["heart", "vote", "sick", "soybean"])
 def test_a_real_table_is_learned_written_and_read_back(data, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

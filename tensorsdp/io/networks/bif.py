@@ -6,12 +6,13 @@ from functools import partial
 from tensorsdp.contraction.arrays import Floats
 from tensorsdp.io.networks.bare_names import BareNames
 from tensorsdp.io.networks.draft import Draft, Family
-from tensorsdp.io.networks.limits import MAX_DEPTH, too_deep, unsupported
+from tensorsdp.io.networks.limits import MAX_DEPTH, FormatError, too_deep, unsupported
 from tensorsdp.io.networks.numbers import parse_count
+from tensorsdp.io.networks.properties import VERSION, column_from, table_from
 from tensorsdp.io.networks.rows import Rows
 from tensorsdp.io.networks.scanner import Scanner, Syntax
 from tensorsdp.model.bins import interval_in
-from tensorsdp.text import quote
+from tensorsdp.text import printable, quote
 
 _SYNTAX = Syntax("//", marks="(){};|", blanks=",")
 
@@ -44,6 +45,7 @@ def read(data: bytes, draft: Draft) -> None:
             name, parents = _family(scanner, bare)
             draft.add_table(name, parents, line, partial(_table, scanner, bare, *scanner.block()))
         elif keyword == "property":
+            _check_version(scanner)
             _skip_property(scanner)
         elif keyword == "network":
             _bare_heading(scanner)
@@ -54,6 +56,19 @@ def read(data: bytes, draft: Draft) -> None:
         else:
             return
         scanner.accept(";")
+
+
+def _check_version(scanner: Scanner) -> None:
+    """Only files that tensorsdp wrote have one, and only they may have an escaped line break in a name."""
+    found = _OUR_PROPERTY.match(scanner.text, scanner.position)
+    if found is None or found[1] != "format":
+        return
+    if found[2] != str(VERSION):
+        raise scanner.error(
+            f"it has the format version {quote(found[2])}, and this release reads only version {VERSION}; "
+            "upgrade tensorsdp"
+        )
+    scanner.escapes |= {"n": "\n", "r": "\r"}
 
 
 def _bare_heading(scanner: Scanner) -> str | None:
@@ -93,6 +108,16 @@ def _variable(scanner: Scanner, draft: Draft, bare: BareNames) -> None:
         else:
             raise scanner.error(f"variable {quote(name)}: its type is repeated")
     draft.add_variable(name, states or [], line)
+    try:
+        column = column_from(ours["column"], states or []) if "column" in ours else None
+        table = table_from(ours["learned"]) if "learned" in ours else None
+    except ValueError as error:
+        message = (
+            f"variable {quote(name)}: what it remembers of its table is damaged ({error}); learn it again"
+        )
+        raise FormatError(line, printable(message)) from None
+    if column or table:
+        draft.add_learned(name, column, table)
     if "bins" in ours:
         intervals = [interval_in(word) or word for word in ours["bins"].split()]
         draft.add_bins(name, intervals, exact=ours.get("edges") == "exact")

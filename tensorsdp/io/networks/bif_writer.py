@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 
 from tensorsdp.errors import NetworkError
+from tensorsdp.io.networks.properties import VERSION, column_text, table_text
 from tensorsdp.model.bins import interval_in
-from tensorsdp.model.network import Network, labels_of
+from tensorsdp.model.network import Network, labels_of, nodes_of
 from tensorsdp.text import quote
 
 # Not every reader takes quotes, so they are kept for the names that need them.
@@ -14,7 +15,9 @@ _PLAIN = re.compile(r"[\w.+\-<>=/]+", re.ASCII)
 _KEYWORDS = frozenset(
     {"network", "variable", "probability", "property", "type", "discrete", "table", "default"}
 )
-_UNWRITABLE = re.compile("[\0\n\r\ud800-\udfff]")
+_UNWRITABLE = re.compile("[\0\ud800-\udfff]")
+_LINE_BREAK = re.compile("[\n\r]")
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"})
 _ENTRIES_AT_ONCE = 2**16
 
 
@@ -22,7 +25,12 @@ def bif_text(network: Network) -> Iterator[str]:
     """The file's text, piece by piece. A name that cannot be written is refused before the first piece."""
     names = {name: _spelled(name) for name in network.variables}
     states = {name: [_spelled(state) for state in network.states(name)] for name in names}
-    yield "network unknown {\n}\n"
+    is_learned = any(node.labels.column or node.labels.table for node in nodes_of(network).values())
+    has_line_breaks = any(
+        _LINE_BREAK.search(each) for name in names for each in (name, *network.states(name))
+    )
+    version = f'  property tensorsdp_format = "{VERSION}";\n' if is_learned or has_line_breaks else ""
+    yield f"network unknown {{\n{version}}}\n"
     for name, spelled in names.items():
         kind = f"type discrete [ {len(states[name])} ] {{ {', '.join(states[name])} }};"
         bins, exact = network.bins(name), getattr(labels_of(network, name).bins, "exact", False)
@@ -33,6 +41,10 @@ def bif_text(network: Network) -> Iterator[str]:
             kind += '\n  property tensorsdp_edges = "exact";'
         if labels_of(network, name).no_table:
             kind += '\n  property tensorsdp_table = "none";'
+        if column := labels_of(network, name).column:
+            kind += f'\n  property tensorsdp_column = "{column_text(column)}";'
+        if table := labels_of(network, name).table:
+            kind += f'\n  property tensorsdp_learned = "{table_text(table)}";'
         yield f"variable {spelled} {{\n  {kind}\n}}\n"
     for name, spelled in names.items():
         parents = network.parents(name)
@@ -56,4 +68,4 @@ def _spelled(name: str) -> str:
         raise NetworkError(
             f"the name {quote(name)} cannot be written as BIF, since it holds {quote(found[0])}; rename it"
         )
-    return '"' + name.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    return f'"{name.translate(_ESCAPES)}"'

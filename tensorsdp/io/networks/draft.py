@@ -15,6 +15,7 @@ from tensorsdp.errors import NetworkError
 from tensorsdp.io.networks.limits import MAX_NUMBERED_STATES, MAX_PARENTS, MAX_TOTAL_ENTRIES, FormatError
 from tensorsdp.model.bins import Interval, check_bins
 from tensorsdp.model.cells import Labels
+from tensorsdp.model.learned import LearnedColumn, LearnedTable
 from tensorsdp.model.nodes import MAX_ENTRIES, Node, checked_names
 from tensorsdp.model.notation import number_in
 from tensorsdp.text import quote, unknown
@@ -165,9 +166,13 @@ class Draft:
         )
         self._labels[name] = self._labels.get(name, Labels())._replace(title=title, state_titles=fitting)
 
+    def add_learned(self, name: str, column: LearnedColumn | None, table: LearnedTable | None) -> None:
+        """Give a declared variable what `learn` remembered."""
+        self._labels[name] = self._labels.get(name, Labels())._replace(column=column, table=table)
+
     def add_bins(self, name: str, intervals: Sequence[Any], exact: bool = False) -> None:
         """Give a declared variable an interval for each state. If they are not valid, it stays without."""
-        states = self._states[name]
+        states = self._labels.get(name, Labels()).binned(self._states[name])
         try:
             if len(intervals) != len(states):
                 raise NetworkError(

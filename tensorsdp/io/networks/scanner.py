@@ -9,7 +9,7 @@ from tensorsdp.text import listing, quote
 
 _BRACKETS = {"(": ")", "{": "}"}
 _STRUCTURE = re.compile(r'[(){};="]')
-_ESCAPE = re.compile(r'\\(["\\])')
+_ESCAPE = re.compile(r"\\(.)")
 
 
 class Syntax:
@@ -38,6 +38,8 @@ class Scanner:
     def __init__(self, data: bytes, syntax: Syntax) -> None:
         self.syntax = syntax
         self.position = self.start = 0
+        self.escapes = {'"': '"', "\\": "\\"}
+        """What a character stands for after a backslash in a quoted name. Any other keeps its backslash."""
         self._counted, self._line = 0, 1
         # Labels and comments often come in a legacy encoding. They are skipped, and such a name is refused.
         self.text = data.decode("utf-8-sig", "surrogateescape")
@@ -169,7 +171,9 @@ class Scanner:
     def _name(self, token: str, what: str) -> str:
         if token in ("", '"') or token in self.syntax.marks:
             raise self.unexpected(token, what)
-        return _ESCAPE.sub(r"\1", token[1:-1]) if token[0] == '"' else token
+        if token[0] != '"':
+            return token
+        return _ESCAPE.sub(lambda found: self.escapes.get(found[1], found[0]), token[1:-1])
 
     def _without_comment(self, match: re.Match[str]) -> str:
         found = match[0]

@@ -44,6 +44,8 @@ def open_codes(codes: Any, schema: Schema, errors: str = "raise") -> Readings:
 
 
 class _Coded(Readings):
+    may_surprise = False
+
     def __init__(
         self, array: NDArray[Any], observed: tuple[str, ...], sizes: list[int], strict: bool
     ) -> None:

@@ -7,13 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorsdp.contraction.arrays import Codes, Floats
+from tensorsdp.contraction.arrays import Codes, Floats, Ints
 from tensorsdp.io.readings.states import StateCodes, encode_numbers, encode_objects
 from tensorsdp.model.notation import number_in
 from tensorsdp.model.states import BLANK
 
 # Below this many cells, looking each up costs less than a call to pyarrow, let alone its import.
 _FEW_CELLS = 512
+
+SHOWN_AS_PERCENT = {b"tensorsdp": b"percent"}
+"""The metadata of an Arrow field whose numbers, such as 0.97, a workbook shows as 97%."""
+HAS_STRAY_POINTS = {b"tensorsdp": b"points"}
+"""That of a field with a cell such as 1.250, in a file whose decimal mark is a comma."""
 
 
 def made_by(library: str, value: object) -> bool:
@@ -61,7 +66,7 @@ def encode(cells: Any, codes: StateCodes, out: Codes) -> None:
 
 
 def numbers_in(cells: Any, codes: StateCodes) -> Floats:
-    """The number in each cell, as it was read; NaN for a cell that has none, or that names a state."""
+    """The number in each cell, as it was read; NaN for a cell that has none, or that names a state with a bin."""
     if _holds_numbers(cells):
         numbers = cells.astype(float)
     elif made_by("pyarrow", cells := as_arrow_or_list(cells)):
@@ -71,7 +76,66 @@ def numbers_in(cells: Any, codes: StateCodes) -> Floats:
     else:
         numbers = np.fromiter(map(codes.meanings.number, cells), float, len(cells))
     named = [number for number in map(number_in, codes.states) if number is not None]
-    return np.where(np.isin(numbers, named), np.nan, numbers) if named else numbers
+    return (
+        np.where(np.isin(numbers, named), np.nan, numbers)
+        if named and codes.meanings.labels.bins
+        else numbers
+    )
+
+
+def distinct_cells(cells: Any) -> tuple[Any, Ints]:
+    """A column's distinct cells, and each row's place among them.
+
+    They are an array if the column's type is one of numbers, and otherwise a list, in which a null is None.
+    """
+    if made_by("pandas", cells) and hasattr(cells, "categories"):
+        used, places = np.unique(cells.codes, return_inverse=True)
+        categories = cells.categories.tolist()
+        return [None if code < 0 else categories[code] for code in used], places
+    if not _holds_numbers(cells):
+        cells = as_arrow_or_list(cells)
+        if not made_by("pyarrow", cells):
+            return _distinct_objects(cells)
+        import pyarrow as pa
+
+        if pa.types.is_nested(cells.type) or pa.types.is_null(cells.type):
+            return _distinct_objects(cells.to_pylist())
+        if not (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
+            cells = cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
+            cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+            encoded = cells.dictionary_encode(null_encoding="encode")
+            return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+        cells = cells.to_numpy(zero_copy_only=False)
+    return np.unique(cells, return_inverse=True)
+
+
+def _distinct_objects(cells: Sequence[Any]) -> tuple[list[Any], Ints]:
+    known: dict[Any, tuple[int, Any]] = {}
+    # To a dict, True and 1 are one key, and no NaN is the same as another.
+    keys = ((each if type(each) is str else (type(each), repr(each)), each) for each in cells)
+    places = np.fromiter(
+        (known.setdefault(key, (len(known), each))[0] for key, each in keys), np.intp, len(cells)
+    )
+    return [each for _, each in known.values()], places
+
+
+def has_categories(cells: Any) -> bool:
+    """Whether a column's type is one of categories, even if those are numbers."""
+    if made_by("pyarrow", cells):
+        return hasattr(cells.type, "index_type")
+    return hasattr(cells, "categories") or type(getattr(cells, "dtype", None)).__name__ in (
+        "Categorical",
+        "Enum",
+    )
+
+
+def declared_categories(cells: Any) -> list[Any] | None:
+    """Those that the type of a pandas Categorical or a polars Enum lists."""
+    if made_by("pandas", cells) and hasattr(cells, "categories"):
+        return cells.categories.tolist()
+    if made_by("polars", cells) and type(cells.dtype).__name__ == "Enum":
+        return cells.dtype.categories.to_list()
+    return None
 
 
 def as_arrow_or_list(cells: Any) -> Any:

@@ -14,7 +14,16 @@ from tensorsdp.io.readings.blocks import never
 from tensorsdp.io.readings.case_files import with_single_blanks, without_comments
 from tensorsdp.io.readings.delimited_rows import parse_feed, parse_file
 from tensorsdp.io.readings.feed import BrokenLine
-from tensorsdp.io.readings.heading import BLANKS, TITLE_ROWS, Heading, check_heading, find_heading, merit
+from tensorsdp.io.readings.heading import (
+    BLANKS,
+    TITLE_ROWS,
+    Heading,
+    check_heading,
+    find_heading,
+    is_repeat,
+    merit,
+    whole_header,
+)
 from tensorsdp.io.readings.schema import Schema
 from tensorsdp.text import quote
 
@@ -37,16 +46,44 @@ def read_delimited(
     while paused() and first.count(b"\n") <= TITLE_ROWS and not _has_a_row(first, heading, schema):
         first += next(blocks, b"")
         heading = find_heading(first, schema)
-    heading = check_heading(heading, schema)
+    heading = whole_header(first, check_heading(heading, schema), schema)
     blocks = chain([first[heading.size :]], blocks)
     if heading.comments:
         blocks = map(with_single_blanks if heading.delimiter == BLANKS else without_comments, blocks)
     tables = parse_file(blocks, heading) if may_be_cut is None else parse_feed(blocks, heading, may_be_cut)
-    return _name_columns(_without_padding(tables, paused), heading.names)
+    return _name_columns(_without_padding(_without_repeats(tables, heading), paused), heading.names)
 
 
 def _has_a_row(start: bytes, heading: Heading | None, schema: Schema) -> bool:
-    return heading is not None and merit(heading, schema)[0] > 0 and bool(start[heading.size :].strip())
+    if heading is None or not merit(heading, schema)[0]:
+        return False
+    return len(start[heading.size :].strip().splitlines()) >= schema.header_rows
+
+
+def _without_repeats(tables: Iterator[Any], heading: Heading) -> Iterator[Any]:
+    """Drop the rows that repeat the header, as where exports were joined, or a logger started again."""
+    # Such a row is first looked for by one cell. A byte-order mark or a blank may stand before that.
+    keys = {
+        max(enumerate(row[: len(heading.names)]), key=lambda each: len(each[1])) for row in heading.repeats
+    }
+    for table in tables:
+        if not isinstance(table, BrokenLine) and len(table):
+            likely = {row for at, key in keys for row in _rows_with(table[at], key)}
+            rows = [
+                row for row in likely if is_repeat((each[row].as_py() for each in table.columns), heading)
+            ]
+            if rows:
+                table = table.filter(~np.isin(np.arange(len(table)), rows))
+        yield table
+
+
+def _rows_with(column: Any, key: str) -> list[int]:
+    """The rows whose cell is this text. A search through all the column's bytes is quick, and mostly finds none."""
+    data = [chunk.buffers()[2] for chunk in column.chunks]
+    if not any(each is not None and key.encode() in each.to_pybytes() for each in data):
+        return []
+    bare = pc.utf8_trim(column, '\ufeff" \t')
+    return np.flatnonzero(pc.equal(bare, key).to_numpy()).tolist()
 
 
 def _without_padding(tables: Iterator[Any], paused: Callable[[], bool]) -> Iterator[Any]:

@@ -13,7 +13,7 @@ import pyarrow.csv
 from tensorsdp.errors import ReadingError, ReadingWarning, warn
 from tensorsdp.io.readings.blocks import ENCODING_HINT, MAX_ROW_BYTES, count_lines, in_memory, is_text
 from tensorsdp.io.readings.feed import BrokenLine
-from tensorsdp.io.readings.heading import BLANKS, Heading
+from tensorsdp.io.readings.heading import BLANKS, Heading, is_repeat
 from tensorsdp.text import quote
 
 # pyarrow takes everything after an unclosed quote as one cell, with no error. So a row with this cell is added
@@ -149,15 +149,16 @@ def _parse(block: bytes, heading: Heading, rows: int, *, lenient: bool = False) 
     width = len(heading.names)
     names = list(map(str, range(width)))
     last_row = (_LAST_CELL + heading.delimiter * (width - 1) + "\n").encode()
-    spaces = 0
+    skipped = 0
     misfits: list[Any] = []
 
     def note(row: Any) -> str:
-        nonlocal spaces
-        if row.actual_columns == 1 and not row.text.strip():
-            spaces += 1
+        nonlocal skipped
+        is_title = is_repeat(row.text.split(heading.delimiter), heading)
+        if is_title or (row.actual_columns == 1 and not row.text.strip()):
+            skipped += 1
         elif not misfits:
-            misfits.append((row.number - spaces, row))
+            misfits.append((row.number - skipped, row))
         return "skip"
 
     def read(careful: bool) -> Any:

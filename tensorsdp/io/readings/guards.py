@@ -5,23 +5,19 @@ such as −999 or 97%, is an ordinary bad cell instead: see `model/cells.py`.
 """
 
 import math
-import re
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 from tensorsdp.errors import ReadingError
 from tensorsdp.io.readings.columns import cell_at, made_by
 from tensorsdp.io.readings.schema import Header, Schema
 from tensorsdp.io.readings.states import StateCodes
-from tensorsdp.model.bins import Bins
-from tensorsdp.model.names import lookalikes, misspellings
-from tensorsdp.model.notation import EITHER_WAY, number_in
-from tensorsdp.model.states import INVALID
+from tensorsdp.model.names import lookalikes, misspellings, without_unit
+from tensorsdp.model.network import spare_columns
+from tensorsdp.model.notation import number_in
 from tensorsdp.text import fold, listing, quote
 
-_SUMMARY_LABEL = re.compile(r"(grand |sub-? ?|overall )?(totals?|sum|average|avg\.?|mean|median) ?:?")
-_SUMMARY_ROWS = 10  # So many rows at the end of a table are looked at.
 _LONG_FORM_ROWS = _LONG_FORM_COLUMNS = 20
 
 
@@ -36,12 +32,14 @@ def check_columns(schema: Schema, header: Header, needs_sensors: bool) -> None:
 
 def _check_names(schema: Schema, header: Header) -> None:
     for column, variable in lookalikes(header.strangers, header.lacking):
+        _check_unit(str(column), variable)
         raise ReadingError(
             f"the column {quote(column)} names no variable, but resembles {quote(variable)}, which has no column. "
             "Rename it; or, if it is something else, list it under ignore, or list the evidence under observed"
         )
     columns = set(header.names)
     unused = [name for name in schema.ignore if name not in columns and name not in schema.network]
+    unused = [name for name in unused if name not in spare_columns(schema.network)]
     evidence = header.observed if schema.observed is None else ()
     named = [
         (name, variable) for name in unused for variable in schema.variables(name) if variable in evidence
@@ -50,6 +48,15 @@ def _check_names(schema: Schema, header: Header) -> None:
         raise ReadingError(
             f"ignore lists {quote(name)}, which is no column or variable, so {quote(variable)} would still be "
             "evidence. Spell it exactly, or take it off the list"
+        )
+
+
+def _check_unit(column: str, variable: str) -> None:
+    stem = without_unit(variable)
+    if fold(without_unit(column)) == fold(stem) and fold(column) != fold(stem) != fold(variable):
+        raise ReadingError(
+            f"the column {quote(column)} has another unit in brackets than the variable {quote(variable)}. Convert "
+            "its numbers, and rename it; or, if it is something else, list it under ignore"
         )
 
 
@@ -74,18 +81,23 @@ def check_not_long(schema: Schema, names: Sequence[Hashable], column: Callable[[
 
 def long_form(names: Sequence[Hashable], at: int, cell: str) -> ReadingError:
     """The error for a log with a row for each single value, whose column `at` says what was read."""
-    value = names[at + 1 if at + 1 < len(names) else at - 1]
-    index = [name for name in names if name not in (names[at], value)]
-    return ReadingError(
+    message = (
         f"the readings are in long form: the column {quote(names[at])} names variables, such as {quote(cell)}. "
-        "Give each variable a column of its own. In pandas, that is "
-        f"log.pivot(index=[{listing(index)}], columns={quote(names[at])}, values={quote(value)}).reset_index()"
+        "Give each variable a column of its own"
     )
+    # Only with three columns, of which one says that it has the values, is it clear how to do that.
+    others = [name for name in names if name != names[at]]
+    values = [name for name in others if fold(str(name)).strip("_") == "value"]
+    if len(others) == 2 and len(values) == 1:
+        index = listing(name for name in others if name != values[0])
+        pivot = f"pivot(index=[{index}], columns={quote(names[at])}, values={quote(values[0])})"
+        message += f". In pandas, that is log.{pivot}.reset_index()"
+    return ReadingError(message)
 
 
 def check_lost_states(name: Hashable, codes: StateCodes, column: Any) -> None:
     """Refuse NaN where it may be all that `pandas.read_csv` has left of a state such as `None`."""
-    if any(code != code for code in codes.meanings.missing or ()):
+    if any(code != code for code in codes.meanings.gap_codes or ()):
         return
     if made_by("pandas", column):
         cells = list(column.unique())
@@ -118,69 +130,10 @@ def check_single_cases(counts: Any, offset: int) -> None:
             )
 
 
-class FileGuard:
-    """Looks at the Arrow tables that a text file or a workbook is read into, one after another."""
-
-    def __init__(self, schema: Schema) -> None:
-        self._schema, self._rows = schema, 0
-        self._settled: set[Hashable] = set()  # The columns that have shown their point to be a decimal one.
-
-    def check(self, table: Any, may_be_last: bool) -> None:
-        header = self._schema.header(tuple(table.column_names))
-        for name, codes in zip(header.columns, header.codes, strict=True):
-            bins = codes.meanings.labels.bins
-            is_open = self._schema.notation.decimal is None and name not in self._settled
-            if is_open and bins and name in header.names and str(table[name].type) == "string":
-                self._check_points(name, table[name], bins, codes.states)
-        if may_be_last:
-            self._check_last_rows(table, header)
-        self._rows += len(table)
-
-    def _check_points(self, name: Hashable, column: Any, bins: Bins, states: Sequence[str]) -> None:
-        """Refuse a column such as 250.000, 95.000, 800, unless its bins make 250000 absurd, or the same as 250."""
-        in_doubt = []
-        for cell in column.unique().drop_null().to_pylist() if not bins.is_far(1000) else ():
-            text = cell.strip().lstrip("<>≤≥= ")
-            if cell in states or number_in(text) is None or re.fullmatch(r"[-+−]?\d{1,3}", text):
-                continue
-            grouped = number_in(text.replace(".", "")) if EITHER_WAY.fullmatch(text) else None
-            if grouped is None or bins.is_far(grouped):
-                self._settled.add(name)
-                return
-            if bins.code(grouped) not in (INVALID, bins.code(grouped / 1000)):
-                in_doubt.append((cell, grouped))
-        for cell, grouped in in_doubt[:1]:
-            raise ReadingError(
-                f"row {self._rows + column.index(cell).as_py() + 1}, column {quote(name)}: {quote(cell)} is "
-                f"{grouped / 1000:g} (with --decimal .) or {grouped:.0f} (with --thousands .), and no number in "
-                "the column tells which. Say which is meant; read_readings takes these options too"
-            )
-
-    def _check_last_rows(self, table: Any, header: Header) -> None:
-        """Refuse a last row whose first cell is such as Total, unless other rows show that to be a category."""
-        for row, name, cell in _first_cells(table, max(0, len(table) - _SUMMARY_ROWS)):
-            is_label = name not in header.columns and _SUMMARY_LABEL.fullmatch(fold(cell))
-            if is_label and self._rows + row > 1 and table[name].to_pylist().count(cell) == 1:
-                raise summary_row(self._rows + row + 1, f"its cell {quote(cell)} in the column {quote(name)}")
-
-
-def summary_row(row: int, sign: str) -> ReadingError:
-    return ReadingError(f"row {row} sums up other rows, by {sign}, and is no reading; delete that row")
-
-
-def _first_cells(table: Any, start: int) -> Iterator[tuple[int, str, str]]:
-    """For each row whose first filled cell is a text: the row, the column and the text."""
-    rows = set(range(start, len(table)))
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        for row in sorted(rows):
-            if (cell := column[row].as_py()) not in (None, ""):
-                rows.remove(row)
-                if isinstance(cell, str):
-                    yield row, name, cell
-
-
 def refuse_repeats(names: Sequence[str]) -> None:
     """Refuse a file in which two columns have one name, since the output could not tell them apart."""
     for name, count in Counter(names).most_common(1):
         if count > 1:
-            raise ReadingError(f"the column {quote(name)} is repeated; keep one, or rename the other")
+            raise ReadingError(
+                f"the column {quote(name)} is repeated; keep one, rename the other, or list it under ignore"
+            )

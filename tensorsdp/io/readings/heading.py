@@ -4,18 +4,30 @@ import csv
 import statistics
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, takewhile
 
-from tensorsdp.errors import ReadingError
+from tensorsdp.errors import ReadingError, ReadingWarning, Remedy, warn
 from tensorsdp.io.readings.case_files import is_comment, with_single_blanks
 from tensorsdp.io.readings.guards import long_form
+from tensorsdp.io.readings.header_rows import (
+    LOOKED_AT,
+    WIDEST,
+    count_more_header,
+    has_signature,
+    more_header,
+    signs,
+)
 from tensorsdp.io.readings.schema import MAX_COLUMNS, Schema, check_width
-from tensorsdp.model.states import BLANK, INVALID
+from tensorsdp.model.learned import OTHER
+from tensorsdp.model.network import nodes_of
+from tensorsdp.model.notation import number_in
+from tensorsdp.text import fold
 
 BLANKS = " "
 """The delimiter of a case file. It stands for any run of spaces and tabs."""
 TITLE_ROWS = 100
 _HEAD_BYTES = 2**20
+_LOGGER_TITLE = "TOA5"  # The first of the eight cells that a Campbell logger writes above its header.
 
 
 @dataclass(frozen=True)
@@ -27,11 +39,13 @@ class Heading:
     delimiter: str = ""
     comments: bool = False
     """Whether a line that starts with // is a comment."""
+    repeats: tuple[tuple[str, ...], ...] = ()
+    """The rows of the header and above it, without empty cells at their ends. Joined exports have them again."""
 
 
 def find_heading(block: bytes, schema: Schema) -> Heading | None:
     """The row near the top, and the delimiter, that name the most variables, or else the most columns."""
-    lines = block[: block.find(b"\n", _HEAD_BYTES) + 1 or None].splitlines(keepends=True)
+    lines = _first_lines(block)
     # The first of equals wins. In a file of one column, a comma must not divide a number.
     delimiters = ",;\t|" if "," not in (schema.notation.decimal, schema.notation.thousands) else ";\t|,"
     found = [row for each in delimiters if (row := best_row(_rows(lines, each), schema))]
@@ -40,9 +54,73 @@ def find_heading(block: bytes, schema: Schema) -> Heading | None:
     best = max(found, key=lambda row: merit(row, schema))
     spaced = best_row(_rows(lines, BLANKS), schema)
     if spaced and _is_case_file(lines, best, spaced, schema):
-        return _with_row_names(lines, replace(spaced, comments=True))
-    above = block[: best.size].splitlines()[:-1]
-    return _with_row_names(lines, replace(best, comments=any(map(is_comment, above))))
+        return replace(spaced, comments=True)
+    return replace(best, comments=any(map(is_comment, block[: best.size].splitlines()[:-1])))
+
+
+def whole_header(block: bytes, heading: Heading, schema: Schema) -> Heading:
+    """From the row that `find_heading` gave: a heading that ends where the data begin."""
+    lines = _first_lines(block)
+    rows = list(islice(_rows(lines, heading.delimiter), TITLE_ROWS + LOOKED_AT))
+    named = _with_row_names(lines, heading)
+    if named.names != heading.names:
+        return replace(named, repeats=(_trimmed(heading.names),))
+    return with_all_rows(heading, rows, schema)
+
+
+def with_all_rows(heading: Heading, rows: list[Heading], schema: Schema) -> Heading:
+    """A heading that takes in all the `header_rows`, among a table's first rows. Any more of them are refused."""
+    above = [row for row in rows if row.size < heading.size and any(row.names)]
+    below = [row for row in rows if row.size > heading.size and row.names]
+    extra, below = below[: schema.header_rows - 1], below[schema.header_rows - 1 :]
+    gaps = _gap_texts(schema)
+    below = list(
+        takewhile(lambda row: row.names != heading.names, below[:LOOKED_AT])
+    )  # Exports may be joined.
+    texts = [["" if gaps and fold(cell) in gaps else cell for cell in row.names[:WIDEST]] for row in below]
+    count = count_more_header(texts)
+    if count and (
+        has_signature(texts[count - 1], texts[count:]) or not _is_reading(texts[0], heading.names, schema)
+    ):
+        raise more_header(texts, count, schema.header_rows)
+    repeats = [row.names for row in above]
+    for number, row in enumerate(extra, 2):
+        names, data = signs(row.names[:WIDEST], texts)
+        if data > names and not has_signature(row.names, texts):
+            warn(
+                ReadingWarning,
+                f"row {number} of the header looks like a reading, but is left out",
+                Remedy("lower {} if it is one", "header_rows"),
+            )
+        else:
+            repeats.append(row.names)
+    # Where columns are numbered, as in a UAI network, a row of readings may well equal their names.
+    is_numbered = all(number_in(name) is not None for name in heading.names if name)
+    if not is_numbered and not _is_whole_reading(heading.names, schema):
+        repeats.append(heading.names)
+    size = extra[-1].size if extra else heading.size
+    return replace(heading, size=size, repeats=tuple(filter(None, map(_trimmed, repeats))))
+
+
+def is_repeat(cells: Iterable[str], heading: Heading) -> bool:
+    """Whether a row is one of the header's again, or of the title's."""
+    return _trimmed([cell.lstrip("\ufeff").strip().strip('"') for cell in cells]) in heading.repeats
+
+
+def _trimmed(cells: list[str]) -> tuple[str, ...]:
+    filled = [at for at, cell in enumerate(cells) if cell]
+    return tuple(cell.strip('"') for cell in cells[: filled[-1] + 1]) if filled else ()
+
+
+def _gap_texts(schema: Schema) -> set[str]:
+    """The gap codes of any column that are no numbers."""
+    named = [schema.missing.everywhere, *schema.missing.by_column.values()]
+    named += [node.labels.column.missing for node in nodes_of(schema.network).values() if node.labels.column]
+    return {code for codes in named for code in codes or () if isinstance(code, str)}
+
+
+def _first_lines(block: bytes) -> list[bytes]:
+    return block[: block.find(b"\n", _HEAD_BYTES) + 1 or None].splitlines(keepends=True)
 
 
 def _with_row_names(lines: list[bytes], heading: Heading) -> Heading:
@@ -61,7 +139,9 @@ def _with_row_names(lines: list[bytes], heading: Heading) -> Heading:
 def best_row(rows: Iterable[Heading], schema: Schema) -> Heading | None:
     """The header among a table's first rows."""
     if schema.takes_any:
-        return _first_full_row([row for row in islice(rows, TITLE_ROWS + 1) if any(row.names)])
+        return _row_of_names(
+            [row for row in islice(rows, TITLE_ROWS + 1) if any(row.names)], schema.header_rows
+        )
     best, seen = None, []
     for row in islice(rows, TITLE_ROWS + 1):
         # Cells can look like names: in a UAI network both are "0", "1" and so on.
@@ -75,16 +155,45 @@ def best_row(rows: Iterable[Heading], schema: Schema) -> Heading | None:
     return best
 
 
-def _first_full_row(rows: list[Heading]) -> Heading | None:
-    """The first that is as wide as most are, and has no empty cell but for the one above an index."""
+def _row_of_names(rows: list[Heading], header_rows: int) -> Heading | None:
+    """The header of a table with no network: the first full row; or, if that is data, one with empty cells above it."""
+    rows = [*rows[:1], *takewhile(lambda row: row.names != rows[0].names, rows[1:])]  # Exports may be joined.
+    at = _first_full_row(rows)
+    if at is None:
+        return None
+    cells = [row.names[:WIDEST] for row in rows]
+
+    def holds_data(place: int) -> bool:
+        names, data = signs(cells[place], cells[max(place + 1, at + header_rows) :])
+        return data > 0 and not names
+
+    def is_title(place: int) -> bool:
+        return not any(cells[place][1:]) or cells[place][0] == _LOGGER_TITLE
+
+    while at > 0 and not is_title(at - 1):
+        last = min(at + header_rows, len(rows)) - 1  # Of the header, if it started here.
+        if not holds_data(last) and not has_signature(cells[at], cells[last + 1 :]):
+            break
+        at -= 1
+    return rows[at]
+
+
+def _first_full_row(rows: list[Heading]) -> int | None:
+    """The place of the first that is as wide as most are, and has no empty cell but for the one above an index."""
     width = statistics.median_high([len(row.names) for row in rows] or [0])
     filled = statistics.median_high([sum(map(bool, row.names)) for row in rows] or [0])
-    for row, below in zip(rows, [*rows[1:], None], strict=False):
+    for at, (row, below) in enumerate(zip(rows, [*rows[1:], None], strict=False)):
         is_from_r = below is not None and len(row.names) == width - 1 > 1 and below.names[0].isdigit()
-        if (len(row.names) >= width or is_from_r) and sum(map(bool, row.names)) >= max(
-            filled - 1, min(filled, 2)
-        ):
-            return row
+        is_full = sum(map(bool, row.names)) >= max(filled - 1, min(filled, 2))
+        # A title may have more cells than the table has columns.
+        is_title = row.names[0] == _LOGGER_TITLE or (
+            below is not None
+            and len(row.names) > len(below.names) == width
+            and signs(below.names[:WIDEST], [each.names for each in rows[at + 2 :]])[1] == 0
+            and len(rows) > at + 3
+        )
+        if (len(row.names) >= width or is_from_r) and is_full and not is_title:
+            return at
     return None
 
 
@@ -138,8 +247,19 @@ def _rows(lines: list[bytes], delimiter: str) -> Iterator[Heading]:
 
 def _is_reading(cells: list[str], names: list[str], schema: Schema) -> bool:
     pairs = zip(names, cells, strict=False)
-    codes = {schema.codes(variable)[cell] for name, cell in pairs for variable in schema.variables(name)[:1]}
-    return bool(codes - {BLANK, INVALID})
+    lookups = [
+        (schema.codes(variable), cell) for name, cell in pairs for variable in schema.variables(name)[:1]
+    ]
+    # Any text at all is one of the rare categories, so that says nothing.
+    return any(
+        codes[cell] >= 0 and (cell in codes.states or OTHER not in codes.states) for codes, cell in lookups
+    )
+
+
+def _is_whole_reading(names: list[str], schema: Schema) -> bool:
+    """Whether each column's name is also one of its states, as where a ticked box gives its own label."""
+    pairs = [(name, variable) for name in names[:WIDEST] for variable in schema.variables(name)[:1]]
+    return bool(pairs) and all(name in schema.network.states(variable) for name, variable in pairs)
 
 
 def check_heading(heading: Heading | None, schema: Schema) -> Heading:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence, Set
 from itertools import chain, repeat
 from operator import getitem
 from os import PathLike
@@ -19,7 +19,7 @@ from tensorsdp.io.readings.guards import check_columns, check_lost_states, check
 from tensorsdp.io.readings.origin import Origin
 from tensorsdp.io.readings.schema import ABSENT, Header, Schema
 from tensorsdp.io.readings.states import StateCodes
-from tensorsdp.model.states import BLANK, INVALID
+from tensorsdp.model.states import BLANK, INVALID, OUTSIDE, STRANGE
 from tensorsdp.text import listing, quote, unknown
 
 ERRORS = ("raise", "mark")
@@ -47,10 +47,26 @@ class Readings(ABC):
     """The column of the decision's variable, if it has one; and the codes of its cells."""
     counts: Any = None
     """The column NumCases, by which a case file says how many cases each row stands for."""
+    surprises: Any = None
+    """The `Surprises` of the earlier batches of the same input, if these rows are a batch."""
+    expected_rows: float | None = None
+    """About how many rows that input has in all."""
+    may_surprise = True
+    """False if no cell's code can be `STRANGE`, or have a mark."""
+    was_inspected = False
+    """Whether an earlier call has held these very rows against what the network remembers."""
 
     @abstractmethod
     def codes(self, start: int, stop: int) -> Codes:
-        """These rows' state positions, `BLANK` or `INVALID`: C-contiguous, shaped (observed, rows)."""
+        """These rows' codes, as `CellMeanings.read` gives them: C-contiguous, shaped (observed, rows)."""
+
+    def cells(self, variable: str, start: int, stop: int) -> Any:
+        """What these rows have for an observed variable, as a column of any type. None if only codes are known."""
+        return None
+
+    def complaint(self, variable: str, row: int) -> str:
+        """What is wrong with a cell, and where it is."""
+        raise NotImplementedError
 
     def numbers(self, variable: str, start: int, stop: int) -> Floats:
         """The numbers that these rows read for an observed variable. It is NaN where a cell names a state."""
@@ -100,6 +116,7 @@ class _OneRow(Readings):
     """One dict of valid states. A monitor evaluates these again and again, so they get a shorter path."""
 
     rows = 1
+    may_surprise = False
 
     def __init__(self, reading: dict[Any, Any], header: Header, codes: list[int]) -> None:
         self._reading, self._header, self.observed, self._codes = reading, header, header.observed, codes
@@ -112,14 +129,20 @@ class _OneRow(Readings):
             return None
         if INVALID in codes or (header.has_lost_states and BLANK in codes):
             return None
+        if header.is_learned and (STRANGE in codes or max(codes) >= OUTSIDE):
+            return None
         return _OneRow(reading, header, codes)
 
     def codes(self, start: int, stop: int) -> Codes:
         return np.fromiter(self._codes, np.int32, len(self._codes))[:, None][:, start:stop]
 
+    def cells(self, variable: str, start: int, stop: int) -> Any:
+        return [self._reading.get(self._header.columns[self.observed.index(variable)])][start:stop]
+
     def numbers(self, variable: str, start: int, stop: int) -> Floats:
-        at = self.observed.index(variable)
-        return numbers_in([self._reading.get(self._header.columns[at])][start:stop], self._header.codes[at])
+        return numbers_in(
+            self.cells(variable, start, stop), self._header.codes[self.observed.index(variable)]
+        )
 
 
 class _Table(Readings):
@@ -148,22 +171,28 @@ class _Table(Readings):
         out = np.empty((len(self.observed), stop - start), np.int32)
         for column, codes, line in zip(self._columns, self._header.codes, out, strict=True):
             encode(column[start:stop], codes, line)
-        if self.strict and out.size and out.min() == INVALID:
-            row, at = map(int, np.argwhere(out.T == INVALID)[0])
-            cell = cell_at(self._columns[at], start + row)
-            raise ReadingError(
-                f"row {self.offset + start + row + 1}, column {quote(self._header.columns[at])}: "
-                + self._header.codes[at].meanings.complaint(cell, self.observed[at])
-            )
+        if self.strict and out.size and out.min() <= INVALID:
+            for row, at in np.argwhere(out.T == INVALID)[:1].tolist():
+                raise ReadingError(self.complaint(self.observed[at], start + row))
         return out
 
+    def cells(self, variable: str, start: int, stop: int) -> Any:
+        return self._columns[self.observed.index(variable)][start : min(stop, self.rows)]
+
     def numbers(self, variable: str, start: int, stop: int) -> Floats:
+        return numbers_in(
+            self.cells(variable, start, stop), self._header.codes[self.observed.index(variable)]
+        )
+
+    def complaint(self, variable: str, row: int) -> str:
         at = self.observed.index(variable)
-        return numbers_in(self._columns[at][start : min(stop, self.rows)], self._header.codes[at])
+        why = self._header.codes[at].meanings.complaint(cell_at(self._columns[at], row), variable)
+        return f"row {self.offset + row + 1}, column {quote(self._header.columns[at])}: {why}"
 
     def part(self, start: int, stop: int) -> Readings:
         part = copy.copy(self)
         part.rows, part.offset = stop - start, self.offset + start
+        part.surprises = part.expected_rows = None
         part._columns = [column[start:stop] for column in self._columns]
         part.labels = self.labels and (self.labels[0][start:stop], self.labels[1])
         part.stamps = [column[start:stop] for column in self.stamps]
@@ -220,8 +249,11 @@ def _open(readings: Any, schema: Schema, allow_no_evidence: bool) -> _Table:
     return _from_rows(readings if isinstance(readings, list) else list(readings), schema, allow_no_evidence)
 
 
-def named_columns(table: Any) -> tuple[dict[str, Any], int]:
-    """Every column of a table, by the text of its name and as something that slices by position; and its rows."""
+def named_columns(table: Any, ignore: Collection[str] = ()) -> tuple[dict[str, Any], int]:
+    """Every column of a table, by the text of its name and as something that slices by position; and its rows.
+
+    A column that is to be ignored may be repeated or malformed, and stands there as None.
+    """
     column: Callable[[Any], Any]
     if isinstance(table, np.ndarray) and table.dtype.names:
         names, column = table.dtype.names, table.__getitem__
@@ -246,14 +278,15 @@ def named_columns(table: Any) -> tuple[dict[str, Any], int]:
             "a table with named columns is needed: a pandas, polars or Arrow table, a dict of columns or a list of "
             f"dicts, not {quote(table) if isinstance(table, str | PathLike) else f'a {type(table).__name__}'}"
         )
-    refuse_repeats(list(map(str, names)))
-    columns = {str(name): as_column(column(name)) for name in names}
+    wanted = [name for name in names if str(name) not in ignore]
+    refuse_repeats(list(map(str, wanted)))
+    columns = {str(name): as_column(column(name)) for name in wanted}
     lengths = {
         -1 if each is None or getattr(each, "ndim", 1) != 1 else len(each) for each in columns.values()
     }
     if len(lengths) > 1 or -1 in lengths:
         raise ReadingError("each entry of a dict of columns must be a list of cells, and all of one length")
-    return columns, max(lengths, default=0)
+    return dict.fromkeys(map(str, names)) | columns, max(lengths, default=0)
 
 
 def _from_columns(

@@ -8,12 +8,13 @@ from dataclasses import dataclass, fields
 from operator import itemgetter
 from typing import Any
 
-from tensorsdp.errors import QueryError, ReadingError
+from tensorsdp.errors import QueryError, ReadingError, Remedy
 from tensorsdp.forking import cached_property
 from tensorsdp.io.readings.states import StateCodes
-from tensorsdp.model.cells import CellMeanings, GapCodes
+from tensorsdp.model.cells import CellMeanings
+from tensorsdp.model.gaps import Missing
 from tensorsdp.model.names import lookalikes, without_unit
-from tensorsdp.model.network import Network, labels_of
+from tensorsdp.model.network import Network, labels_of, spare_columns
 from tensorsdp.model.notation import PLAIN, Notation
 from tensorsdp.text import fold, listing, nearest, quote, unknown
 
@@ -61,6 +62,11 @@ class Header:
         return any(codes.lost_by_pandas for codes in self.codes)
 
     @cached_property
+    def is_learned(self) -> bool:
+        """Whether the network remembers what `learn` made of some column."""
+        return any(codes.meanings.labels.column is not None for codes in self.codes)
+
+    @cached_property
     def cells(self) -> Callable[[dict[Any, Any]], Iterable[Any]]:
         """A function from a dict with these keys to its cell for each observed variable."""
         if len(self.columns) > 1 and ABSENT not in self.columns:
@@ -88,10 +94,14 @@ class Schema:
     """Pairs of a name that users know, and the variable that a column of that name reads."""
     stamps: tuple[str, ...] = ()
     """The columns that give each row's time or unit."""
-    missing: GapCodes = None
+    missing: Missing = Missing()  # noqa: RUF009
     sensors: tuple[str, ...] = ()
     takes_any: bool = False
     """Whether the table is to be learned from, so that no variable tells which row is its header."""
+    header_rows: int = 1
+    """How many rows the header of a file has. The first names the columns."""
+    contested: tuple[str, ...] = ()
+    """Those of `decided` that could be read too, so that a column for one is in doubt."""
 
     def header(self, names: tuple[Hashable, ...]) -> Header:
         """Match column names to variables. Unless `observed` is given, they come in the network's order."""
@@ -107,6 +117,10 @@ class Schema:
         header = self.header(tuple(names))
         evidence = set(() if keep_readings else header.columns).difference(header.stamps)
         return [name for name in names if name not in evidence]
+
+    def ignores(self, column: Hashable) -> bool:
+        """Whether a column is known to be no evidence: it is under `ignore`, or `learn` had no use for it."""
+        return column in self._ignored
 
     def variable(self, column: Hashable) -> str | None:
         """The one variable that a column names."""
@@ -147,7 +161,7 @@ class Schema:
                     labels_of(self.network, variable),
                     self.titles,
                     self.notation,
-                    self.missing,
+                    self.missing.of(variable),
                 )
             )
         return self._codes[variable]
@@ -199,7 +213,7 @@ class Schema:
         check_width(len(names))
         found: dict[str, Hashable] = {}
         strangers, left_out = [], []
-        counts, ignored = Counter(names), set(self.ignore).difference(self.observed or ())
+        counts, ignored = Counter(names), self._ignored
         stamps = tuple(_column_named(each, names) for each in self.stamps)
         # A variable's own name wins, so `Temp (raw)` beside `Temp` is just another column.
         spelt = {each for name in names if name not in ignored for each in self._by_name(str(name))}
@@ -211,6 +225,13 @@ class Schema:
                 continue
             elif (variable := self.variable(name)) is None:
                 strangers.append(name)
+            elif variable in self.contested and self.observed is None and variable not in self.ignore:
+                raise ReadingError(
+                    f"the column {quote(name)} names {quote(variable)}, on which the utilities depend. It may hold "
+                    "findings, or the truth as it turned out later",
+                    Remedy("list it under {}, with the other evidence, if it holds findings", "observed"),
+                    Remedy("under {} if it does not", "ignore"),
+                )
             elif not self._may_be_evidence(variable):
                 left_out.append(variable)
             elif why := dict(self.unknowable).get(variable):
@@ -226,6 +247,8 @@ class Schema:
         if wanted is None:
             wanted = tuple(filter(self._may_be_evidence, self.network.variables))
         observed = tuple(each for each in wanted if each in found or self.observed is not None)
+        for variable in found:
+            self.codes(variable).meanings.check_gap_codes(variable)
         only_stamps = set() < set(names) <= set(stamps)
         return Header(
             names,
@@ -248,6 +271,10 @@ class Schema:
             if len(self.decided) == 1
             else None,
         )
+
+    @cached_property
+    def _ignored(self) -> frozenset[str]:
+        return spare_columns(self.network).union(self.ignore).difference(self.observed or ())
 
     @cached_property
     def _evidence(self) -> frozenset[str]:

@@ -16,15 +16,17 @@ from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
-from tensorsdp.errors import ReadingError, ReadingWarning, warn
+from tensorsdp.errors import ReadingError, ReadingWarning, Remedy, warn
 from tensorsdp.io.files import naming
 from tensorsdp.io.readings.blocks import line_blocks
-from tensorsdp.io.readings.delimited import read_delimited
+from tensorsdp.io.readings.decimal_points import PointGuard
+from tensorsdp.io.readings.delimited import read_delimited, unnamed
 from tensorsdp.io.readings.feed import BrokenLine, Feed
-from tensorsdp.io.readings.guards import FileGuard, check_sensors_read, refuse_repeats
+from tensorsdp.io.readings.guards import check_sensors_read, refuse_repeats
 from tensorsdp.io.readings.jsonl import read_jsonl, survey
 from tensorsdp.io.readings.parquet import ParquetReader
 from tensorsdp.io.readings.schema import ABSENT, Schema
+from tensorsdp.io.readings.totals import complaint_of_totals, label_of_totals
 from tensorsdp.io.readings.workbook import read_workbook
 from tensorsdp.io.tables import with_columns
 from tensorsdp.text import quote
@@ -56,7 +58,7 @@ class Piece(NamedTuple):
     """Whether these are JSON objects from a pipe, so that later ones may bring new keys."""
     sheet: str | None = None
     broken: str | None = None
-    """If it is one empty row that stands for a `BrokenLine`, what is wrong with that."""
+    """If it is one row that is no reading, such as a `BrokenLine` or a row of totals, what is wrong with that."""
 
 
 @contextmanager
@@ -69,11 +71,13 @@ def open_pieces(
     batch_bytes: int,
     lull: float | None,
     tracked: bool = False,
+    strict: bool = True,
 ) -> Iterator[Iterator[Piece]]:
     """The rows of any format, which is told by the file's first bytes.
 
     With a `lull`, a pipe is read as a `Feed`.
     The last line of a `tracked` feed must have its end, since a row that was cut off could not be taken back.
+    Unless it is `strict`, a row of totals is a broken piece, and no error.
     """
     with naming("standard input" if path == "-" else path), ExitStack() as stack:
         raw = stack.enter_context(
@@ -99,9 +103,10 @@ def open_pieces(
                 if file is not raw or not size:  # Both are read from their end.
                     file = stack.enter_context(_spooled(_Resumed(start, file)))
                 if start == _ZIP:
-                    table, sheet = read_workbook(file, schema, sheet)
-                    yield _guarded([Piece(table, table, 1.0, sheet=sheet)], schema)
+                    sheet, table, totals = read_workbook(file, schema, sheet)
+                    yield _guarded([Piece(table, table, 1.0, sheet=sheet)], schema, strict, totals)
                 else:
+                    _check_one_header_row(schema, "Parquet")
                     yield _parquet(ParquetReader(file), schema, keep_readings, batch_bytes)
             else:
 
@@ -115,17 +120,63 @@ def open_pieces(
                 placed = (
                     each._replace(share=raw.tell() / size if size else None, live=paused()) for each in pieces
                 )
-                yield _guarded(placed, schema)
+                yield _guarded(placed, schema, strict, {})
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise ReadingError(f"it is not a whole gzip file ({error})") from None
 
 
-def _guarded(pieces: Iterable[Piece], schema: Schema) -> Iterator[Piece]:
-    guard = FileGuard(schema)
-    for piece in pieces:
-        refuse_repeats(piece.table.column_names)
-        guard.check(piece.table, may_be_last=not piece.live)
-        yield piece
+def _check_one_header_row(schema: Schema, format: str) -> None:
+    if schema.header_rows > 1:
+        raise ReadingError(
+            f"it is {format}, which has no rows of header", Remedy("leave out {}", "header_rows")
+        )
+
+
+def _guarded(
+    pieces: Iterable[Piece], schema: Schema, strict: bool, totals: dict[int, str]
+) -> Iterator[Piece]:
+    """`totals` are the rows of a workbook that are known to sum up others."""
+    guard, rows, ahead = PointGuard(schema), 0, iter(pieces)
+    while (piece := next(ahead, None)) is not None:
+        piece = _with_distinct_names(piece, schema)
+        guard.check(piece.table)
+        count = len(piece.table)
+        label = (
+            label_of_totals(piece.table, schema) if count and rows + count > 2 and not piece.live else None
+        )
+        if label is not None:  # Only the very last row can be one of totals, so see whether any follows.
+            later = next((each for each in ahead if len(each.table) or each.live), None)
+            if later is None:
+                totals = {count - 1: label} | totals
+            else:
+                ahead = chain([later], ahead)
+        for row in sorted(totals)[:1] if strict else ():
+            raise ReadingError(complaint_of_totals(rows + row + 1, totals[row]))
+        yield from _around_totals(piece, rows, totals)
+        rows += count
+
+
+def _around_totals(piece: Piece, rows_before: int, totals: dict[int, str]) -> Iterator[Piece]:
+    start = 0
+    for row in sorted(totals):
+        yield piece._replace(readings=piece.readings[start:row], table=piece.table[start:row])
+        line = BrokenLine(complaint_of_totals(rows_before + row + 1, totals[row]))
+        yield _broken(line, piece)._replace(table=piece.table[row : row + 1])
+        start = row + 1
+    yield piece._replace(readings=piece.readings[start:], table=piece.table[start:]) if start else piece
+
+
+def _with_distinct_names(piece: Piece, schema: Schema) -> Piece:
+    """A repeated column that is ignored gets a name of its own, for the output. `learn` sees to its own."""
+    names = piece.table.column_names
+    if schema.takes_any or len(set(names)) == len(names):
+        return piece
+    refuse_repeats([name for name in names if not schema.ignores(name)])
+    for at, name in enumerate(names):
+        if name in names[:at]:
+            names[at] = unnamed(at, names)
+    table = piece.table.rename_columns(names)
+    return piece._replace(readings=table, table=table)
 
 
 class _Resumed(io.BytesIO):
@@ -173,6 +224,7 @@ def _text(
     opening = b"".join(first[:256].split())
     if ending != "jsonl" and not opening.startswith((b'{"', b"{}", b"[{")):
         return _as_pieces(read_delimited(blocks, schema, paused, may_be_cut))
+    _check_one_header_row(schema, "JSON Lines")
     kinds = None
     if rewinds:
         kinds = survey(blocks)

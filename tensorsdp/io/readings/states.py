@@ -34,7 +34,7 @@ _LOST_BY_PANDAS = {
 
 
 class StateCodes(dict[Any, int]):
-    """Maps any hashable cell to a state's position, `BLANK` or `INVALID`.
+    """Maps any hashable cell to its code, as `CellMeanings.read` gives it.
 
     Only strings and None are stored as keys, because `True`, `1` and `1.0` are one key to a dict.
 
@@ -59,7 +59,7 @@ class StateCodes(dict[Any, int]):
             return binned
         code = self._typed.get((type(cell), cell))
         if code is None:
-            code = self._match(cell)
+            code = self.meanings.read(cell)
             if len(self) + len(self._typed) < len(self.states) + _REMEMBERED:
                 if type(cell) is str and len(cell) <= _REMEMBERED_LENGTH:
                     self[cell] = code
@@ -72,17 +72,13 @@ class StateCodes(dict[Any, int]):
         try:
             return self[cell]
         except TypeError:
-            return self._match(cell)
-
-    def _match(self, cell: Any) -> int:
-        found = self.meanings.matches(cell)
-        return found[0] if len(found) == 1 else INVALID
+            return self.meanings.read(cell)
 
 
 def encode_numbers(numbers: NDArray[Any], codes: StateCodes, out: Codes) -> None:
     """For a variable with bins. A number that is in none may yet be the name of a state."""
     out[:] = codes.meanings.codes(numbers if numbers.dtype.kind == "f" else numbers.astype(float))
-    if out.min(initial=0) == INVALID and any(number_in(state) is not None for state in codes.states):
+    if out.min(initial=0) <= INVALID and any(number_in(state) is not None for state in codes.states):
         outside = out == INVALID
         out[outside] = encode_objects(list(numbers[outside]), codes)
 

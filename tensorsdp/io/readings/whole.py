@@ -1,22 +1,27 @@
 """`read_readings`: the command's reader, for Python."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tensorsdp.errors import QueryError, ReadingError
-from tensorsdp.io.readings.guards import refuse_repeats
+from tensorsdp.errors import QueryError, ReadingError, ReadingWarning, warn
+from tensorsdp.io.readings.columns import HAS_STRAY_POINTS
+from tensorsdp.io.readings.decimal_points import check_points_of_any
+from tensorsdp.io.readings.in_memory import ERRORS
 from tensorsdp.io.readings.schema import Schema
-from tensorsdp.io.readings.sources import Piece, open_pieces
+from tensorsdp.io.readings.sources import open_pieces
 from tensorsdp.io.tables import MAX_BATCH_BYTES
 from tensorsdp.io.texts import for_parquet
-from tensorsdp.model.cells import CellMeanings, check_missing
-from tensorsdp.model.network import Network
-from tensorsdp.model.notation import PLAIN, check_notation
-from tensorsdp.model.states import BLANK, INVALID
+from tensorsdp.model.arguments import check_choice, check_whole
+from tensorsdp.model.cells import CellMeanings
+from tensorsdp.model.gaps import Missing, check_missing, joined
+from tensorsdp.model.network import Network, spare_columns
+from tensorsdp.model.notation import check_notation, number_in
+from tensorsdp.model.states import BLANK
 from tensorsdp.text import quote
 
 _NO_VARIABLES = Network(
@@ -34,6 +39,8 @@ def read_readings(
     thousands: str | None = None,
     missing: Any = None,
     titles: bool = True,
+    header_rows: int = 1,
+    errors: Literal["raise", "mark"] = "raise",
 ) -> Any:
     """A file of readings as a pyarrow Table, with all its columns. It takes every format that the command does.
 
@@ -42,6 +49,9 @@ def read_readings(
     or a mark between their `thousands` are written as Python writes them.
 
     With no network, as for `learn`, the header is the first row that is as wide as most, and every column counts.
+
+    `header_rows` is the number of rows of the header, whose first names the columns. Under `errors="mark"`, a row
+    of totals is left out with a warning, and is no error.
     """
     if not isinstance(network, Network | None) or not isinstance(path, str | os.PathLike):
         raise QueryError(
@@ -53,76 +63,100 @@ def read_readings(
     except (LookupError, TypeError):
         raise QueryError(f"encoding is {quote(encoding)}, but must be one such as utf-8 or cp1252") from None
     name = os.fsdecode(path)
+    check_choice("errors", errors, ERRORS)
     schema = Schema(
         _NO_VARIABLES if network is None else network,
         titles=bool(titles),
         notation=notation,
-        missing=check_missing(missing),
+        missing=Missing(by_column={"": _all_codes(missing)}),
         takes_any=network is None,
+        header_rows=check_whole("header_rows", header_rows, 1),
     )
     try:
-        with open_pieces(name, schema, encoding, sheet, True, MAX_BATCH_BYTES, None) as pieces:
-            table = pa.concat_tables(map(_whole_rows, pieces), promote_options="permissive")
-        refuse_repeats(table.column_names)
-        if decimal != "," and not thousands and not schema.missing:
+        table = read_table(name, schema, encoding, sheet, errors == "raise")
+        if network is None and decimal is None and not thousands:
+            check_points_of_any(table)
+        names = [
+            *table.column_names,
+            *(() if network is None else (*network.variables, *spare_columns(network))),
+        ]
+        schema = replace(schema, missing=check_missing(missing, names))
+        if decimal != "," and not thousands and schema.missing == Missing():
             return table
         return (
             _all_in_plain_notation(table, schema) if schema.takes_any else _in_plain_notation(table, schema)
         )
     except OSError as error:
         raise ReadingError(f"{name}: cannot be read ({error.strerror or error})") from error
-    except (ReadingError, pa.ArrowTypeError) as error:
-        raise ReadingError(f"{name}: {error}") from None
+    except ReadingError as error:
+        raise ReadingError(f"{name}: {error.args[0]}", *error.args[1:]) from None
 
 
-def _whole_rows(piece: Piece) -> Any:
-    if piece.broken:
-        raise ReadingError(piece.broken)
-    return for_parquet(piece.table)
+def read_table(path: str, schema: Schema, encoding: str, sheet: str | None, strict: bool) -> Any:
+    """A whole file as one Arrow table. Unless it is `strict`, what is no reading is left out with a warning."""
+    tables = []
+    with open_pieces(path, schema, encoding, sheet, True, MAX_BATCH_BYTES, None, strict=strict) as pieces:
+        for piece in pieces:
+            if piece.broken is None:
+                tables.append(for_parquet(piece.table))
+            elif strict:
+                raise ReadingError(piece.broken)
+            else:
+                warn(ReadingWarning, f"{piece.broken.partition(';')[0]}: left out")
+    try:
+        is_alike = all(each.schema == tables[0].schema for each in tables)
+        return pa.concat_tables(tables, promote_options="none" if is_alike else "permissive")
+    except (pa.ArrowTypeError, pa.ArrowInvalid) as error:
+        raise ReadingError(str(error)) from None
+
+
+def _all_codes(missing: Any) -> tuple[str | float, ...]:
+    """Of any column, for finding the header. What a dict's keys stand for is known only once the file is read."""
+    lists = missing.values() if isinstance(missing, Mapping) else [missing]
+    return tuple(code for each in lists for code in check_missing(each, ()).everywhere or ())
 
 
 def _in_plain_notation(table: Any, schema: Schema) -> Any:
     header = schema.header(tuple(table.column_names))
     for name, variable, codes in zip(header.columns, header.observed, header.codes, strict=True):
-        column, plain = table[name], replace(codes.meanings, notation=PLAIN)
-        column = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
-        distinct, cells = column.unique(), []
-        for cell in distinct.to_pylist():
-            if codes.of(cell) == BLANK and codes.meanings.is_gap_code(cell):
-                cell = None
-            elif isinstance(cell, str) and cell not in codes.states:
-                cell, given = schema.notation.plain(cell), cell
-                # `evaluate` would not know that the point of 1.25 is no decimal mark here.
-                if (
-                    codes[given] == INVALID
-                    and cell == given
-                    and plain.matches(cell) != codes.meanings.matches(cell)
-                ):
-                    complaint = codes.meanings.complaint(cell, variable)
-                    raise ReadingError(
-                        f"row {column.index(cell).as_py() + 1}, column {quote(name)}: {complaint}"
-                    )
-            cells.append(cell)
-        column = pa.array(cells, column.type).take(pc.index_in(column, distinct))
-        table = table.set_column(table.column_names.index(name), name, column)
+        gaps = joined(codes.meanings.missing, schema.missing.of(str(name)))
+        table = _rewritten(
+            table, table.column_names.index(name), replace(codes.meanings, missing=gaps), variable
+        )
     return table
 
 
 def _all_in_plain_notation(table: Any, schema: Schema) -> Any:
-    meanings = CellMeanings((), notation=schema.notation, missing=schema.missing)
-    for at, column in enumerate(table.columns):
-        column = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+    for at, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
         if not pa.types.is_nested(column.type) and not pa.types.is_null(column.type):
-            distinct = column.unique()
-            cells = [
-                None
-                if meanings.is_gap_code(cell)
-                else schema.notation.plain(cell)
-                if isinstance(cell, str)
-                else cell
-                for cell in distinct.to_pylist()
-            ]
-            table = table.set_column(
-                at, table.column_names[at], pa.array(cells, column.type).take(pc.index_in(column, distinct))
-            )
+            meanings = CellMeanings((), notation=schema.notation, missing=schema.missing.of(name))
+            table = _rewritten(table, at, meanings, None)
     return table
+
+
+def _rewritten(table: Any, at: int, meanings: CellMeanings, variable: str | None) -> Any:
+    """The table with nulls for the gap codes of one column, and with its numbers as Python writes them."""
+    column, field, notation = table[at], table.field(at), meanings.notation
+    column = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+    distinct = column.unique()
+    cells: list[Any] = []
+    for cell in distinct.to_pylist():
+        if meanings.is_gap_code(cell) and meanings.read(cell) == BLANK:
+            cells.append(None)
+        elif not isinstance(cell, str) or cell in meanings.states:
+            cells.append(cell)
+        else:
+            cells.append(notation.plain(cell))
+            # `evaluate` would not know that the point of 1.25 is no decimal mark here.
+            would_be_misread = (
+                cells[-1] == cell and notation.number(cell) is None and number_in(cell) is not None
+            )
+            if variable is None and would_be_misread:
+                field = field.with_metadata(HAS_STRAY_POINTS)
+            elif variable is not None and would_be_misread and meanings.read(cell) < BLANK:
+                row = column.index(cell).as_py() + 1
+                raise ReadingError(
+                    f"row {row}, column {quote(field.name)}: {meanings.complaint(cell, variable)}"
+                )
+    column = pa.array(cells, column.type).take(pc.index_in(column, distinct))
+    return table.set_column(at, field.with_type(column.type), column)

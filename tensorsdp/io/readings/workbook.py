@@ -10,6 +10,7 @@ import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
+from dataclasses import replace
 from itertools import islice, zip_longest
 from typing import IO, Any, NamedTuple
 
@@ -17,11 +18,22 @@ import pyarrow as pa
 
 from tensorsdp.errors import ReadingError, TensorSDPError
 from tensorsdp.io.extras import require
+from tensorsdp.io.readings.columns import SHOWN_AS_PERCENT
 from tensorsdp.io.readings.delimited import unnamed
-from tensorsdp.io.readings.guards import summary_row
-from tensorsdp.io.readings.heading import TITLE_ROWS, Heading, best_row, check_heading, merit
+from tensorsdp.io.readings.header_rows import LOOKED_AT
+from tensorsdp.io.readings.heading import (
+    TITLE_ROWS,
+    Heading,
+    best_row,
+    check_heading,
+    is_repeat,
+    merit,
+    with_all_rows,
+)
 from tensorsdp.io.readings.schema import Schema
+from tensorsdp.io.readings.totals import sums_up_column
 from tensorsdp.model.names import loosely
+from tensorsdp.model.network import labels_of
 from tensorsdp.text import listing, quote, unknown
 
 MAX_BYTES = 2**28
@@ -32,11 +44,6 @@ _STRICT = b"purl.oclc.org/ooxml/spreadsheetml"
 _NEVER_CALCULATED = re.compile(rb'fullCalcOnLoad="(1|true)"')  # As XlsxWriter and openpyxl leave a file.
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell\s+ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _QUOTED = re.compile(r'"[^"]*"|\\.')  # In a number format, such a % is only shown.
-# A sum or the like over one column, whose letter is the group; or a table's own row of totals.
-_SUMMARY = re.compile(
-    r"\b(?:SUM|AVERAGE|MEDIAN|MIN|MAX|COUNTA?|SUBTOTAL)\((?:\d+, ?)?\$?([A-Z]+)\$?\d+:\$?\1\$?\d+\)"
-    r"|^=SUBTOTAL\(\d+, ?\w*\["
-)
 
 Row = list[Any]
 _TYPES = {
@@ -61,11 +68,16 @@ class _Sheet(NamedTuple):
     """The rows and the columns of each merged cell."""
 
 
-def read_workbook(file: IO[bytes], schema: Schema, sheet: str | None) -> tuple[Any, str]:
-    """The named sheet, or else the only visible one whose header names a variable; and its name.
+class Worksheet(NamedTuple):
+    name: str
+    table: Any
+    """An Arrow table, in which a column keeps its cells' type."""
+    totals: dict[int, str]
+    """The rows, from 0, that have a formula which sums up its own column; each with that formula, in words."""
 
-    A column keeps its cells' type.
-    """
+
+def read_workbook(file: IO[bytes], schema: Schema, sheet: str | None) -> Worksheet:
+    """The named sheet, or else the only visible one whose header names a variable."""
     try:
         with zipfile.ZipFile(file) as archive:
             parts = archive.infolist()
@@ -94,34 +106,65 @@ def read_workbook(file: IO[bytes], schema: Schema, sheet: str | None) -> tuple[A
         raise ReadingError(
             f"it cannot be read as an .xlsx workbook ({' '.join(str(error).split())})"
         ) from None
-    return _table(found, schema), found.name
+    return _worksheet(found, schema)
 
 
-def _table(sheet: _Sheet, schema: Schema) -> Any:
-    rows = [list(row) for row in sheet.rows]
+def _worksheet(sheet: _Sheet, schema: Schema) -> Worksheet:
+    rows, decimal = [list(row) for row in sheet.rows], schema.notation.decimal or "."
     for down, across in sheet.merged:  # A header may be merged over two rows, so this comes first.
         _fill(rows, down, across[:1])
     heading = check_heading(_heading(rows, schema), schema)
     top = max([heading.size, *(down.stop for down, _ in sheet.merged if heading.size - 1 in down)])
+    rest = replace(schema, header_rows=max(1, schema.header_rows - (top - heading.size)))
+    heading = with_all_rows(
+        replace(heading, size=top), list(islice(_texts(rows, schema), top + LOOKED_AT)), rest
+    )
     for down, across in sheet.merged:
-        if down.start >= top:
+        if down.start >= heading.size:
             _fill(rows, down, range(across.start, min(across.stop, len(heading.names))))
-    for (row, at), formula in sheet.formulas.items():
-        if row >= top and _sums_up_its_column(formula, at):
-            raise summary_row(row - top + 1, f"its formula {quote(formula)}")
-    rows, names, columns = rows[top:], [], []
-    while rows and not rows[-1]:
-        rows.pop()
-    if len(rows) * max(map(len, [heading.names, *rows])) > MAX_CELLS:
+    starts = {row[0] for row in heading.repeats}
+    kept = [
+        at
+        for at, row in enumerate(rows)
+        if at >= heading.size
+        and not (
+            row
+            and _text(row[0], decimal).strip() in starts
+            and is_repeat((_text(cell, decimal) for cell in row), heading)
+        )
+    ]
+    while kept and not rows[kept[-1]]:
+        kept.pop()
+    if len(kept) * max([len(heading.names), *(len(rows[at]) for at in kept)]) > MAX_CELLS:
         raise _too_many_cells()
-    for at, (name, *cells) in enumerate(zip_longest(heading.names, *rows)):
-        if name or any(cell is not None for cell in cells):
-            names.append(name or unnamed(at, heading.names))
-            # A percentage for a variable with bins stays one, since the bins may be for 97 or for 0.97.
-            if not any(map(schema.network.bins, schema.variables(name or ""))):
-                cells = [float(cell) if isinstance(cell, _Percent) else cell for cell in cells]
-            columns.append(_column(cells, schema.notation.decimal or "."))
-    return pa.table(columns, names=names)
+    table = _table(heading.names, [rows[at] for at in kept], schema)
+    letter, place = (
+        require("openpyxl.utils", "excel").get_column_letter,
+        {row: at for at, row in enumerate(kept)},
+    )
+    totals = {
+        place[row]: f"its formula {quote(formula)}"
+        for (row, at), formula in reversed(sheet.formulas.items())
+        if row in place and sums_up_column(formula, letter(at + 1))
+    }
+    return Worksheet(sheet.name, table, totals)
+
+
+def _table(names: list[str], rows: list[Row], schema: Schema) -> Any:
+    fields, columns = [], []
+    for at, (name, *cells) in enumerate(zip_longest(names, *rows)):
+        if not name and all(cell is None for cell in cells):
+            continue
+        # A percentage stays one for a variable that takes numbers, since those may be such as 97 or such as 0.97.
+        labels = [labels_of(schema.network, each) for each in schema.variables(name or "")]
+        takes_numbers = any(each.bins or (each.column and each.column.range) for each in labels)
+        has_shares = not takes_numbers and any(isinstance(cell, _Percent) for cell in cells)
+        if has_shares:
+            cells = [float(cell) if isinstance(cell, _Percent) else cell for cell in cells]
+        columns.append(_column(cells, schema.notation.decimal or "."))
+        metadata = SHOWN_AS_PERCENT if has_shares and schema.takes_any else None
+        fields.append(pa.field(name or unnamed(at, names), columns[-1].type, metadata=metadata))
+    return pa.table(columns, schema=pa.schema(fields))
 
 
 def _fill(rows: list[Row], down: range, across: range) -> None:
@@ -135,11 +178,6 @@ def _fill(rows: list[Row], down: range, across: range) -> None:
     for row in rows[down.start : down.stop]:
         row += [None] * (across.stop - len(row))
         row[across.start : across.stop] = [value] * len(across)
-
-
-def _sums_up_its_column(formula: str, at: int) -> bool:
-    letter = require("openpyxl.utils", "excel").get_column_letter(at + 1)
-    return any(found[1] in (None, letter) for found in _SUMMARY.finditer(formula))
 
 
 def _read(file: IO[bytes], schema: Schema, name: str | None, calculated: bool) -> _Sheet:
@@ -230,8 +268,15 @@ def _values(cells: Iterable[Any]) -> Row:
 
 
 def _heading(rows: list[Row], schema: Schema) -> Heading | None:
-    texts = ([_text(cell, schema.notation.decimal or ".").strip() for cell in row] for row in rows)
-    return best_row((Heading(names, at) for at, names in enumerate(texts, 1)), schema)
+    return best_row(_texts(rows, schema), schema)
+
+
+def _texts(rows: list[Row], schema: Schema) -> Iterator[Heading]:
+    """Each row as a possible header. For a table with no network they are of one width, as in a CSV file."""
+    width = max(map(len, rows[: TITLE_ROWS + 1]), default=0) if schema.takes_any else 0
+    for number, row in enumerate(rows, 1):
+        texts = [_text(cell, schema.notation.decimal or ".").strip() for cell in row]
+        yield Heading(texts + [""] * (width - len(texts)) if texts else [], number)
 
 
 def _column(cells: list[Any], decimal: str) -> Any:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from tensorsdp import tuning
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Bools, Codes, Floats, Ints
 from tensorsdp.contraction.drawing import Keys
-from tensorsdp.contraction.evidence import Evidence, grouped
+from tensorsdp.contraction.evidence import Evidence, Verbatim, grouped
 from tensorsdp.methods.columns import Collector, Columns, concatenate
 from tensorsdp.methods.combined import InferredPlan
 from tensorsdp.methods.protocols import Draws, Inferred, Outcomes, Plan, Request
@@ -34,22 +35,24 @@ _CLEAR_LEAD = 3.5  # In standard deviations.
 _FRESH = 2**40  # The first of the draws that measure the action, which are not those that chose it.
 
 
-def _numbers(request: Request, evidence: Evidence) -> Floats:
-    """`(numbered inputs, rows)`, with NaN for those that a row has not read as a number."""
-    read = dict(zip(request.pattern.observed, evidence.codes >= 0, strict=False))
-    pairs = zip(request.spec.rule.numbered, evidence.numbers, strict=True)
-    return np.array([np.where(read.get(name, False), each[:, 0], np.nan) for name, each in pairs]).reshape(
-        -1, evidence.rows
-    )
+def _verbatim(request: Request, evidence: Evidence) -> Verbatim:
+    rule = request.spec.rule
+    assert isinstance(rule, OwnRule)
+    return rule.verbatim_in(request.pattern.observed, evidence)
+
+
+def _open_inputs(request: Request, evidence: Evidence, verbatim: Verbatim) -> Ints:
+    """As `open_states`. A strange cell is a gap to the network, but the rule has it, so it is not open."""
+    states = open_states(request.spec, request.pattern.observed, evidence, request.spec.rule.inputs)
+    return np.where(verbatim.places >= 0, 1, states)
 
 
 def ways_to_complete(request: Request, evidence: Evidence) -> Floats:
-    """For each row, the joint states of its open inputs; infinite if one is a number."""
-    states = open_states(request.spec, request.pattern.observed, evidence, request.spec.rule.inputs)
+    """For each row, the joint states of its open inputs; infinite if some value must be drawn."""
+    rule, verbatim = request.spec.rule, _verbatim(request, evidence)
+    is_drawn = (verbatim.places[[name in rule.drawn for name in rule.inputs]] < 0).any(axis=0)
     with np.errstate(over="ignore"):
-        return np.where(
-            np.isnan(_numbers(request, evidence)).any(axis=0), np.inf, states.prod(axis=0, dtype=float)
-        )
+        return np.where(is_drawn, np.inf, _open_inputs(request, evidence, verbatim).prod(axis=0, dtype=float))
 
 
 def with_inputs(request: Request) -> EvidencePattern:
@@ -74,8 +77,15 @@ class _Counter:
         self.sizes = [len(rule.actions) * math.prod(size for _, size in each) for each in self._digits]
         spec.options.check_limits("counting the outcomes of these candidates", memory=32 * sum(self.sizes))
 
-    def outcome(self, codes: Codes, numbers: Floats, keys: Keys) -> Ints:
-        return self._rule.apply(codes[self._lines], numbers, keys)
+    def outcome(self, codes: Codes, verbatim: Verbatim, keys: Keys) -> Ints:
+        return self._rule.apply(codes[self._lines], verbatim, keys)
+
+    def probabilities(
+        self, owners: Ints, codes: Codes, verbatim: Verbatim, keys: Keys, weights: Any = 1
+    ) -> Floats:
+        """`(rows, actions)`: the sums of the rule's own probabilities. The owners are as for `sums`."""
+        found = self._rule.probabilities(codes[self._lines], verbatim, keys)
+        return np.column_stack([np.bincount(owners, each * weights) for each in found.T])
 
     def sums(self, owners: Ints, codes: Codes, outcome: Ints, weights: Floats | None = None) -> Floats:
         """`(rows, sizes of all scopes)`, where the owners count from 0 and never fall."""
@@ -83,7 +93,7 @@ class _Counter:
         for digits, size in zip(self._digits, self.sizes, strict=True):
             places = owners * len(self._rule.actions) + outcome
             for line, states in digits:
-                places = places * states + codes[line]
+                places = places * states + np.maximum(codes[line], 0)  # Only a strange cell has no state.
             parts.append(np.bincount(places, weights, rows * size).reshape(rows, size))
         return np.hstack(parts, dtype=float)
 
@@ -121,18 +131,22 @@ class ListedOutcomes(InferredPlan):
         request, evidence, rule = self.request, rows.evidence, self.request.spec.rule
         lines = [self._pattern.observed.index(name) for name in rule.inputs]
         codes = np.pad(evidence.codes, ((len(self._pattern.read) - len(evidence.codes), 0), (0, 0)))
-        codes[lines], radices = np.maximum(codes[lines], 0), np.ones_like(codes)
-        radices[lines] = open_states(request.spec, request.pattern.observed, evidence, rule.inputs)
+        verbatim, radices = _verbatim(request, evidence), np.ones_like(codes)
+        radices[lines] = _open_inputs(request, evidence, verbatim)
+        codes[lines] = np.where(verbatim.places >= 0, codes[lines], np.maximum(codes[lines], 0))
         owners, cells = Evidence(codes, evidence.logs).completed(radices)
         logs = self._weigher.run(cells, workers.scaled(0))["log_evidence"] - rows.log_evidence[owners]
         (possible,) = np.nonzero(~np.isnan(logs))  # The rule is not asked about what cannot be.
         owners, codes = owners[possible], cells.codes[:, possible]
-        outcome = self._counter.outcome(
-            codes, _numbers(request, evidence)[:, owners], np.zeros(len(owners), np.uint64)
-        )
-        shares, *joints = self._counter.joints(
-            self._counter.sums(owners, codes, outcome, np.exp(logs[possible]))
-        )
+        completed = codes, verbatim.take(owners), np.zeros(len(owners), np.uint64)
+        weights = np.exp(logs[possible])
+        if request.task.averages_probabilities:
+            sums = np.tile(
+                self._counter.probabilities(owners, *completed, weights), len(self._counter.scopes)
+            )
+        else:
+            sums = self._counter.sums(owners, codes, self._counter.outcome(*completed), weights)
+        shares, *joints = self._counter.joints(sums)
         workers.advance(evidence.rows)
         outcomes = Outcomes(rule.choose(shares[:, :, 0].T).astype(np.int32), shares[:, :, 0], joints)
         return request.task.from_outcomes(request, outcomes, evidence)
@@ -151,15 +165,24 @@ class DrawnOutcomes(SampledPlan):
 
     def estimate(self, rows: Inferred, workers: Workers) -> Columns:
         request, counter, every = self.request, self._counter, np.arange(rows.evidence.rows)
-        numbers, actions = _numbers(request, rows.evidence), len(request.spec.rule.actions)
+        verbatim, actions = _verbatim(request, rows.evidence), len(request.spec.rule.actions)
 
         def outcome_of(draws: Draws) -> Ints:
-            return counter.outcome(draws.codes, numbers[:, draws.rows], draws.keys)
+            return counter.outcome(draws.codes, verbatim.take(draws.rows), draws.keys)
 
         def tally(draws: Draws) -> Floats:
             owners = np.unique(draws.rows, return_inverse=True)[1]
             return counter.sums(owners, draws.codes, outcome_of(draws))
 
+        def probabilities(draws: Draws) -> Floats:
+            owners = np.unique(draws.rows, return_inverse=True)[1]
+            return counter.probabilities(owners, draws.codes, verbatim.take(draws.rows), draws.keys)
+
+        if request.task.averages_probabilities:
+            count = self.sampler.counter(rows, None, probabilities, workers, actions)
+            means = count(every, 0 * every, 0 * every + _COUNTED_DRAWS) / _COUNTED_DRAWS
+            outcomes = Outcomes(means.argmax(axis=1), means, [means[:, :, None]], _COUNTED_DRAWS)
+            return request.task.from_outcomes(request, outcomes, rows.evidence)
         count = self.sampler.counter(
             rows, None, lambda draws: draws.histogram(outcome_of(draws), actions), workers, actions
         )

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction import backward
-from tensorsdp.contraction.arrays import Bools, Ints
+from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.extended import SAFE
 from tensorsdp.contraction.graph import Factor, FactorGraph
@@ -63,15 +64,17 @@ class Totals(OutputsTask):
         wanted = [
             tuple(v for v in map(graph.names.index, scope) if graph.sizes[v] > 1) for scope in self.scopes
         ]
-        program, actions = backward.marginals(forward, graph.hidden[0], wanted), self._points[1]
-        # The inverse transform and the sum over each band, in one matrix. A frequency also stands for its negative.
-        bands = np.fft.rfft(np.equal.outer(range(len(self.rule.actions)), actions), _length(actions))
-        bands[:, 1:] *= 2
+        program = backward.marginals(forward, graph.hidden[0], wanted)
+        usual = self._bands(0)
 
         def finish(tables: list[Any], evidence: Evidence) -> Columns:
             columns = {"log_evidence": np.zeros(evidence.rows)}
+            extra = _extra_points(self.rule, request.pattern.observed, evidence)
             for at, table in enumerate(tables):
-                joint = (bands @ table.reshape(len(table), bands.shape[1], -1)).real
+                table = table.reshape(len(table), usual.shape[1], -1)
+                joint = (usual @ table).real
+                for points in set(extra[extra != 0].tolist()):
+                    joint[extra == points] = (self._bands(points) @ table[extra == points]).real
                 joint = joint / np.maximum(joint.sum(axis=(1, 2), keepdims=True), 1e-300)
                 columns[str(at)] = np.where(joint < _NOISE, 0, joint)
             return columns
@@ -80,10 +83,25 @@ class Totals(OutputsTask):
             program, finish, 8 * program.peak + 16 * sum(program.entries[at] for at in program.outputs)
         )
 
+    def _bands(self, extra: float) -> NDArray[np.complex128]:
+        """The inverse transform and the sum over each band, in one matrix. A frequency also stands for its negative."""
+        actions = self.rule.actions_of_totals(extra)
+        bands = np.fft.rfft(np.equal.outer(range(len(self.rule.actions)), actions), _length(actions))
+        bands[:, 1:] *= 2
+        return bands
+
     @property
     def _points(self) -> tuple[list[Ints], Ints]:
         assert self.rule.whole_points is not None
         return self.rule.whole_points
+
+
+def _extra_points(rule: OwnRule, observed: tuple[str, ...], evidence: Evidence) -> Floats:
+    if evidence.verbatim is None:
+        return np.zeros(evidence.rows)
+    read, unread = dict(zip(observed, evidence.codes, strict=False)), np.zeros(evidence.rows, np.int32)
+    codes = np.array([read.get(name, unread) for name in rule.inputs])
+    return rule.extra_points(codes, rule.verbatim_in(observed, evidence))
 
 
 def _length(actions: Ints) -> int:
@@ -120,11 +138,14 @@ class TotalsPlan(InferredPlan):
             dict(zip(self.request.pattern.observed, evidence.codes, strict=False)),
         )
         assert isinstance(rule, OwnRule) and rule.whole_points is not None
-        (points, actions), (lowest, highest) = rule.whole_points, np.zeros((2, evidence.rows), np.int64)
+        points, (lowest, highest) = rule.whole_points[0], np.zeros((2, evidence.rows), np.int64)
         for name, own in zip(rule.inputs, points, strict=True):
             lowest += np.append(own, 0)[read.get(name, -1)]
             highest += np.append(own, own.max())[read.get(name, -1)]
-        below = np.vstack(
-            [np.zeros(len(rule.actions)), np.equal.outer(actions, range(len(rule.actions))).cumsum(axis=0)]
-        )
-        return below[highest + 1] > below[lowest]
+        extra = _extra_points(rule, self.request.pattern.observed, evidence)
+        within = np.zeros((evidence.rows, len(rule.actions)), bool)
+        for each in {0.0, *extra[extra != 0].tolist()}:
+            in_band = np.equal.outer(rule.actions_of_totals(each), range(len(rule.actions)))
+            below, rows = np.vstack([np.zeros(len(rule.actions)), in_band.cumsum(axis=0)]), extra == each
+            within[rows] = below[highest[rows] + 1] > below[lowest[rows]]
+        return within

@@ -48,6 +48,10 @@ class Decision(ABC):
     def rule(self, network: Network, options: Options) -> Rule:
         """Check the decision against a network, and its size against the limits."""
 
+    def with_inputs(self, network: Network) -> Network:
+        """The network, with any variables that the decision reads and that it has no use for itself."""
+        return network
+
 
 class Decided(NamedTuple):
     """Each row's decision on its reading alone, which is what its scenarios are compared with."""
@@ -82,8 +86,8 @@ class Rule:
     """
     inputs: tuple[str, ...] = ()
     """Set for an `OwnRule`, whose action follows from these variables. They are its H."""
-    numbered: tuple[str, ...] = ()
-    """Those of them whose raw numbers it needs."""
+    drawn: tuple[str, ...] = ()
+    """Those of them for which a state stands for several values, as a bin does. One of those is then drawn."""
 
     # What the engine computes with.
 
@@ -245,6 +249,18 @@ class Rule:
     def added(self) -> Mapping[str, Any]:
         """Nodes that the engine's network has, and the user's does not."""
         return {}
+
+    takes_any_cell: ClassVar[bool] = False
+    """Whether it can decide on a cell that the network cannot place."""
+
+    @property
+    def contested(self) -> tuple[str, ...]:
+        """Those of its variables that could be known while the decision is still open."""
+        return ()
+
+    def on_copies(self, network: Network) -> Rule:
+        """The same rule on copies of the `contested` variables. Those can then be read and hidden as any other."""
+        raise NotImplementedError
 
     @property
     def required(self) -> tuple[str, ...]:

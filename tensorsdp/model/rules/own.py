@@ -4,14 +4,29 @@ It is the likeliest state of an outcome that follows from the inputs. That outco
 table would have a row for every joint state of the inputs. So `methods/own_rules/` works out its posterior.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tensorsdp.contraction.arrays import Codes, Floats, Ints
+from tensorsdp.contraction.arrays import Bools, Codes, Floats, Ints
 from tensorsdp.contraction.drawing import Keys
+from tensorsdp.contraction.evidence import Evidence, Verbatim
 from tensorsdp.model.rules.base import SLACK, Rule
+
+
+class ReadColumn(NamedTuple):
+    """What some rows have read for one input. Its numbers and its cells are looked at only if a rule asks."""
+
+    codes: Ints
+    """States' positions, `BLANK` or `STRANGE`."""
+    moved: Bools | None
+    """The whole numbers that have no state, and were taken for the nearest. None if there are none."""
+    numbers: Callable[[], Floats]
+    distinct: Callable[[], tuple[list[Any], Ints] | None]
+    """Its distinct cells, and each row's place among them. None if the rows came as codes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,17 +48,41 @@ class OwnRule(Rule):
             "slack": SLACK,
         }
 
-    def apply(self, codes: Codes, numbers: Floats, keys: Keys) -> Ints:
+    def as_read(self, at: int, column: ReadColumn) -> tuple[NDArray[Any], Ints] | None:
+        """The values and the places of a `Verbatim`, for the input at this position; None if its codes say it all."""
+        raise NotImplementedError
+
+    def verbatim_in(self, observed: Sequence[str], evidence: Evidence) -> Verbatim:
+        """That of some rows, without what they have not answered, as where a test is covered."""
+        if evidence.verbatim is None:
+            return Verbatim((np.zeros(0),) * len(self.inputs), np.full((len(self.inputs), evidence.rows), -1))
+        answered = dict(zip(observed, evidence.answered, strict=False))
+        shown = [answered.get(name, np.zeros(evidence.rows, bool)) for name in self.inputs]
+        return Verbatim(evidence.verbatim.values, np.where(shown, evidence.verbatim.places, -1))
+
+    def apply(self, codes: Codes, verbatim: Verbatim, keys: Keys) -> Ints:
         """The action for each completed row.
 
-        `codes` is (inputs, rows). `numbers` is (numbered inputs, rows), with NaN for one to be drawn by the row's key.
+        `codes` is (inputs, rows). A cell that `verbatim` lacks is a value of its state, which the row's key may draw.
         """
         raise NotImplementedError
+
+    def probabilities(self, codes: Codes, verbatim: Verbatim, keys: Keys) -> Floats:
+        """`(rows, actions)`: the rule's own probability of each action. By default it is sure of its answer."""
+        return np.eye(len(self.actions))[self.apply(codes, verbatim, keys)]
 
     @property
     def whole_points(self) -> tuple[list[Ints], Ints] | None:
         """If the action follows from a sum of small whole numbers: each input's, by state, and each sum's action."""
         return None
+
+    def extra_points(self, codes: Codes, verbatim: Verbatim) -> Floats:
+        """With `whole_points`: for each row, what its cells as they were read add to the points of their states."""
+        raise NotImplementedError
+
+    def actions_of_totals(self, extra: float) -> Ints:
+        """With `whole_points`: each sum's action, in a row that has so many extra points."""
+        raise NotImplementedError
 
     def in_words(self) -> str:
         return f"The decision is that of {self.description}. Where inputs are missing, it is the likeliest outcome."

@@ -1,6 +1,7 @@
 """The rule that chooses the action with the best expected utility. Its spread is the regret."""
 
 import copy
+import dataclasses
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -72,6 +73,31 @@ class UtilityRule(Rule):
 
 
 @dataclass(frozen=True, eq=False)
+class _TableRule(UtilityRule):
+    """Its utilities are a table over the joint states of its variables."""
+
+    copies: dict[str, Any] = dataclasses.field(default_factory=dict)
+    originals: tuple[str, ...] = ()
+
+    @property
+    def added(self) -> Mapping[str, Any]:
+        return self.copies
+
+    @property
+    def contested(self) -> tuple[str, ...]:
+        return self.originals if len(self.originals) > 1 else ()
+
+    def on_copies(self, network: Network) -> Rule:
+        copies = {}
+        for name in self.originals:
+            states, copied = network.states(name), f"{name} (in truth)"
+            while copied in network or copied in copies:
+                copied += "'"
+            copies[copied] = (states, (name,), np.eye(len(states)))
+        return dataclasses.replace(self, variables=tuple(copies), copies=copies)
+
+
+@dataclass(frozen=True, eq=False)
 class BestAction(Decision):
     """The decision that `best_action` returns."""
 
@@ -89,7 +115,7 @@ class BestAction(Decision):
         check_size(options, len(self.utilities), math.prod(shape))
         table = np.array([self._row(action, states) for action in self.utilities])
         span = check_range("best_action", table)
-        return UtilityRule(
+        return _TableRule(
             self.variables,
             np.arange(math.prod(shape)).reshape(shape),
             tuple(self.utilities),
@@ -100,6 +126,7 @@ class BestAction(Decision):
             description=f"the best of {listing(self.utilities)}, by the utility of {listing(self.variables)}",
             margin=UTILITY_TIE,
             utility_range=span,
+            originals=self.variables,
         )
 
     def _row(self, action: str, states: list[tuple[str, ...]]) -> Floats:

@@ -171,22 +171,27 @@ def _wrong_steps(
     workers: Workers,
 ) -> tuple[Ints, Evidence]:
     """Take every case through all its tests. Gives the case and the reading of each step with another decision."""
-    cases, (going,), left = (
-        CoveredCases(engine, pattern, evidence, tests),
-        np.nonzero(full >= 0),
-        float(evidence.rows),
-    )
-    owners, codes = [going[:0]], [evidence.codes[:, :0]]
-    while len(going := going[(allowed := cases.available(going)).any(axis=1)]):
-        before, allowed = cases.known.codes.take(going, axis=1), allowed[allowed.any(axis=1)]
+    cases = CoveredCases(engine, pattern, evidence, tests)
+    going, left = np.flatnonzero(full >= 0), float(evidence.rows)
+    owners, steps = [going[:0]], [cases.known.take(going[:0])]
+    while True:
+        allowed = cases.available(going)
+        has_a_test = allowed.any(axis=1)
+        going, allowed = going[has_a_test], allowed[has_a_test]
+        if not len(going):
+            break
+        before = cases.known.take(going)
         is_wrong = cases.uncover_best(going, allowed, workers.scaled(0))["action"] != full[going]
         owners.append(going[is_wrong])
-        codes.append(before[:, is_wrong])
+        steps.append(before.take(is_wrong))
         workers.advance(done := len(going) / len(tests.names))
         left -= done
     workers.advance(max(left, 0))
+    codes = np.ascontiguousarray(np.hstack([each.codes for each in steps]))
+    strange = [each.strange for each in steps if each.strange is not None]
+    whole = evidence.take(np.concatenate(owners))
     return np.concatenate(owners), replace(
-        evidence.take(np.concatenate(owners)), codes=np.ascontiguousarray(np.hstack(codes))
+        whole, codes=codes, strange=np.hstack(strange) if strange else None
     )
 
 

@@ -39,11 +39,15 @@ class Candidates:
     costs: tuple[float, ...]
     by: str
 
+    @property
+    def variables(self) -> frozenset[str]:
+        return frozenset(name for test in self.names for name in members(test))
+
     def open(self, spec: QuerySpec, observed: tuple[str, ...], evidence: Evidence) -> Bools:
         """`(rows, candidates)`: which a row leaves open. A sensor's health is open once the sensor is read."""
         column = {name: at for at, name in enumerate(spec.as_given(observed))}
         sensor_of = {sensor.health: sensor.name for sensor in spec.sensors}
-        read = np.vstack([evidence.codes >= 0, np.zeros(evidence.rows, bool)])
+        read = np.vstack([evidence.answered, np.zeros(evidence.rows, bool)])
         found = np.zeros((len(self.names), evidence.rows), bool)
         for line, test in zip(found, self.names, strict=True):
             for name in members(test):

@@ -17,25 +17,30 @@ from tensorsdp.tasks.observing.ranking import Rank
 
 class CoveredCases:
     known: Evidence
-    """What has been uncovered so far. Its codes are changed in place."""
+    """What has been uncovered so far. It is changed in place."""
 
     def __init__(
         self, engine: Engine, pattern: EvidencePattern, evidence: Evidence, tests: Candidates
     ) -> None:
-        self._engine, self._pattern, self._whole, self._tests = engine, pattern, evidence.codes, tests
+        self._engine, self._pattern, self._whole, self._tests = engine, pattern, evidence, tests
         column = {name: at for at, name in enumerate(engine.spec.as_given(pattern.observed))}
         self._reveals = np.zeros((len(tests.names), len(evidence.codes)), bool)
         for line, test in zip(self._reveals, tests.names, strict=True):
             line[[column[name] for name in members(test) if name in column]] = True
+        is_test = self._reveals.any(axis=0, keepdims=True).T
+        strange = None if evidence.strange is None else evidence.strange & ~is_test
         self.known = replace(
-            evidence,
-            codes=np.where(self._reveals.any(axis=0, keepdims=True).T, np.int32(BLANK), evidence.codes),
+            evidence, codes=np.where(is_test, np.int32(BLANK), evidence.codes), strange=strange
         )
         self._rank = Rank(tests, expected_sdp=tests.by == "expected_sdp")
 
     def covered(self, rows: Ints) -> Bools:
         """`(rows, tests)`: those of which a case still hides something."""
-        return (self._whole[:, rows] != self.known.codes[:, rows]).T.astype(np.float32) @ self._reveals.T > 0
+        whole, known = self._whole, self.known
+        hides = whole.codes[:, rows] != known.codes[:, rows]
+        if whole.strange is not None and known.strange is not None:
+            hides |= whole.strange[:, rows] != known.strange[:, rows]
+        return hides.T.astype(np.float32) @ self._reveals.T > 0
 
     def available(self, rows: Ints) -> Bools:
         """The same, but a sensor's health is no candidate until the sensor is read."""
@@ -51,5 +56,7 @@ class CoveredCases:
         """Uncover the best of each row's allowed tests. Gives the ranking that chose it."""
         ranking = self._rank.run(self._engine, self._pattern, self.known.take(rows), workers, allowed)
         revealed = self._reveals[ranking["best"] - 1].T
-        self.known.codes[:, rows] = np.where(revealed, self._whole[:, rows], self.known.codes[:, rows])
+        self.known.codes[:, rows] = np.where(revealed, self._whole.codes[:, rows], self.known.codes[:, rows])
+        if self._whole.strange is not None and self.known.strange is not None:
+            self.known.strange[:, rows] |= revealed & self._whole.strange[:, rows]
         return ranking

@@ -21,6 +21,7 @@ from tensorsdp.methods.same_decision import Inference
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.rules.base import Rule
 from tensorsdp.model.spec import QuerySpec
+from tensorsdp.model.states import BLANK, MOVED, unmarked
 from tensorsdp.model.table import Table
 from tensorsdp.tasks.evaluate import ColumnCounts, may_stop
 from tensorsdp.tasks.observing.candidates import Candidates, members, title
@@ -141,6 +142,7 @@ def _right_actions(rule: Rule, reader: EvidenceReader) -> Ints:
         return np.full(reader.rows, -1)
     (cells, codes), labels = reader.readings.labels, np.empty(reader.rows, np.int32)
     encode(cells[0 : reader.rows], codes, labels)
+    labels = np.where(labels & MOVED, BLANK, unmarked(labels))  # The nearest class is no label.
     return np.where(
         labels >= 0, rule.choose(np.eye(rule.class_count))[rule.classes[np.maximum(labels, 0)]], -1
     )

@@ -28,14 +28,14 @@ class Rows:
         return self.asker.engine.spec.rule
 
     def as_evidence(self, edited: Edited) -> Evidence:
-        """A cell that was edited has lost its number."""
-        whole, observed = self.evidence, self.asker.pattern.observed
-        is_kept = dict(zip(observed, edited.codes == whole.codes[:, edited.rows], strict=False))
-        numbers = (
-            np.where(is_kept.get(name, False), each[edited.rows, 0], np.nan)[:, None]
-            for name, each in zip(self.rule.numbered, whole.numbers, strict=True)
-        )
-        return Evidence(edited.codes, tuple(each[edited.rows] for each in whole.logs), tuple(numbers))
+        """A cell that was edited is now only a state."""
+        whole = self.evidence.take(edited.rows)
+        if whole.verbatim is None:
+            return replace(whole, codes=edited.codes)
+        is_kept = dict(zip(self.asker.pattern.observed, edited.codes == whole.codes, strict=False))
+        kept = [is_kept.get(name, np.zeros(whole.rows, bool)) for name in self.rule.inputs]
+        verbatim = whole.verbatim._replace(places=np.where(kept, whole.verbatim.places, -1))
+        return replace(whole, codes=edited.codes, verbatim=verbatim)
 
     def lead(self, edited: Edited) -> Floats:
         """By how much the row's action is ahead of the next best, as a share of the most that it can be."""
@@ -83,7 +83,7 @@ class Overturned:
 
     def promise(self, edited: Edited) -> Floats:
         changes = np.count_nonzero(edited.codes[:, 0] != self.rows.evidence.codes[:, edited.rows[0]])
-        if self.rows.rule.numbered and changes > 1:
+        if self.rows.rule.drawn and changes > 1:
             # A changed number must be drawn, so each copy costs many predictions. Only single changes are all tried.
             return -self._support(edited)
         is_met, logs = self._decide(edited)
@@ -110,11 +110,7 @@ class Overturned:
         blank = rows.evidence.take(np.zeros(len(columns), int))
         blank.codes[:] = BLANK
         blank.codes[columns, np.arange(len(columns))] = states
-        single = replace(
-            blank,
-            logs=tuple(map(np.zeros_like, blank.logs)),
-            numbers=tuple(np.nan * each for each in blank.numbers),
-        )
+        single = Evidence(blank.codes, tuple(map(np.zeros_like, blank.logs)))
         table = np.zeros((len(single.codes), states.max() + 2, len(rows.rule.actions)))
         table[columns, states] = rows.asker.run(Classes(), single)["classes"]
         return np.nan_to_num(table)

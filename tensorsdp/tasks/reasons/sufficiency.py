@@ -101,7 +101,7 @@ class Sufficiency:
     def _keys(self, trials: Trials) -> list[bytes]:
         known, rule = trials.known, self._spec.rule
         cells = np.where(trials.others & (not rule.inputs), BLANK - 1, known.codes)
-        parts = [np.vstack([trials.action, cells], dtype=np.int32).T, *known.logs, *known.numbers]
+        parts = [np.vstack([trials.action, cells], dtype=np.int32).T, *known.beside_codes]
         joined = np.hstack([np.ascontiguousarray(part).view(np.uint8) for part in parts])
         return np.ascontiguousarray(joined).view(f"V{joined.shape[1]}")[:, 0].tolist()
 

@@ -118,6 +118,7 @@ class Tracker:
                     part.columns.keys() - columns.keys()
                 ):  # Those of intervals are made only if needed.
                     Collector(reader.rows, columns).put(some, {name: part.columns[name]})
+            reader.finish()
             if (file := table.origin.file) is not None:
                 held = held._replace(files=_with_file(held.files, file, table.offset + reader.rows))
             series.clock, series.time_format = held.clock, held.time_format

@@ -46,7 +46,7 @@ def test_gzip_is_chosen_by_the_ending_and_repeats_exactly(tmp_path):
     assert (tmp_path / "a.bif.gz").read_bytes() == (tmp_path / "b.BIF.GZ").read_bytes()
 
 
-@pytest.mark.parametrize("name", ["a\nb", "a\rb", "a\0", "\udc80"])
+@pytest.mark.parametrize("name", ["a\0", "\udc80"])
 def test_a_name_that_cannot_be_written_leaves_the_old_file(tmp_path, name):
     path = tmp_path / "out.bif"
     path.write_text("old")
