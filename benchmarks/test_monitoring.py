@@ -1,5 +1,7 @@
 """Frozen sensors in real logs, beside a few lines of rolling code; and the cost of many sensors, steps and dates."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -38,20 +40,25 @@ def test_the_river(timed, benchmark, data):
     assert frozen > healthy
 
 
-@pytest.mark.parametrize("sensors", [10, 100])
-@pytest.mark.parametrize(("digits", "rows"), [(15, 50_000), (2, 50_000), (1, 3000)])
-def test_many_sensors(timed, data, sensors, digits, rows):
-    log, tracker = pd.DataFrame(noise(rows, sensors)).round(digits), watch(plant(sensors, threads=1))
-    unit = cohorts.ward(data).inference_seconds()
-    result = timed(
-        f"numbers with {digits} decimals",
-        f"{sensors} sensors",
-        lambda: tracker.copy().update(log),
-        rows,
-        2,
-        unit=unit,
-    )
-    assert (result.health.truthful < 0.5).mean() < 1e-3
+def many_sensors(name, data):
+    """A query and its log: noise with so many decimals, or the 52 sensors of a chemical plant."""
+    if name != "plant":
+        sensors, digits = name
+        return plant(sensors, threads=1), pd.DataFrame(noise(2_000_000 // sensors, sensors)).round(digits)
+    log = pd.read_csv(data / "data/tables/plant.csv.gz")
+    sensors = list(log.columns[:-1])
+    network = logs.query_for(log, sensors, log.fault != "f0").network
+    question = {"decision": ("class", "1"), "threshold": 0.5, "sensors": sensors, "health": ts.stuck(0.01)}
+    return ts.compile(network, **question, threads=1), log[sensors]
+
+
+@pytest.mark.parametrize("name", [*itertools.product([10, 100], [15, 2, 1]), "plant"], ids=str)
+@pytest.mark.parametrize("who", ["evaluate", "tracked"])
+def test_many_sensors(timed, data, name, who):
+    query, log = many_sensors(name, data)
+    tracker, unit = watch(query), cohorts.ward(data).inference_seconds()
+    call = (lambda: query.evaluate(log)) if who == "evaluate" else (lambda: tracker.copy().update(log))
+    assert timed(f"sensors and decimals: {name}", who, call, len(log), 3, unit=unit).ok.all()
 
 
 @pytest.mark.parametrize("bins", [3, 4, 5])

@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from tensorsdp.tasks.result import Result
     from tensorsdp.tasks.sensitivity import Sensitivity
     from tensorsdp.tasks.sensor_health import SensorHealth
+    from tensorsdp.tasks.tracking.episode_log import EpisodeLog
     from tensorsdp.tasks.tracking.episodes import Episodes
     from tensorsdp.tasks.tracking.results import TrackedHealth, TrackedResult
     from tensorsdp.tasks.tracking.tracker import Tracker
@@ -69,6 +70,7 @@ __all__ = [
     "Decision",
     "DeviceError",
     "DeviceResult",
+    "EpisodeLog",
     "Episodes",
     "Explanation",
     "HeldOut",
@@ -131,6 +133,7 @@ _LATER = {
     "Calibration": "tasks.observing.calibration",
     "Decision": "model.rules.base",
     "DeviceResult": "tasks.on_device",
+    "EpisodeLog": "tasks.tracking.episode_log",
     "Episodes": "tasks.tracking.episodes",
     "Explanation": "tasks.explain",
     "HeldOut": "learning.learn",

@@ -549,7 +549,7 @@ class Query:
         lasts: Mapping[str, Any] | None = None,
         *,
         transitions: Mapping[str, Any] | None = None,
-        time: str | None = None,
+        time: str | tuple[str, str] | None = None,
         unit: str | None = None,
         step: Any = None,
         time_format: str | None = None,
@@ -558,12 +558,12 @@ class Query:
         """A `Tracker`, which carries a belief from each row to the next row of the same unit.
 
         Args:
-            lasts: `{root or health variable: duration}`. Over a gap, it keeps its state with probability
+            lasts: `{root, health variable or glob: duration}`. Over a gap, it keeps its state with probability
                 exp(−gap / duration), and is otherwise drawn afresh. A duration is seconds, a `timedelta`, text
                 such as "90s", "15min", "6h" or "2d", or infinity. Without `time` it counts rows.
             transitions: `{variable: (parents, table)}`, which replaces its table from a unit's second row on. A
                 parent `previous("X")` is X one row earlier.
-            time: the column of timestamps, dates or numbers of seconds.
+            time: the column of timestamps, dates or numbers of seconds; or those of a date and a time of day.
             unit: the column that says which bed or machine a row is from.
             step: the duration of one transition, so that a longer gap is several.
             time_format: what times that are numbers count, such as "ms" or "days"; or a `strptime` pattern.

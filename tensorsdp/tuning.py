@@ -160,6 +160,9 @@ BLOCK_ENTRY = 1000  # Operations to multiply and merge one entry of a block of H
 FIRST_POINTS = (256, 2**17)  # The fewest and most points across one standard deviation, in the first pass.
 LATTICE_POINT = 7e3  # Operations for each of those points, times the square root of the number of blocks.
 SHORT_PASS = 1e8  # A pass this short is refined even if the last one gained nothing.
+SEPARATE_POINTS = (24, 4096)  # The fewest and most points of the lattice that serves many rows at once.
+SEPARATE_ENTRY = 500  # The operations that this usually takes for each state of each variable of H.
+SEPARATE_ROWS = 1024  # In a chunk.
 LONGEST_CONVOLUTION = 2**24  # Points. Ctrl-C waits for one convolution.
 
 # Choosing observations.

@@ -20,6 +20,7 @@ DOWNLOADS = {
     "oil.net": "networks/wild/net/hugin_oil.net",
     "heart.csv": "data/tables/heart.csv.gz",
     "phq9.csv": "data/tables/phq9.csv.gz",
+    "AirQualityUCI.csv": "data/logs/air.csv.gz",
     "datatraining.txt": "data/logs/occupancy-datatraining.txt.gz",
     "datatest2.txt": "data/logs/occupancy-datatest2.txt.gz",
 }

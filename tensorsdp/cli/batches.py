@@ -1,6 +1,7 @@
 """The one loop over the batches of a command's input."""
 
-from collections.abc import Callable, Generator, Iterator
+import functools
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -76,12 +77,18 @@ def _until_a_bad_row(work: Callable[[Batch, Advance], T], batch: Batch, advance:
 
 
 def evaluate_batches(
-    query: Query, source: Input, summary: Summary, *, bar: bool = True, tracker: "Tracker | None" = None
+    query: Query,
+    source: Input,
+    summary: Summary,
+    *,
+    bar: bool = True,
+    tracker: "Tracker | None" = None,
+    posteriors: Sequence[str] = (),
 ) -> "closing[Generator[tuple[Result, Any], None, None]]":
     """For a `with` block: each batch's result and its table of output, which is counted in `summary`."""
 
     def evaluate(batch: Batch, advance: Advance) -> tuple[Result, Any]:
-        call = query.evaluate if tracker is None else tracker.update
+        call = query.evaluate if tracker is None else functools.partial(tracker.update, posteriors=posteriors)
         result = call(batch.readings, errors=source.errors.value, progress=advance)
         table = batch.output(files.results_table(result))
         summary.add(result.observed, batch.kept.column_names, table)

@@ -53,6 +53,11 @@ def name_list(
     return list(dict.fromkeys(names))
 
 
+def plain_names(values: Iterable[str]) -> Any:
+    """The names that these values list, with no globs."""
+    return [_unescape(word.strip()) for value in values for word in _split(value, ",")]
+
+
 def decision(value: str, network: Network) -> tuple[str, str | list[str]]:
     """`VARIABLE=STATE`, or `VARIABLE=STATE,STATE` for any of them."""
     variable, text = _pair(value, network, "--decision")

@@ -11,7 +11,7 @@ from tensorsdp import files
 from tensorsdp.cli import parsing
 from tensorsdp.text import printable, quote, unknown
 
-_PATHS = ("bins", "utilities", "score", "costs", "cases", "state", "start-from", "output")
+_PATHS = ("bins", "utilities", "score", "costs", "cases", "state", "start-from", "output", "episodes")
 _WAYS_TO_DECIDE = ("decision", "most_probable", "utilities", "best_action", "score")
 _GIVES_WAY_TO = {
     **dict.fromkeys(_WAYS_TO_DECIDE, _WAYS_TO_DECIDE),

@@ -2,17 +2,20 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import pyarrow as pa
 import typer
 
 from tensorsdp import QueryError
+from tensorsdp.cli import parsing
 from tensorsdp.cli.batches import evaluate_batches
 from tensorsdp.cli.cluster import Scheduler, Workers, run_on_cluster
+from tensorsdp.cli.episodes import EpisodeFile, EpisodesPath, MinRows
 from tensorsdp.cli.flags import QueryFlags, ReadingPairs
 from tensorsdp.cli.inputs import Errors, Input, OnErrors, ReadingsPath
 from tensorsdp.cli.keeping import Keeper, locked
@@ -28,6 +31,7 @@ from tensorsdp.cli.outputs import (
 from tensorsdp.cli.terminal import say
 from tensorsdp.cli.tracking import (
     Lasts,
+    Posteriors,
     StatePath,
     Step,
     TimeColumn,
@@ -59,6 +63,9 @@ def run(
     time_format: TimeFormat = None,
     time_zone: TimeZone = None,
     state: StatePath = None,
+    posteriors: Posteriors = None,
+    episodes: EpisodesPath = None,
+    min_rows: MinRows = 1,
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -69,7 +76,7 @@ def run(
     source = Input(flags, readings, reading, errors, keep_readings)
     tracking = Tracking(lasts, time, unit, step, time_format, time_zone, state)
     if workers is not None or scheduler is not None:
-        if tracking.asked:
+        if tracking.asked or posteriors or episodes:
             raise QueryError(
                 "--workers and --scheduler cannot go with --lasts, --time, --unit or --state, since each row waits "
                 "for the one before. Units share out among --threads"
@@ -78,11 +85,17 @@ def run(
         return
     chosen_format = choose_format(output, format)
     refuse_overwriting(output, *flags.files, readings)
+    is_feed = not sys.stdin.seekable() if readings == "-" else Path(readings or "").is_fifo()
+    if episodes is not None:
+        refuse_overwriting(episodes, *flags.files, readings)
+        if os.path.realpath(episodes) in map(os.path.realpath, filter(None, (output, state))):
+            raise QueryError(
+                f"{episodes} is also the output or the state; give the episodes a file of their own"
+            )
     if state is not None:
         refuse_overwriting(state, *flags.files, readings)
         if output is not None and os.path.realpath(output) == os.path.realpath(state):
             raise QueryError(f"{state} is both the output and the state; give each a file of its own")
-        is_feed = not sys.stdin.seekable() if readings == "-" else Path(readings or "").is_fifo()
         if is_feed and os.path.exists(state) and _holds_answers(output):
             raise QueryError(
                 f"{output} may hold this feed's earlier answers, which the state will not give again. Give -o a new "
@@ -93,6 +106,10 @@ def run(
         if state is not None:
             stack.enter_context(locked(state))
         query, tracker = tracking.compile(flags)
+        if tracker is None and (posteriors or episodes):
+            raise typer.BadParameter("--posteriors and --episodes need --lasts, or a dynamic network")
+        wanted = parsing.name_list(posteriors or (), query.network.variables, "--posteriors")
+        log = None if episodes is None else stack.enter_context(EpisodeFile(episodes, min_rows, is_feed))
         if flags.threads is not None:
             pa.set_cpu_count(min(flags.threads, pa.cpu_count()))
         target = None if output is None or output == "-" else stack.enter_context(Replacement(output))
@@ -102,7 +119,9 @@ def run(
             lull=_LULL if is_read_at_once else _LULL_FOR_A_FILE,
             fixed_columns=chosen_format != "jsonl",
         )
-        results = stack.enter_context(evaluate_batches(query, source, summary, bar=bar, tracker=tracker))
+        batches = evaluate_batches(query, source, summary, bar=bar, tracker=tracker, posteriors=wanted)
+        results: Iterator[Any] = stack.enter_context(batches)
+        results = results if log is None else log.noting(results)
         keeper = Keeper(summary, target, is_text, tracker, state)
         with keeper.keeping(), closing(keeper.passing(table for _, table in results)) as tables:
             write(tables, target, chosen_format, lambda: summary.live)

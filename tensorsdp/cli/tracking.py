@@ -20,8 +20,10 @@ Lasts = Annotated[
     ),
 ]
 TimeColumn = Annotated[
-    str | None,
-    typer.Option("--time", metavar="COLUMN", help="Each row's time. Without it, --lasts counts rows."),
+    list[str] | None,
+    typer.Option(
+        "--time", metavar="COLUMN", help="Each row's time, or DATE,TIME. Without it, --lasts counts rows."
+    ),
 ]
 UnitColumn = Annotated[
     str | None,
@@ -40,6 +42,12 @@ TimeZone = Annotated[
     str | None,
     typer.Option("--time-zone", metavar="ZONE", help="That of times with none, such as Europe/Oslo."),
 ]
+Posteriors = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--posteriors", metavar="A,B", help="Variables that last, whose beliefs are added to the output."
+    ),
+]
 StatePath = Annotated[
     str | None,
     typer.Option("--state", metavar="FILE", help="Go on from the beliefs in this file, and save them."),
@@ -49,7 +57,7 @@ StatePath = Annotated[
 @dataclass(frozen=True)
 class Tracking:
     lasts: list[str] | None
-    time: str | None
+    time: list[str] | None
     unit: str | None
     step: str | None
     time_format: str | None
@@ -89,7 +97,7 @@ class Tracking:
         tracker = query.over_time(
             lasts,
             transitions=model.transitions,
-            time=self.time,
+            time=None if self.time is None else parsing.plain_names(self.time),
             unit=self.unit or None,
             step=self.step,
             time_format=self.time_format,

@@ -138,6 +138,20 @@ class FactorGraph:
         reached = self._around_decision()
         return tuple(v for v in self.hidden if v in reached)
 
+    @cached_property
+    def is_separated(self) -> bool:
+        """Whether no two open variables are linked other than through D, so that they are independent given D."""
+        touching, hidden, decision = self._touching(), set(self.hidden), set(self.factors[0].scope)
+        for start in self.hidden:
+            reached, todo = {start}, [start]
+            while todo:
+                new = {v for at in touching[todo.pop()] for v in self.factors[at].scope} - decision - reached
+                if new & hidden:
+                    return False
+                reached |= new
+                todo.extend(new)
+        return decision.isdisjoint(hidden)
+
     def open_scope(self, names: Iterable[str]) -> Scope:
         """Those of these variables that are open."""
         return tuple(self._open[name] for name in names if name in self._open)

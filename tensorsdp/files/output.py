@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from tensorsdp.io.files import Replacement, naming
 from tensorsdp.io.readings.sources import ENDINGS
+from tensorsdp.io.results.appending import Appender, is_regular
 from tensorsdp.io.results.sinks import write_tables
 from tensorsdp.io.tables import text_slices
 from tensorsdp.io.texts import as_text, plain
@@ -58,7 +59,7 @@ def write_results(
     """Write one or more Arrow tables of the same columns, each as it comes, to a path or a binary file.
 
     A file at a path appears whole or not at all. Text is written so that no spreadsheet runs it, and no terminal
-    obeys it.
+    obeys it. Text that is added to an open file starts on a new line, and does not repeat that file's header.
     """
     if isinstance(target, str | os.PathLike):
         check_choice("format", format := format or format_of(target), dict.fromkeys(ENDINGS.values()))
@@ -74,6 +75,8 @@ def write_results(
     else:
         check_choice("format", format, dict.fromkeys(ENDINGS.values()))
         sink: Any = _Terminal(target) if target.isatty() else target
+        if format in ("csv", "tsv", "jsonl") and is_regular(target):
+            sink = Appender(target, has_header=format != "jsonl")
         write_tables(tables, sink, str(format))
 
 

@@ -15,7 +15,7 @@ from tensorsdp.errors import QueryError, ReadingError, Remedy, TooLargeError
 from tensorsdp.io.files import naming, replacing
 from tensorsdp.text import quote, show_bytes
 
-FORMAT, VERSION = "tensorsdp tracker state", 2
+FORMAT, VERSION = "tensorsdp tracker state", 3
 
 Header = dict[str, Any]
 Arrays = dict[str, NDArray[Any]]

@@ -47,6 +47,7 @@ from tensorsdp.methods.sampling.listed import ListedPlan
 from tensorsdp.methods.sampling.plan import SampledPlan, usual_draws
 from tensorsdp.methods.sampling.sampler import Sampler, kinds_of_rows, open_states, whole_network
 from tensorsdp.methods.sampling.sdp import SampledSdp, tells_classes
+from tensorsdp.methods.separate import SeparateMarginals, SeparatePlan
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.rules.own import NO_DECISION, OwnRule
 from tensorsdp.model.rules.score import LONGEST_RANGE
@@ -518,7 +519,9 @@ def _sampled(request: Request, evidence: Evidence) -> Plan:
                 _helper(request, ScoredClasses(), sampler.pattern, effort),
             )
         plan = SampledSdp(request, inference, sampler, scorer, classes)
-        return plan if task.method == "verdict" else _with_variance(request, plan, evidence)
+        if task.method == "verdict":
+            return plan
+        return _with_variance(request, _separate(request, inference, plan, evidence) or plan, evidence)
     if isinstance(task, ExpectedSdp):
         effort = request.effort.for_share(evidence.rows * 2 * len(task.candidates))._replace(
             reach=tuning.FAR_REACH
@@ -527,6 +530,18 @@ def _sampled(request: Request, evidence: Evidence) -> Plan:
         kind = SampledTrimming if task.rethreshold else SampledCandidates
         return _attempt(request, lambda: kind(request, inference, sampler, scorer, deciding))
     return SampledPlan(request, inference, sampler, scorer)
+
+
+def _separate(request: Request, inference: Plan, drawn: SampledSdp, evidence: Evidence) -> Plan | None:
+    """Where the decision separates the variables of H, a proof costs far less than the draws that it replaces."""
+    if request.task.method != "auto" or request.spec.levels is not None:
+        return None
+    if (task := SeparateMarginals.of(request)) is None:
+        return None
+    marginals = _helper(request, task, request.pattern, request.effort.for_share(evidence.rows))
+    if isinstance(marginals, Refusal):
+        return None
+    return SeparatePlan(request, inference, task, marginals, drawn)
 
 
 def _listed(request: Request, sampler: Sampler, evidence: Evidence) -> Plan:

@@ -78,7 +78,11 @@ class MarginalTask(OutputsTask):
             ]
             return self.finish(request, whole, evidence) | {"log_evidence": log_evidence}
 
-        entries = sum(math.prod(len(request.spec.network.states(name)) for name in scope) for scope in scopes)
+        network = request.spec.network
+        sizes = dict(zip(graph.names, graph.sizes, strict=False))  # These include the sensors' health.
+        entries = sum(
+            math.prod(sizes.get(name) or len(network.states(name)) for name in scope) for scope in scopes
+        )
         program = backward.marginals(forward, carried, [(), *wanted])  # The first output gives Pr(s).
         return Outputs(program, finish, _OUTPUT_BYTES * graph.sizes[carried] * (1 + entries))
 

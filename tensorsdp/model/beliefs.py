@@ -14,8 +14,8 @@ A stuck sensor has a fault for each of its states. But once it is read, it is tr
 So if nothing else depends on the sensor, its axis is *folded* to two entries. Each stands for a distribution over
 the faults, which ages by itself until the next reading.
 
-A stuck sensor that has bins, and whose health lasts, is *watched* for a number that repeats. It has no axis. Its chance
-of being frozen comes with each row, as a likelihood on its fault.
+A stuck sensor that has bins, and whose health lasts, is *watched* for a number that repeats. It has no axis. Its prior
+of being faulty comes with each row: see `tasks/tracking/priors.py`.
 """
 
 import dataclasses
@@ -155,6 +155,18 @@ class BeliefLayout:
     @property
     def axes(self) -> dict[str, int]:
         return self.linked | {f"{each.name} (lasting)": each.size for each in self.lasting}
+
+    @property
+    def needs_a_scan(self) -> bool:
+        """False if nothing but the health of watched sensors ties a row to the next, so that there is no belief."""
+        return bool(self.axes or not self.watched)
+
+    @property
+    def variables(self) -> list[str]:
+        """Those of the network that the belief is about. Each is an axis of every step."""
+        return list(
+            dict.fromkeys([*self.linked, *(each.name for each in self.lasting if each.sensor is None)])
+        )
 
     @property
     def entries(self) -> int:

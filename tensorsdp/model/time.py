@@ -5,6 +5,7 @@ import re
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from fnmatch import fnmatchcase
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -51,7 +52,8 @@ class Timing:
     """For each variable that is a `previous` parent, the name of the root that stands for its earlier state."""
     fixed: tuple[str, ...]
     """The variables whose transition only keeps their state. They are uniform roots in `later`."""
-    time: str | None
+    time_columns: tuple[str, ...]
+    """None at all; one; or a date's and a time of day's."""
     unit: str | None
     step: float | None = None
     """The length of one step of `transitions`."""
@@ -59,6 +61,16 @@ class Timing:
     time_zone: str | None = None
     has_units: bool = False
     """Whether some duration says its unit, so that times that are numbers need one too."""
+
+    @property
+    def time(self) -> str | None:
+        """The name of the time, in messages and results."""
+        return " ".join(self.time_columns) or None
+
+    @property
+    def stamps(self) -> tuple[str, ...]:
+        """The columns that say when and where a row was read."""
+        return self.time_columns if self.unit is None else (*self.time_columns, self.unit)
 
 
 def check_timing(
@@ -79,11 +91,17 @@ def check_timing(
     if step is not None and not transitions:
         raise QueryError("step is the length of one transition, but there are none; leave it out")
     _check_time_format(time_format, time_zone)
-    for keyword, column in (("time", time), ("unit", unit)):
-        if column is not None and (not isinstance(column, str) or not column):
-            raise QueryError(f"{keyword} is {quote(column)}, but must be the name of a column")
-    if time is not None and time == unit:
-        raise QueryError(f"time and unit are both {quote(time)}, but need a column each")
+    times = () if time is None else tuple(time) if isinstance(time, tuple | list) else (time,)
+    if time is not None and not (
+        0 < len(times) == len(set(map(str, times))) <= 2 and all(map(_is_name, times))
+    ):
+        raise QueryError(
+            f"time is {quote(time)}, but must be the name of a column, or those of a date and a time"
+        )
+    if unit is not None and not _is_name(unit):
+        raise QueryError(f"unit is {quote(unit)}, but must be the name of a column")
+    if unit in times:
+        raise QueryError(f"time and unit are both {quote(unit)}, but need a column each")
     lasts, transitions = (
         _mapping("lasts", lasts, "duration"),
         _mapping("transitions", transitions, "(parents, table)"),
@@ -93,6 +111,7 @@ def check_timing(
     network, sensors = spec.given, {sensor.name for sensor in spec.sensors}
     roots = [name for name in network.variables if not network.parents(name) and name not in sensors]
     may_last = [*roots, *(sensor.health for sensor in spec.sensors)]
+    lasts = _without_globs(lasts, may_last, network)
     for name in lasts:
         if name in sensors:
             raise QueryError(f"lasts: {quote(name)} is a sensor; what lasts is {quote(name + '_health')}")
@@ -127,13 +146,35 @@ def check_timing(
         tuple(transitions),
         earlier,
         fixed,
-        time,
+        times,
         unit,
         length,
         time_format,
         time_zone,
         has_units,
     )
+
+
+def _is_name(given: Any) -> bool:
+    return isinstance(given, str) and bool(given)
+
+
+def _without_globs(lasts: Mapping[str, Any], may_last: list[str], network: Network) -> dict[str, Any]:
+    """A name that is spelt out overrides a glob. A glob skips the names that start with `_`, unless it does too."""
+    globbed: dict[str, Any] = {}
+    spelt = dict(lasts)
+    for key, duration in lasts.items():
+        if not isinstance(key, str) or key in network or key in may_last:
+            continue
+        for name in (
+            each for each in may_last if fnmatchcase(each, key) and (each[0] != "_" or key[0] == "_")
+        ):
+            spelt.pop(key, None)
+            if name not in lasts and globbed.setdefault(name, duration) != duration:
+                raise QueryError(
+                    f"lasts: two globs give {quote(name)} different durations; spell its name out"
+                )
+    return globbed | spelt
 
 
 def _check_time_format(time_format: Any, time_zone: Any) -> None:

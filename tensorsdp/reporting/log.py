@@ -9,6 +9,8 @@ import numpy as np
 
 from tensorsdp.pages import Grid, Part
 from tensorsdp.plot.series import History
+from tensorsdp.tasks.tracking.episode_log import EpisodeLog
+from tensorsdp.tasks.tracking.episodes import Episodes
 from tensorsdp.tasks.tracking.results import TrackedResult, series_of
 from tensorsdp.tasks.tracking.tracker import Tracker, timing_of
 from tensorsdp.text import counted
@@ -30,12 +32,11 @@ class Log:
         self.histories: dict[str, History] = {}
         """Of the first few units."""
         self.units: set[str] = set()
-        self._open: dict[str, dict[tuple[str, str], _Episode]] = {}
-        """For each unit, the episodes that reach its last row, and so may go on."""
+        self._episodes = EpisodeLog()
         self._longest: dict[bool, list[_Episode]] = {True: [], False: []}
         """By whether they are of a decision, so that those do not crowd out the sensors'."""
         self._counts, self._lengths = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
-        self._rows, self._zone = 0, ""
+        self._zone = ""
 
     def add(self, result: TrackedResult) -> None:
         series, self._zone = series_of(result), " (UTC)" if series_of(result).is_zoned else ""
@@ -45,40 +46,14 @@ class Log:
                 self.histories[unit] = History(unit if series.unit_column else None)
         for history in self.histories.values():
             history.add(result)
-        keys, found, ended = list(series.units), dict[str, list[_Episode]](), list[_Episode]()
-        for cells in zip(*(column.tolist() for column in result.episodes().to_dict().values()), strict=True):
-            each = _Episode(*cells)
-            if not series.time_column:
-                each = each._replace(start=each.start + self._rows + 1, end=each.end + self._rows + 1)
-            found.setdefault(str(each.unit), []).append(each)
-        for rows in series.by_unit():
-            unit, ends = keys[series.places[rows[0]]], rows[[0, -1]]
-            first, last = (
-                series.as_given(series.times[ends]) if series.time_column else ends + self._rows + 1
-            ).tolist()
-            before, self._open[unit] = self._open.get(unit, {}), {}
-            for each in found.get(unit, ()):
-                if each.start <= first and (earlier := before.pop((each.kind, each.name), None)):
-                    # A stuck run that began in an earlier batch has counted those rows itself.
-                    each = (
-                        each
-                        if each.start < first
-                        else each._replace(start=earlier.start, rows=earlier.rows + each.rows)
-                    )
-                if each.end == last:
-                    self._open[unit][each.kind, each.name] = each
-                else:
-                    ended.append(each)
-            ended += before.values()
-        self._count(ended)
-        self._rows += len(result)
+        self._has_times = series.time_column is not None
+        self._count(self._episodes.add(result))
 
     def parts(self) -> Iterator[Part]:
         """This ends the log."""
-        self._count([each for going in self._open.values() for each in going.values()])
-        self._open.clear()
+        self._count(self._episodes.ongoing())
         if not self._counts:
-            yield "There was none: the decision was never “yes”, and no sensor was stuck or silent."
+            yield "There was none: the decision was never “yes”, and no sensor was stuck, doubted or silent."
             return
         totals = [
             (_what(*key), f"{count:,}", f"{self._lengths[key]:,}")
@@ -108,7 +83,10 @@ class Log:
                     names, rows, [len(names) - 1], title if total == len(rows) else f"The longest of {title}"
                 )
 
-    def _count(self, ended: list[_Episode]) -> None:
+    def _count(self, episodes: Episodes) -> None:
+        ended = list(map(_Episode, *(column.tolist() for column in episodes.to_dict().values())))
+        if not self._has_times:  # A page counts rows from 1.
+            ended = [each._replace(start=each.start + 1, end=each.end + 1) for each in ended]
         for each in ended:
             self._counts[each.kind, each.name] += 1
             self._lengths[each.kind, each.name] += each.rows
@@ -126,6 +104,8 @@ def options_of_tracker(tracker: Tracker) -> dict[str, str]:
 
 
 def _what(kind: str, name: str) -> str:
+    if kind == "blind":
+        return "Nothing was read"
     return f"The decision is “{name}”" if kind == "decision" else f"{name} is {kind}"
 
 

@@ -34,7 +34,7 @@ class Tally:
 
     def add(self, readings: Readings, result: Result, ids: Ids) -> None:
         spec, action, ok = self._spec, action_of(result), result.ok
-        is_unread = ok & (result.n_observed == 0) & (not hasattr(result, "health"))
+        is_unread = ok & (result.n_observed == 0)
         is_stable = result.stable if spec.levels else (result.sdp_lower >= USUAL_CUT * SLACK) & ~is_unread
         self.decided += np.bincount(action[ok], minlength=len(self.decided))
         self.stable += np.bincount(action[is_stable], minlength=len(self.decided))

@@ -26,9 +26,8 @@ def warn_of_intervals(spec: QuerySpec, what: str, method: Method, columns: Colum
     if "guarantee" not in columns or not columns["guarantee"].any():
         return columns
     (lower, upper), notes = ends_of(columns), []
-    # A sampled interval's tolerance follows its estimate. A certified one is held to that of an SDP of 1.
-    is_sampled = (columns["guarantee"] == GUARANTEES.index("sampled")).reshape(-1, *[1] * (lower.ndim - 1))
-    levels, tolerances = np.nan, spec.tolerance(np.where(is_sampled, columns["sdp"], 1))
+    # The tolerance follows the estimate. Under the method "certified", it is that of an SDP of 1.
+    levels, tolerances = np.nan, spec.tolerance(1 if method == "certified" else columns["sdp"])
     if spec.levels is not None:  # A verdict needs no narrow interval.
         own = np.array(spec.levels)[columns["action"]] if lower.ndim == 1 else max(spec.levels)
         levels, tolerances = own * SLACK if lower.ndim == 1 else np.nan, spec.tolerance(level=own)

@@ -115,10 +115,12 @@ class Result(Table):
 
         A row that reads nothing and leaves nothing open has an SDP of 1 only for want of anything to doubt.
         """
+        return self._reaches_its_level() & (self.n_observed + self.n_hidden > 0)
+
+    def _reaches_its_level(self) -> Bools:
         if self._levels is None:
             raise AttributeError("only a query with min_sdp says which rows are stable")
-        reaches = self.sdp_lower >= np.array(self._levels)[self._columns["action"]] * SLACK
-        return self.ok & reaches & (self.n_observed + self.n_hidden > 0)
+        return self.ok & (self.sdp_lower >= np.array(self._levels)[self._columns["action"]] * SLACK)
 
     @cached_property
     def draws(self) -> Ints:

@@ -99,6 +99,15 @@ def pump(data):
     )
 
 
+def air(data):
+    """Three months of five gas sensors to train on, with gaps; the next two; and the question of high CO."""
+    log = pd.read_csv(data / "data/logs/air.csv.gz", sep=";", decimal=",", na_values=[-200])
+    log = log.rename(columns=lambda name: name[5:7] if name.startswith("PT08") else name)
+    sensors = [f"S{n}" for n in range(1, 6)]
+    known = log[:3000].dropna(subset=[*sensors, "CO(GT)"])
+    return log[:3000], log[3000:4500].reset_index(drop=True), query_for(known, sensors, known["CO(GT)"] > 3)
+
+
 def river(data):
     """With no training: the share of rows accused a day into a real freeze of `do`, and in its runs of under 8."""
     log, sensors = pd.read_csv(data / "data/logs/river.csv.gz"), ["temp", "cond", "ph", "do", "turb"]

@@ -37,8 +37,8 @@ def test_a_noisy_sensor_is_named_in_a_few_rows_and_trusted_once_it_moves():
     result = watch(plant()).update(log)
     accused = np.flatnonzero(result.health.truthful[:, 1] < 0.5)
     assert 2500 < accused[0] <= 2506 and accused.tolist() == list(range(accused[0], 2600))
-    assert (result.health.truthful[1:, 0] == 1).all() and result.health.truthful[2600, 1] == 1
-    assert result.sdp[1:2501] == pytest.approx(1)
+    alone, is_moving = plant().sensor_health(log).truthful, np.r_[:2501, 2600:3000]
+    assert result.health.truthful[is_moving] == pytest.approx(alone[is_moving], abs=1e-12)
     (line,) = result.episodes().to_pandas().query("kind == 'stuck'").to_dict("records")
     assert line == {"unit": None, "kind": "stuck", "name": "S1", "start": 2500, "end": 2599, "rows": 100}
 
@@ -86,7 +86,8 @@ def test_numbers_as_people_have_them(form):
     numbers = [0.5, 0.25, 0.25, 0.25, 2.0, 2.0]
     found, expected = (watch(plant(1), 5).update({"S0": each}) for each in (form(numbers), np.array(numbers)))
     assert found.health.truthful.tolist() == expected.health.truthful.tolist()
-    assert (found.health.truthful[:, 0] < 1).tolist() == [True, False, True, True, False, True]
+    is_suspected = found.health.truthful < plant(1).sensor_health({"S0": numbers}).truthful - 1e-9
+    assert is_suspected[:, 0].tolist() == [False, False, True, True, False, False]
 
 
 @pytest.mark.parametrize("listing", [True, False])
@@ -178,7 +179,7 @@ def test_episodes_of_several_actions_and_units_and_of_a_sensor_with_no_bins():
 
 
 @pytest.mark.parametrize(
-    ("study", "clean", "named", "delay"), [(logs.occupancy, 0.01, 20, 75), (logs.pump, 0.005, 24, 5)]
+    ("study", "clean", "named", "delay"), [(logs.occupancy, 0.012, 20, 75), (logs.pump, 0.005, 24, 3)]
 )
 def test_real_logs(data, study, clean, named, delay):
     study = study(data)

@@ -73,14 +73,40 @@ def version_2_rows():
 
 
 @pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning")
-def test_the_sample_of_version_2_opens_whole():
+def test_the_sample_of_version_2_opens_whole(tmp_path):
     before, after = version_2_rows()
-    found = with_bins().load(SAMPLE.with_name("state-2.npz")).update(after)
-    expected = with_bins().update(before + after)
-    assert found.health.silent[:, 1].tolist() == [True, False] * 5
-    pd.testing.assert_frame_equal(
-        found.to_pandas(), expected.to_pandas()[len(before) :].reset_index(drop=True)
+    with_bins().load(SAMPLE.with_name("state-2.npz")).save(tmp_path / "migrated")
+    with_bins_now = with_bins()
+    with_bins_now.update(before)
+    with_bins_now.save(tmp_path / "now")
+    old, migrated, now = map(
+        np.load, (SAMPLE.with_name("state-2.npz"), tmp_path / "migrated", tmp_path / "now")
     )
+    for name in set(old) - {"header"}:
+        np.testing.assert_array_equal(migrated[name], old[name], name)
+    for name in ("times", "pace", "runs", "lengths", "unread", "waits", "digests"):
+        np.testing.assert_allclose(old[name], now[name], err_msg=name)
+    loaded = with_bins().load(tmp_path / "migrated")
+    result = loaded.copy().update([{"t": 40, "bed": "a"}, {"t": 40, "bed": 7}])
+    assert result.probability == pytest.approx([0.993634492326, 0.663021835196], abs=1e-11)  # As in 0.3.0.
+    found = loaded.update(after)
+    assert found.ok.all() and found.health.silent[:, 1].tolist() == [True, False] * 5
+
+
+def version_3_rows():
+    """`state-3.npz` holds the first list: a jump that rows have followed, and one row that goes on from before it."""
+    times = [*range(40), 9000, 9001, 9002, 40]
+    rows = [{"t": t, "bed": "a", "S1": 1 + t // 3 % 4 / 8, "S2": "neg"} for t in [*times, 41, 42, 43]]
+    return rows[: len(times)], rows[len(times) :]
+
+
+@pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning")
+def test_the_sample_of_version_3_opens_whole():
+    before, after = version_3_rows()
+    found = with_bins().load(SAMPLE.with_name("state-3.npz")).update(after).to_pandas()
+    expected = with_bins().update(before + after, errors="mark").to_pandas()
+    assert found.status.tolist() == ["late", "ok", "ok"]
+    pd.testing.assert_frame_equal(found, expected[len(before) :].reset_index(drop=True))
 
 
 def test_a_decision_on_what_was_evidence_is_refused(tmp_path):
@@ -155,8 +181,8 @@ def test_a_damaged_or_foreign_file_is_refused_and_changes_nothing(tmp_path):
 
 
 def test_a_later_version_and_a_missing_file(tmp_path):
-    (tmp_path / "state").write_bytes(edited({"version": 3}))
-    with pytest.raises(ts.ReadingError, match=r"format version 3, .* upgrade"):
+    (tmp_path / "state").write_bytes(edited({"version": 4}))
+    with pytest.raises(ts.ReadingError, match=r"format version 4, .* upgrade"):
         sampled_model().load(tmp_path / "state")
     with pytest.raises(ts.ReadingError, match="nowhere: cannot be read"):
         sampled_model().load(tmp_path / "nowhere")

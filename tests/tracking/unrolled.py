@@ -18,7 +18,7 @@ SLACK = 1 - 1e-12
 
 
 class PlainFilter:
-    """One sensor's chance of being frozen, from a list of all its runs that have ended."""
+    """One sensor's prior of being faulty, from a list of all its runs that have ended."""
 
     def __init__(self, rate, duration):
         self.rate, self.duration, self.chance = rate, duration, rate
@@ -26,9 +26,12 @@ class PlainFilter:
 
     def goes_on(self):
         low = 2 ** int(math.log2(self.length))
-        outcomes = [run > r for run in self.ended[self.state] for r in range(low, 2 * low) if run >= r]
-        tail = self.length / (self.length + 1.5 + math.log(1 + len(self.ended[self.state])) / 2)
-        return (sum(outcomes) + tail) / (len(outcomes) + 1)
+        chance = self.length / (self.length + 1.5 + math.log(1 + sum(map(len, self.ended.values()))) / 2)
+        elsewhere = [run for state, runs in self.ended.items() if state != self.state for run in runs]
+        for runs in (elsewhere, self.ended[self.state]):
+            outcomes = [run > r for run in runs for r in range(low, 2 * low) if run >= r]
+            chance = (sum(outcomes) + chance) / (len(outcomes) + 1)
+        return chance
 
     def take(self, gap, cell, state, inspection=None):
         keep = 0 if gap is None else math.exp(-gap / self.duration)
@@ -44,7 +47,7 @@ class PlainFilter:
                 self.chance = 0
             self.number, self.state, self.length = cell, state, 1
         self.chance = {"truthful": 0, "stuck": 1}.get(inspection, self.chance)
-        return self.chance
+        return self.chance if inspection else max(self.chance, self.rate)
 
 
 @dataclass

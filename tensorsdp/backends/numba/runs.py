@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from tensorsdp.backends.numba.jit import kernel, part
-from tensorsdp.contraction.arrays import Codes, Floats, Ints
+from tensorsdp.contraction.arrays import Bools, Codes, Floats, Ints
 
 OCTAVES = 20
 
@@ -31,106 +31,142 @@ _USUAL_COUNT, _USUAL_SHARE = (
 
 @kernel
 def follow_runs(
+    sensor: int,
+    rate: float,
+    duration: float,
     units: Ints,
     gaps: Floats,
     times: Floats,
     numbers: Floats,
     codes: Codes,
     inspections: Codes,
-    models: Floats,
+    doubts: Floats,
     runs: Floats,
     lengths: Floats,
-    chances: Floats,
+    priors: Floats,
+    frozen: Bools,
     shown: Codes,
 ) -> None:
-    """A filter of two states for each sensor: a frozen one repeats its number, and a healthy one may.
+    """A filter of two states for one sensor: a frozen one repeats its number, and a healthy one may.
 
-    `numbers`, `codes` and `inspections` are (sensors, rows), and so are the results: `chances` of being frozen, and
-    the `ROWS` of the run whose number a row has `shown`, or 0. `models` has each sensor's rate and duration. `runs`
-    is (units, sensors, fields), and `lengths` is (units, sensors, bins, went on or ended, octaves).
+    `runs` is (units, sensors, fields), and `lengths` is (units, sensors, bins, went on or ended, octaves). The other
+    arrays have an entry for each row. `doubts` has the user's priors, or NaN. The results are:
+
+        priors    of being faulty: the larger of the doubt, or else the rate, and the chance of being frozen
+        frozen    whether that chance is the larger
+        shown     the `ROWS` of the run whose number the row has shown, or 0
     """
-    for sensor in range(len(numbers)):
-        rate, duration, last_gap, redraw = models[sensor, 0], models[sensor, 1], math.inf, 1.0
-        for row in range(len(units)):
-            unit, number = units[row], numbers[sensor, row]
-            if gaps[row] != last_gap:
-                last_gap = gaps[row]
-                redraw = 1.0 if last_gap == math.inf else -math.expm1(-last_gap / duration)
-            run = runs[unit, sensor]
-            chance = run[CHANCE] + redraw * (rate - run[CHANCE])
-            run[ROWS] += 1
-            if run[LENGTH] > 1:  # A sensor that came back to life would show it by a new number.
-                chance = max(chance, run[CHANCE])
-            if run[LENGTH] and number == run[NUMBER]:
-                chance = run[CHANCE] + redraw * rate * (1 - run[CHANCE])
-                goes_on = _chance_of_going_on(lengths[unit, sensor, int(run[BIN])], run[LENGTH])
-                chance /= chance + (1 - chance) * goes_on
-                run[LENGTH] += 1
-            elif not math.isnan(number):
-                if run[LENGTH]:
-                    # Accused runs count too. Otherwise a sensor that rests every night would never learn that.
-                    _count_run(lengths[unit, sensor, int(run[BIN])], int(run[LENGTH]))
-                    chance = 0.0
-                run[NUMBER], run[BIN], run[LENGTH], run[ROWS], run[BEGAN] = (
-                    number,
-                    codes[sensor, row],
-                    1,
-                    1,
-                    times[row],
-                )
-            if inspections[sensor, row] >= 0:
-                chance = inspections[sensor, row]
-            chances[sensor, row] = run[CHANCE] = chance
-            shown[sensor, row] = 0 if math.isnan(number) else run[ROWS]
+    last_gap, redraw = math.inf, 1.0
+    for row in range(len(units)):
+        unit, number = units[row], numbers[row] if codes[row] >= 0 else math.nan
+        if gaps[row] != last_gap:
+            last_gap = gaps[row]
+            redraw = 1.0 if last_gap == math.inf else -math.expm1(-last_gap / duration)
+        before, length = runs[unit, sensor, CHANCE], runs[unit, sensor, LENGTH]
+        chance = rate if redraw == 1 else before + redraw * (rate - before)
+        runs[unit, sensor, ROWS] += 1
+        if length > 1:  # A sensor that came back to life would show it by a new number.
+            chance = max(chance, before)
+        if length and number == runs[unit, sensor, NUMBER]:
+            chance = before + redraw * rate * (1 - before)
+            goes_on = _chance_of_going_on(lengths[unit, sensor], int(runs[unit, sensor, BIN]), length)
+            chance /= chance + (1 - chance) * goes_on
+            length += 1
+        elif not math.isnan(number):
+            if length:
+                # Accused runs count too. Otherwise a sensor that rests every night would never learn that.
+                _count_run(lengths, unit, sensor, int(runs[unit, sensor, BIN]), int(length))
+                chance = 0.0
+            length = 1
+            runs[unit, sensor, NUMBER], runs[unit, sensor, BIN] = number, codes[row]
+            runs[unit, sensor, ROWS], runs[unit, sensor, BEGAN] = 1, times[row]
+        doubt = rate if math.isnan(doubts[row]) else doubts[row]
+        # A chance that is only the rate, as at a first number, is no sign of a freeze.
+        frozen[row] = chance > doubt and (length > 1 or chance > rate)
+        priors[row] = chance if frozen[row] else doubt
+        if inspections[row] >= 0:
+            chance = priors[row] = inspections[row]
+            frozen[row] = chance > 0
+        runs[unit, sensor, CHANCE], runs[unit, sensor, LENGTH] = chance, length
+        shown[row] = 0 if math.isnan(number) else runs[unit, sensor, ROWS]
+
+
+@kernel
+def truthful_given_parents(
+    parents: Floats, table: Floats, codes: Codes, priors: Floats, truthful: Floats
+) -> None:
+    """The posterior that a sensor with no children is truthful, from that of its parents, `(rows, joint states)`.
+
+    Given its parents, its fault depends on nothing but its reading. `table` is (their joint states, its states).
+    """
+    for row in range(len(codes)):
+        if codes[row] < 0:
+            truthful[row] = 1 - priors[row]
+            continue
+        total, if_stuck = 0.0, priors[row] / table.shape[1]
+        for at in range(len(table)):
+            if_truthful = (1 - priors[row]) * table[at, codes[row]]
+            if if_truthful > 0:
+                total += parents[row, at] * if_truthful / (if_truthful + if_stuck)
+        truthful[row] = 1 if if_stuck == 0 else min(total, 1)
 
 
 @part
 def _octave(length: float) -> int:
-    return min(math.frexp(length)[1], OCTAVES) - 1
+    return 0 if length < 2 else min(math.frexp(length)[1], OCTAVES) - 1
 
 
 @part
-def _chance_of_going_on(counts: Any, length: float) -> float:
-    """For a healthy sensor: the share of such runs that went on, smoothed toward a heavy tail.
+def _chance_of_going_on(counts: Any, own: int, length: float) -> float:
+    """For a healthy sensor, in the bin `own`: the share of such runs that went on.
 
-    The more runs have ended without reaching some length, the lighter the tail beyond it is taken to be.
+    That share is smoothed toward the same share in the sensor's other bins, and that toward a heavy tail. The more
+    of its runs have ended without reaching some length, the lighter the tail beyond it is taken to be.
     """
-    ended, octave = 0.0, _octave(length)
-    for at in range(OCTAVES):
-        ended += counts[ENDED, at]
-    tail = length / (length + _TAIL + math.log1p(ended) / 2)
-    return (counts[WENT_ON, octave] + tail) / (counts[WENT_ON, octave] + counts[ENDED, octave] + 1)
+    octave, ended = _octave(length), counts[:, ENDED].sum()
+    guess = length / (length + _TAIL + math.log1p(ended) / 2)
+    went_on = stopped = 0.0
+    for other in range(len(counts)):
+        if other != own:
+            went_on += counts[other, WENT_ON, octave]
+            stopped += counts[other, ENDED, octave]
+    guess = (went_on + guess) / (went_on + stopped + 1)
+    return (counts[own, WENT_ON, octave] + guess) / (
+        counts[own, WENT_ON, octave] + counts[own, ENDED, octave] + 1
+    )
 
 
 @part
-def _count_run(counts: Any, length: int) -> None:
+def _count_run(lengths: Any, unit: int, sensor: int, own: int, length: int) -> None:
     last = _octave(length)
     for octave in range(last):
-        counts[WENT_ON, octave] += 1 << octave
-    counts[WENT_ON, last] += length - (1 << last)
-    counts[ENDED, last] += 1
+        lengths[unit, sensor, own, WENT_ON, octave] += 1 << octave
+    lengths[unit, sensor, own, WENT_ON, last] += length - (1 << last)
+    lengths[unit, sensor, own, ENDED, last] += 1
 
 
 @kernel
-def follow_silences(units: Ints, codes: Codes, unread: Floats, waits: Floats, silent: Codes) -> None:
+def follow_silences(
+    sensor: int, units: Ints, codes: Codes, unread: Floats, waits: Floats, silent: Codes
+) -> None:
     """A *wait* is the number of a unit's rows from one reading of a sensor to the next.
 
     `unread` is (units, sensors): the rows since the last reading, or -1 before the first. `waits` is (units, sensors,
-    count or total rows, octaves). `silent` gets those rows where they are far more than usual, and otherwise 0.
+    count or total rows, octaves). `silent` gets those rows where they are far more than usual; and otherwise 0 for a
+    reading, and -1 for a blank.
     """
-    for sensor in range(len(codes)):
-        for row in range(len(units)):
-            unit, silent[sensor, row] = units[row], 0
-            wait = unread[unit, sensor] + 1
-            if codes[sensor, row] >= 0:
-                if wait:
-                    waits[unit, sensor, COUNT, _octave(wait)] += 1
-                    waits[unit, sensor, TOTAL, _octave(wait)] += wait
-                unread[unit, sensor] = 0
-            elif wait:
-                unread[unit, sensor] = wait
-                if wait > 2 * _FAR_LONGER and wait > _longest_wait(waits[unit, sensor]):
-                    silent[sensor, row] = wait
+    for row in range(len(units)):
+        unit, silent[row] = units[row], 0 if codes[row] >= 0 else -1
+        wait = unread[unit, sensor] + 1
+        if codes[row] >= 0:
+            if wait:
+                waits[unit, sensor, COUNT, _octave(wait)] += 1
+                waits[unit, sensor, TOTAL, _octave(wait)] += wait
+            unread[unit, sensor] = 0
+        elif wait:
+            unread[unit, sensor] = wait
+            if wait > 2 * _FAR_LONGER and wait > _longest_wait(waits[unit, sensor]):
+                silent[row] = wait
 
 
 @part

@@ -40,6 +40,8 @@ class Readings(ABC):
     """The rows before these, for messages."""
     stamps: Sequence[Any] = ()
     """A column for each of the schema's stamps, which slices by position."""
+    doubts: Mapping[str, tuple[Hashable, Any]] = {}
+    """For each sensor with a column `<sensor>_doubt`, that column's name and its cells."""
     origin = Origin()
     decimal = "."
     """The decimal mark of any times that are written as numbers."""
@@ -101,7 +103,8 @@ def open_readings(
         raise QueryError(unknown(errors, "a choice for errors", ERRORS))
     if type(readings) is dict and not schema.stamps:
         header = schema.header(tuple(readings))
-        if header.has_evidence and header.names_checked and (one := _OneRow.of(readings, header)):
+        is_plain = header.has_evidence and header.names_checked and not header.doubts
+        if is_plain and (one := _OneRow.of(readings, header)):
             return one
     if isinstance(readings, Readings):
         return readings
@@ -154,6 +157,7 @@ class _Table(Readings):
         """`column` gives the cells under one of the header's names, as something that slices by position."""
         self._header, self.observed, self.rows = header, header.observed, rows
         self._columns, self.stamps = list(map(column, header.columns)), list(map(column, header.stamps))
+        self.doubts = {sensor: (name, column(name)) for sensor, name in header.doubts.items()}
         if header.labels is not None:
             self.labels = column(header.labels[0]), header.labels[1]
         if "NumCases" in header.strangers:
@@ -195,6 +199,7 @@ class _Table(Readings):
         part.surprises = part.expected_rows = None
         part._columns = [column[start:stop] for column in self._columns]
         part.labels = self.labels and (self.labels[0][start:stop], self.labels[1])
+        part.doubts = {sensor: (name, cells[start:stop]) for sensor, (name, cells) in self.doubts.items()}
         part.stamps = [column[start:stop] for column in self.stamps]
         return part
 
@@ -310,7 +315,9 @@ def _from_columns(
 def _from_mapping(mapping: Mapping[Any, Any], schema: Schema, allow_no_evidence: bool) -> _Table:
     header = schema.header(tuple(mapping))
     # Other keys may hold anything, such as a list of notes beside one reading.
-    telling = [name for name in (*header.columns, *header.stamps) if name is not ABSENT] or header.names
+    telling = [
+        name for name in (*header.columns, *header.stamps, *header.doubts.values()) if name is not ABSENT
+    ] or header.names
     columns = {name: column for name in telling if (column := as_column(mapping[name])) is not None}
     if not columns:
         return _from_rows([mapping], schema, allow_no_evidence)

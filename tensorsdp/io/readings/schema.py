@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, fields
@@ -22,6 +23,7 @@ from tensorsdp.text import fold, listing, nearest, quote, unknown
 _REMEMBERED_HEADERS = 1024
 
 MAX_COLUMNS = 100_000
+_DOUBT = re.compile(r"(.+)[_ .-]doubts?", re.I | re.S)
 
 
 def check_width(count: int, what: str = "columns") -> None:
@@ -53,6 +55,8 @@ class Header:
     """For each of the schema's stamps its column, or `ABSENT`."""
     labels: tuple[Hashable, StateCodes] | None
     """The column of the decision's variable, if it has one; and the codes of its cells."""
+    doubts: dict[str, Hashable]
+    """For each sensor that has one, its column `<sensor>_doubt`."""
     names_checked: bool = False
     """Whether the guards have passed these names already."""
 
@@ -98,6 +102,8 @@ class Schema:
     sensors: tuple[str, ...] = ()
     takes_any: bool = False
     """Whether the table is to be learned from, so that no variable tells which row is its header."""
+    watched: tuple[str, ...] | None = None
+    """For a tracker, the sensors that take a column `<sensor>_doubt`."""
     header_rows: int = 1
     """How many rows the header of a file has. The first names the columns."""
     contested: tuple[str, ...] = ()
@@ -209,9 +215,25 @@ class Schema:
     def _may_be_evidence(self, variable: str) -> bool:
         return variable in self._evidence
 
+    def _doubted_by(self, column: Hashable) -> str | None:
+        """The sensor whose prior a tracker takes from this column. Any other such column would be lost in silence."""
+        found = _DOUBT.fullmatch(str(column).strip())
+        if self.watched is None or found is None:
+            return None
+        for sensor in self.variables(found[1]):
+            if sensor in self.watched:
+                return sensor
+        raise ReadingError(
+            f"the column {quote(column)} gives a doubt, but {unknown(found[1], 'a watched sensor', self.watched)}. "
+            "A sensor is watched if it has bins, is under `stuck`, and its health lasts",
+            Remedy("rename the column"),
+            Remedy("list it under {}", "ignore"),
+        )
+
     def _match(self, names: tuple[Hashable, ...]) -> Header:
         check_width(len(names))
         found: dict[str, Hashable] = {}
+        doubts: dict[str, Hashable] = {}
         strangers, left_out = [], []
         counts, ignored = Counter(names), self._ignored
         stamps = tuple(_column_named(each, names) for each in self.stamps)
@@ -223,6 +245,9 @@ class Schema:
                 left_out += meant
             elif not is_spelt and (name in stamps or (meant and spelt.issuperset(meant))):
                 continue
+            elif not meant and (sensor := self._doubted_by(name)) is not None:
+                if doubts.setdefault(sensor, name) is not name or counts[name] > 1:
+                    raise ReadingError(f"two columns give the doubt about {quote(sensor)}; keep one")
             elif (variable := self.variable(name)) is None:
                 strangers.append(name)
             elif variable in self.contested and self.observed is None and variable not in self.ignore:
@@ -249,7 +274,7 @@ class Schema:
         observed = tuple(each for each in wanted if each in found or self.observed is not None)
         for variable in found:
             self.codes(variable).meanings.check_gap_codes(variable)
-        only_stamps = set() < set(names) <= set(stamps)
+        only_stamps = set() < set(names) <= {*stamps, *doubts.values()}
         return Header(
             names,
             observed,
@@ -260,6 +285,7 @@ class Schema:
             strangers=tuple(strangers),
             lacking=tuple(each for each in wanted if each not in found and not each.startswith("_")),
             stamps=stamps,
+            doubts=doubts,
             labels=next(
                 (
                     (name, self.codes(*self.decided))

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -22,11 +23,16 @@ MISSING, UNREADABLE, SECONDS, LOCAL, ZONED, NUMBER = range(-2, 4)
 CLOCKS = ("a number of seconds", "a date with no time zone", "a date with a time zone")
 """The kinds of time from `SECONDS` on. There is no telling the gap between two of different kinds."""
 
-_LATEST = 2**53
+_LATEST, _DAY = 2**53, 86_400
+_CALENDAR = -6e10, 2.5e11  # About the years that Python's dates have, in seconds since 1970.
 _EPOCH, _SECOND = datetime(1970, 1, 1), timedelta(seconds=1)
 _DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d):([0-5]\d)(\.\d+)?")
 _YEAR_FIRST = re.compile(r"\d{4}[-/.](\d\d?)[-/.]\d\d?(?!\d)")
 _MONTH_NAME = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.I)
+_HOUR_AND_DASH = r"[0-9a-z][T ]+\d\d?-\d\d(-\d\d)?( |$)"
+_DASHES_OR_POINTS = re.compile(r"(?<=[T _])(\d\d?)([-.])([0-5]\d)\2([0-5]\d)(?![-:\d])")  # Such as 18.00.00.
+_HOUR_AND_POINT = re.compile(r"[T ]\d\d?\.\d+( |$|[-+Z])")
+_NAME_AND_OFFSET = re.compile(r"(?<![A-Z])(?![AP]M\b)[A-Z]{1,5} ?(?=[-+]\d)([-+]\d\d:?\d\d(?!\d))?")
 _TIMESTAMPS = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
 
 
@@ -57,7 +63,10 @@ def read_times(cells: Any, pattern: str | None, decimal: str) -> Times:
             dates = _cast(
                 pc.replace_substring(pc.replace_substring(texts, "/", "-"), " UTC", "Z"), _TIMESTAMPS
             )
-        if dates is not None:
+        # Arrow would take the 08-05 of such a time for an hour and an offset.
+        if dates is not None and not (
+            dates.type.tz and pc.any(pc.match_substring_regex(texts, _HOUR_AND_DASH)).as_py()
+        ):
             return _from_temporal(dates)
     encoded = texts.fill_null("").dictionary_encode()
     distinct = np.array(
@@ -82,15 +91,37 @@ def in_zone(times: Times, zone: str) -> tuple[Times, Floats]:
     """Take the dates with no time zone to be in this one. Also gives how much later each could be, if it came twice."""
     seconds, kinds, shifts = times.seconds.copy(), times.kinds.copy(), np.zeros(len(times.kinds))
     (rows,) = np.nonzero(kinds == LOCAL)
-    local = pa.array(seconds[rows, 0].astype(np.int64), pa.timestamp("s"))
-    first, last = (
-        pc.assume_timezone(local, zone, ambiguous=each, nonexistent="latest")
-        for each in ("earliest", "latest")
+    # The offset changes on few days, and then at a whole minute. So it is looked up once for most days.
+    local, rules = seconds[rows, 0], ZoneInfo(zone)
+    days, day_of = np.unique(local // _DAY, return_inverse=True)
+    is_steady = np.array(
+        [len({*_offsets(rules, day * _DAY), *_offsets(rules, (day + 1) * _DAY)}) == 1 for day in days], bool
     )
-    exists = pc.equal(pc.local_timestamp(first), local).to_numpy(zero_copy_only=False)
-    seconds[rows, 0], kinds[rows] = first.cast(pa.int64()).to_numpy(), np.where(exists, ZONED, UNREADABLE)
-    shifts[rows] = last.cast(pa.int64()).to_numpy() - seconds[rows, 0]
+    moments, moment_of = np.unique(
+        np.where(is_steady[day_of], local // _DAY * _DAY, local // 60 * 60), return_inverse=True
+    )
+    first, second = np.array([_offsets(rules, each) for each in moments]).reshape(-1, 2)[moment_of].T
+    # The second offset is the larger for a time that the clocks skip, and the smaller for one that comes twice.
+    seconds[rows, 0], shifts[rows] = local - first, np.maximum(first - second, 0)
+    kinds[rows] = np.where(second > first, UNREADABLE, ZONED)
     return Times(seconds, kinds), shifts
+
+
+def _offsets(rules: ZoneInfo, local: float) -> list[float]:
+    """From UTC, in seconds: of a local time, and of the second time that the clocks show it."""
+    moment = _EPOCH + timedelta(seconds=min(max(local, _CALENDAR[0]), _CALENDAR[1]))
+    return [(rules.utcoffset(moment.replace(fold=fold)) or timedelta()).total_seconds() for fold in (0, 1)]
+
+
+def date_and_time(dates: Any, times: Any, decimal: str) -> Any:
+    """One column of text from two. A row that lacks either has neither."""
+    texts = []
+    for cells in (dates, times):
+        column = pc.utf8_trim_whitespace(_as_clock(_as_arrow(cells, decimal)).cast(pa.large_string()))
+        texts.append(pc.if_else(pc.equal(column, ""), None, column))
+    # A workbook and pandas hold a date as its midnight.
+    day = pc.replace_substring_regex(texts[0], r"[T ]00:00:00(\.0+)?$", "")
+    return pc.binary_join_element_wise(day, texts[1], pa.scalar(" ", pa.large_string()))
 
 
 def likely_format(number: float) -> tuple[str, str] | None:
@@ -128,6 +159,13 @@ def _as_arrow(cells: Any, decimal: str) -> Any:
     cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
     cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
     return cells.cast(pa.float64()) if pa.types.is_decimal(cells.type) else cells
+
+
+def _as_clock(column: Any) -> Any:
+    """A duration as the time of day that long after midnight. Other columns stay as they are."""
+    if not pa.types.is_duration(column.type):
+        return column
+    return column.cast(pa.duration("us"), safe=False).cast(pa.int64()).cast(pa.time64("us"))
 
 
 def _as_text(cell: Any, decimal: str) -> str:
@@ -189,11 +227,23 @@ def _one_time(text: str, pattern: str | None, decimal: str) -> tuple[float, floa
 
 def _unambiguous_date(text: str) -> datetime:
     """One that starts with its year or names its month, and says its year, its day, and any zone as an offset."""
+    text = (
+        _DASHES_OR_POINTS.sub(r"\1:\3:\4", text)
+        if re.search(r"\d{4}", text.rpartition(" ")[0] or text)
+        else text
+    )
+    if re.search(_HOUR_AND_DASH, text) or _HOUR_AND_POINT.search(text):
+        raise ValueError(text)  # 08-05 may be an hour and an offset, and 18.30 half past or a fraction.
+    # dateutil takes CET+01:00 for an hour behind. So does POSIX with CET+1, which is therefore in doubt.
+    if found := _NAME_AND_OFFSET.search(text, len(text.partition(":")[0])):
+        if found[1] is None:
+            raise ValueError(text)
+        text = text[: found.start()].rstrip() + found[1] + text[found.end() :]
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     year_first = _YEAR_FIRST.match(text)
     is_clear = year_first or (_MONTH_NAME.search(text) and re.search(r"(?<![\d+])\d{4}(?!\d)", text))
-    if not is_clear or re.search(r"(UTC|GMT)[-+]", text):  # dateutil takes GMT+1 for an hour behind.
+    if not is_clear:
         raise ValueError(text)
     moment = parser.parse(text, default=datetime(2000, 1, 1), tzinfos=_zone)
     # Without its day, a date would depend on the default.

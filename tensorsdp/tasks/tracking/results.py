@@ -7,20 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorsdp.contraction.arrays import Bools, Floats, Ints
+from tensorsdp.forking import cached_property
 from tensorsdp.methods.columns import Columns
+from tensorsdp.model.arguments import check_whole
 from tensorsdp.model.sensors import Sensor
 from tensorsdp.model.spec import QuerySpec
+from tensorsdp.model.time import unused_name
 from tensorsdp.tasks.result import Result
 from tensorsdp.tasks.sensor_health import SensorHealth
-from tensorsdp.tasks.tracking.episodes import Episodes, Found, counted_back, stretches, stuck_in
+from tensorsdp.tasks.tracking.episodes import Episode, Episodes, UnitRows
 from tensorsdp.tasks.tracking.series import Series
 
 
 class TrackedHealth(SensorHealth):
     """As from `sensor_health`, given all the rows so far. It covers unread sensors too."""
-
-    silent: Bools
-    """(rows, sensors): whether the sensor has been unread for far longer than is usual for it."""
 
     def __init__(
         self,
@@ -30,23 +30,35 @@ class TrackedHealth(SensorHealth):
         index: Any,
         watched: Sequence[str],
     ) -> None:
-        self.sensors, self._index, self._models = (
-            tuple(each.name for each in spec.sensors),
-            index,
-            spec.sensors,
-        )
-        self._labels, self._tables = labels, [columns[f"health {at}"] for at in range(len(labels))]
-        self.truthful = (
-            np.array([table[:, 0] for table in self._tables]).reshape(len(labels), len(columns["action"])).T
-        )
-        self._unread = dict(zip(sorted(self.sensors), columns["silent"].T, strict=True))
-        self._shown = dict(zip(watched, columns["shown"].T, strict=True))
-        self.silent = (
-            np.array([self._unread[name] > 0 for name in self.sensors], bool).reshape(self.truthful.T.shape).T
-        )
+        self.sensors, self._models = tuple(each.name for each in spec.sensors), spec.sensors
+        self._labels, self._columns, self._index, self._watched = labels, columns, index, list(watched)
+        self._by_name = np.array(list(map(sorted(self.sensors).index, self.sensors)), np.intp)
+        """The place of each sensor in the column "silent"."""
+
+    @cached_property
+    def truthful(self) -> Floats:
+        """(rows, sensors): the posterior that the sensor is truthful."""
+        table = np.empty((len(self.sensors), len(self._columns["action"]))).T
+        for at, name in enumerate(self.sensors):
+            if name in self._watched:
+                table[:, at] = self._columns["truthful"][:, self._watched.index(name)]
+            else:
+                table[:, at] = self._table(at)[:, 0]
+        return table
+
+    @cached_property
+    def silent(self) -> Bools:
+        """(rows, sensors): whether the sensor has been unread for far longer than is usual for it."""
+        return (self._columns["silent"].T > 0)[self._by_name].T
+
+    def _table(self, at: int) -> Floats:
+        """`(rows, labels)` for one sensor."""
+        if self.sensors[at] not in self._watched:
+            return self._columns[f"health {at}"]
+        return np.column_stack([self.truthful[:, at], 1 - self.truthful[:, at]])
 
     def _posterior(self, at: int, sensor: Sensor) -> dict[str, Floats]:
-        return dict(zip(self._labels[at], self._tables[at].T.copy(), strict=True))
+        return dict(zip(self._labels[at], self._table(at).T.copy(), strict=True))
 
 
 class TrackedResult(Result):
@@ -56,25 +68,34 @@ class TrackedResult(Result):
     """
 
     health: TrackedHealth
+    posteriors: dict[str, Floats]
+    """For each variable that `update` was asked about, `(rows, states)`: the belief about it after each row."""
+    _states: dict[str, tuple[str, ...]]
     _series: Series
 
-    def episodes(self) -> Episodes:
-        """The stretches of "yes" or of one action, of a stuck sensor, and of a silent one."""
-        return Episodes(
-            self._series, [each for rows in self._series.by_unit() for each in self._found_in(rows)]
-        )
+    @cached_property
+    def stable(self) -> Bools:
+        """As in a `Result`. A row in which nothing was read is never stable."""
+        return self._reaches_its_level() & (self.n_observed > 0)
 
-    def _found_in(self, rows: Ints) -> Iterator[Found]:
-        health, unit, actions = self.health, int(self._series.places[rows[0]]), self._columns["action"][rows]
-        for action, firsts, lasts in stretches(actions, actions >= 0):
-            if self._rule.outcomes(np.array(action)).item():  # A "no" is no episode.
-                yield Found(unit, "decision", self._rule.actions[action], firsts, lasts, rows)
-        began = dict(zip(health._shown, self._series.began[unit].tolist(), strict=True))
-        for name, truthful in zip(health.sensors, health.truthful.T, strict=True):
-            shown = health._shown[name][rows] if name in began else None
-            yield Found(unit, "stuck", name, *stuck_in(truthful[rows], shown), rows, began.get(name, np.nan))
-            unread = health._unread[name][rows]
-            yield Found(unit, "silent", name, *counted_back(unread, unread > 0), rows)
+    def episodes(self, min_rows: int = 1) -> Episodes:
+        """The stretches of a decision, of a sensor's fault, and of no readings, that have `min_rows` or more."""
+        least, series, found = check_whole("min_rows", min_rows, 1), self._series, []
+        for unit, rows, own in rows_by_unit(self):
+            stamps = series.times[rows] if series.time_column else rows
+            for kind, name, firsts, lasts in own.stretches():
+                starts = stamps[np.maximum(firsts, 0)]
+                if (
+                    series.time_column and kind == "stuck" and name in own.watched
+                ):  # It may have begun earlier.
+                    starts = np.where(firsts < 0, series.began[unit][own.watched.index(name)], starts)
+                else:
+                    firsts = np.maximum(firsts, 0)
+                spans = zip(
+                    starts.tolist(), stamps[lasts].tolist(), (lasts - firsts + 1).tolist(), strict=True
+                )
+                found += [Episode(unit, kind, name, *span) for span in spans if span[2] >= least]
+        return Episodes(series, found)
 
     def to_dict(self) -> dict[str, NDArray[Any]]:
         return self._stamps() | super().to_dict() | self._health_columns()
@@ -97,11 +118,36 @@ class TrackedResult(Result):
 
     def _health_columns(self) -> dict[str, NDArray[Any]]:
         health = self.health
-        return {
+        tables = {"truthful": health.truthful, "silent": health.silent}
+        found = {
             f"{name}_{field}": column
-            for field, table in (("truthful", health.truthful), ("silent", health.silent))
+            for field, table in tables.items()
             for name, column in zip(health.sensors, table.T, strict=True)
         }
+        for name, table in self.posteriors.items():
+            for state, column in zip(self._states[name], table.T, strict=True):
+                found[unused_name(f"{name}_{state}", found, self._fields())] = column
+        return found
+
+
+def rows_by_unit(result: TrackedResult) -> Iterator[tuple[int, Ints, UnitRows]]:
+    """For each unit that moved: its place in the series, its rows, and what they came to. For the package's own use."""
+    health, columns, rule = result.health, result._columns, result._rule
+    counts = rule.outcomes(np.arange(len(rule.actions))).tolist()
+    names = [name if counted else "" for name, counted in zip(rule.actions, counts, strict=True)]
+    for rows in result._series.by_unit():
+        found = UnitRows(
+            columns["action"][rows],
+            names,
+            columns["n_observed"][rows] == 0,
+            health.sensors,
+            health.truthful[rows],
+            columns["silent"][rows][:, health._by_name],
+            health._watched,
+            columns["frozen"][rows],
+            columns["shown"][rows],
+        )
+        yield int(result._series.places[rows[0]]), rows, found
 
 
 def series_of(result: TrackedResult) -> Series:

@@ -44,7 +44,8 @@ def save(path: Any, held: Held, spec: QuerySpec, layout: BeliefLayout) -> None:
     all_clocks = np.array([each.clock for each in units]).reshape(-1, clocks.CLOCK_FIELDS)
     arrays |= {
         "times": all_clocks[:, : clocks.BEFORE],
-        "pace": all_clocks[:, clocks.BEFORE :],
+        "pace": all_clocks[:, clocks.BEFORE : clocks.FIRST],
+        "jumps": all_clocks[:, clocks.FIRST :],
         "digests": np.concatenate([np.zeros(0, np.uint64), *(each.digests for each in units)]),
         "digest_counts": np.array([len(each.digests) for each in units], np.int64),
         "doubted": np.flatnonzero([each.before is not None for each in units]).astype(np.int64),
@@ -67,7 +68,8 @@ def load(path: Any, spec: QuerySpec, timing: Timing, layout: BeliefLayout) -> He
         if header["version"] == 1:
             held = _from_version_1(header, arrays, saved_as, layout, new, new_unit(spec, saved_as).known)
         else:
-            held = _from_version_2(header, arrays, new.known)
+            jumps = _jumps_of_version_2(arrays) if header["version"] == 2 else arrays["jumps"]
+            held = _from_version_3(header, {**arrays, "jumps": jumps}, new.known)
     for variable in held.evidence.intersection(spec.rule.variables):
         raise ReadingError(
             f"{name} took {quote(variable)} as evidence, so a decision on it would only repeat those readings. "
@@ -76,7 +78,22 @@ def load(path: Any, spec: QuerySpec, timing: Timing, layout: BeliefLayout) -> He
     return held._replace(nbytes=sum(each.nbytes for each in held.units.values()))
 
 
-def _from_version_2(header: Header, arrays: Arrays, like: Known) -> Held:
+def _jumps_of_version_2(arrays: Arrays) -> Any:
+    """It has all the other arrays of version 3. It knows no first time, and only a jump that is still in doubt."""
+    last, before = arrays["times"].sum(axis=1), arrays["pace"][:, :2].sum(axis=1)
+    whole = np.zeros((len(last), clocks.CLOCK_FIELDS))
+    whole[:, clocks.FIRST] = np.where(before == -math.inf, last, -math.inf)
+    for clock, opens, closes, usual in zip(whole, before, last, arrays["pace"][:, 2], strict=True):
+        if math.isfinite(opens):
+            clock[clocks.HOLES : clocks.HOLES + clocks.HOLE_FIELDS] = (
+                opens,
+                closes,
+                (closes - opens) / (usual or 1),
+            )
+    return whole[:, clocks.FIRST :]
+
+
+def _from_version_3(header: Header, arrays: Arrays, like: Known) -> Held:
     count = len(header["units"])
     doubted, counts = (
         _checked(arrays, "doubted", (-1,), np.int64),
@@ -102,7 +119,11 @@ def _from_version_2(header: Header, arrays: Arrays, like: Known) -> Held:
     ):
         raise ValueError("a count of rows is no count")
     all_clocks = np.hstack(
-        [_checked(arrays, "times", (count, 2)), arrays["pace"].reshape(count, 3).astype(float)]
+        [
+            _checked(arrays, "times", (count, 2)),
+            arrays["pace"].reshape(count, 3).astype(float),
+            arrays["jumps"].reshape(count, clocks.CLOCK_FIELDS - clocks.FIRST).astype(float),
+        ]
     )
     digests = np.split(_checked(arrays, "digests", (counts.sum(),), np.uint64), np.cumsum(counts))
     before = dict(zip(doubted.tolist(), known[count:], strict=True))
@@ -150,7 +171,7 @@ def _from_version_1(
         )
         # Version 1 took "7.0" for a unit of its own.
         name = name if str(as_unit(name)) in names else as_unit(name)
-        units.append(new._replace(name=name, known=known, clock=np.array([*time, math.nan, 0, 0])))
+        units.append(new._replace(name=name, known=known, clock=np.append(time, new.clock[clocks.BEFORE :])))
     return _held(header, units)
 
 

@@ -1,5 +1,6 @@
 """When and where the rows of a tracked result were read."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,20 @@ class Series:
         if self.units.setdefault(str(name), len(self.units)) == len(self._names):
             self._names.append(name)
             self.began.append(began)
+
+    def key_of(self, place: int) -> str:
+        return str(self._names[place])
+
+    def continuing(self, earlier: "Series | None") -> "Series":
+        """One with no rows, which names the units of an earlier series by their old places, and then these."""
+        joined = copy.copy(self)
+        joined.places, joined.times, joined.placed = self.places[:0], self.times[:0], self.placed[:0]
+        joined.units, joined.began, joined._names = (
+            ({}, [], []) if earlier is None else (earlier.units, earlier.began, earlier._names)
+        )
+        for name, began in zip(self._names, self.began, strict=True):
+            joined.add_unit(name, began)
+        return joined
 
     @property
     def is_zoned(self) -> bool:

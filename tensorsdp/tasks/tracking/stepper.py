@@ -7,13 +7,14 @@ import numpy as np
 
 from tensorsdp import tuning
 from tensorsdp.backends.workers import Workers
-from tensorsdp.contraction.arrays import Ints
+from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.methods.columns import Collector, Columns, blank
 from tensorsdp.model.beliefs import BeliefLayout, Step
 from tensorsdp.model.faults import FaultySensor, Stuck
 from tensorsdp.tasks.tracking.doubts import Doubts
-from tensorsdp.tasks.tracking.habits import Followed, Habits
+from tensorsdp.tasks.tracking.habits import Habits
+from tensorsdp.tasks.tracking.priors import Asked, Priors
 from tensorsdp.tasks.tracking.scanner import Placed, Scanner
 from tensorsdp.tasks.tracking.state import Known
 from tensorsdp.tasks.tracking.timeline import Cells, Timeline
@@ -28,64 +29,79 @@ class Stepper:
     def __init__(
         self, layout: BeliefLayout, step: Step, habits: Habits, labels: list[tuple[str, ...]]
     ) -> None:
-        self._step, self._habits, self._labels, self._scanner = step, habits, labels, Scanner(layout, step)
-        self._doubts = Doubts(step, habits.faults) if habits.watched else None
+        self._step, self._habits, self._labels = step, habits, labels
+        self._priors = Priors(step.whole, layout)
+        self._scanner = Scanner(layout, step) if layout.needs_a_scan else None
+        self._doubts = Doubts(layout, step, self._priors) if habits.watched else None
 
     def take(
         self,
         cells: Cells,
         line: Timeline,
-        rows: Ints,
+        chosen: Bools,
         known: list[Known],
         answers: Collector,
         workers: Workers,
     ) -> None:
-        """Answer these rows of a chunk, and update what is `known` of their units."""
-        if not len(rows):
+        """Answer the chosen rows of a chunk, and update what is `known` of their units."""
+        if not chosen.any():
             return
-        times = np.nan_to_num(line.times[rows])
-        followed = self._habits.follow(cells, rows, line.places[rows], line.gaps[rows], times, known)
-        answers.put(rows, {"shown": followed.shown.T, "silent": followed.silent.T})
-        for some in self._pieces(np.arange(len(rows)), followed.evidence, line.places[rows], workers):
+        rows: Ints | slice = slice(None) if chosen.all() else np.flatnonzero(chosen)
+        cells = cells.take(rows)
+        followed = self._habits.follow(cells, line, rows, known)
+        answers.put(
+            rows, {"shown": followed.shown.T, "frozen": followed.frozen.T, "silent": followed.silent.T}
+        )
+        if self._scanner is None:
+            assert self._doubts is not None
+            _put(answers, rows, self._doubts.answer(cells, followed.priors, None, workers))
+            return
+        # Every sensor gets a column, so that its health has an axis.
+        asked, rows = (
+            self._priors.asked(cells, followed.priors, tuple(self._habits.sensors)),
+            np.flatnonzero(chosen),
+        )
+        wanted = [name for name in self._step.axes if f"posterior {name}" in answers.columns]
+        for some in self._pieces(np.arange(len(rows)), asked.evidence, line.places[rows], workers):
             placed = Placed(line.places[rows[some]], line.gaps[rows[some]], line.steps[rows[some]])
-            columns = self._answer(followed, some, placed, known, workers)
-            is_void = np.isnan(columns["log_evidence"]) | (answers.columns["invalid"][rows[some]] > 0)
-            answers.put(rows[some], blank(columns, is_void) if is_void.any() else columns)
+            part = Asked(asked.pattern, asked.evidence.take(some), asked.log_scale[some])
+            columns = self._scan(
+                cells.take(some), followed.priors.take(some, axis=1), part, placed, known, workers
+            )
+            columns |= {f"posterior {name}": self._scanner.marginal(columns, name) for name in wanted}
+            del columns["marginals"]
+            _put(answers, rows[some], columns)
             workers.advance(len(some))
 
-    def _answer(
-        self, followed: Followed, rows: Ints, placed: Placed, known: list[Known], workers: Workers
+    def _scan(
+        self, cells: Cells, priors: Floats, asked: Asked, placed: Placed, known: list[Known], workers: Workers
     ) -> Columns:
-        pattern, evidence, in_doubt = followed.pattern, followed.evidence.take(rows), followed.in_doubt[rows]
+        """Carry the beliefs through some rows. Then ask those again in which a watched sensor's health is open."""
+        assert self._scanner is not None
+        pattern, evidence, log_scale = asked
+        in_doubt = np.asarray((self._priors.matter(cells) & (priors > 0) & (priors < 1)).any(axis=0))
         columns = self._scanner.run(pattern, evidence, placed, known, in_doubt, workers)
-        columns["log_evidence"] += followed.log_scale[rows]
-        health, aged = (
-            self._health(columns, dict(zip(pattern.observed, evidence.codes, strict=False))),
-            columns.pop("aged"),
-        )
-        del columns["marginals"]
-        chances = followed.chances.take(rows, axis=1)
-        faults, is_possible = np.stack([1 - chances, chances], axis=2), ~np.isnan(columns["log_evidence"])
+        columns["log_evidence"] += log_scale
+        columns |= self._health(columns, dict(zip(pattern.observed, evidence.codes, strict=False)))
+        columns["truthful"], aged = 1 - priors.T, columns.pop("aged")
+        is_possible = ~np.isnan(columns["log_evidence"])
         if self._doubts is not None and len(again := np.flatnonzero(in_doubt & is_possible)):
-            doubted = evidence.take(again)
-            found, posteriors = self._doubts.answer(
-                pattern, doubted, aged[is_possible[in_doubt]], workers.scaled(0)
+            belief = aged[is_possible[in_doubt]] if self._step.carried else None
+            found = self._doubts.answer(
+                cells.take(again), priors.take(again, axis=1), belief, workers.scaled(0)
             )
-            Collector(len(rows), columns).put(again, found)
-            is_open = doubted.codes[len(pattern.observed) :, :, None] >= 0
-            faults[:, again] = np.where(is_open, posteriors.transpose(1, 0, 2), faults[:, again])
-        health |= dict(zip(self._habits.watched, faults, strict=True))
-        return columns | {
-            f"health {at}": health[each.name] for at, each in enumerate(self._step.spec.sensors)
-        }
+            del found["log_evidence"]
+            Collector(evidence.rows, columns).put(again, found)
+        return columns
 
     def _health(self, columns: Columns, read: Columns) -> Columns:
         """For each sensor that is not watched, a column for each of its labels."""
         spec, scanner, found, watched = self._step.spec, self._scanner, {}, set(self._habits.watched)
-        for sensor, labels in zip(spec.sensors, self._labels, strict=True):
+        assert scanner is not None
+        for at, (sensor, labels) in enumerate(zip(spec.sensors, self._labels, strict=True)):
             if sensor.name in watched:
                 continue
-            table = found[sensor.name] = np.full((len(columns["action"]), len(labels)), np.nan)
+            table = found[f"health {at}"] = np.full((len(columns["action"]), len(labels)), np.nan)
             if isinstance(sensor, FaultySensor):
                 faults = scanner.marginal(columns, sensor.fault)
                 table[:, 0] = faults[:, 0]
@@ -113,3 +129,8 @@ class Stepper:
                     yield from self._pieces(some, evidence, units, workers)
                 return
         yield rows
+
+
+def _put(answers: Collector, rows: Ints | slice, columns: Columns) -> None:
+    is_void = np.isnan(columns["log_evidence"]) | (answers.columns["invalid"][rows] > 0)
+    answers.put(rows, blank(columns, is_void) if is_void.any() else columns)

@@ -8,31 +8,45 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorsdp.backends.numba import clocks
-from tensorsdp.backends.numba.clocks import BEFORE, LAST, LATE, PLACED, REPEATED, TOO_LONG, UNPLACED
+from tensorsdp.backends.numba.clocks import (
+    BACK_COUNT,
+    BEFORE,
+    LAST,
+    LATE,
+    PLACED,
+    REPEATED,
+    TOO_LONG,
+    UNPLACED,
+)
 from tensorsdp.contraction.arrays import Bools, Codes, Floats, Ints
 from tensorsdp.contraction.drawing import mixed
-from tensorsdp.contraction.evidence import grouped
+from tensorsdp.contraction.evidence import Evidence, grouped
 from tensorsdp.errors import ReadingError, Remedy
 from tensorsdp.io.readings import Readings
 from tensorsdp.io.readings.columns import cell_at
 from tensorsdp.io.readings.times import (
     CLOCKS,
+    LOCAL,
     MISSING,
     NUMBER,
     SECONDS,
     UNREADABLE,
+    date_and_time,
     in_seconds,
     in_zone,
     likely_format,
     read_times,
 )
 from tensorsdp.io.readings.units import as_unit, read_units, spelling_of
+from tensorsdp.model.states import BLANK
 from tensorsdp.model.time import TIME_UNITS, Timing
 from tensorsdp.tasks.tracking.state import Held, Unit
 from tensorsdp.text import fold, quote, show_count
 
 _LONGEST_STEP = 1.5  # In usual gaps.
 _RECENT_GAPS = 31
+_FALLS_BACK = 30 * 60, 65 * 60  # An hour, less the gap between two rows.
+_DAY, _NIGHT = 24 * 3600, 3 * 3600
 
 
 class Cells(NamedTuple):
@@ -42,6 +56,20 @@ class Cells(NamedTuple):
     codes: Codes
     numbers: Mapping[str, Floats]
     """For the variables with bins, where those are needed."""
+    doubts: Mapping[str, Floats]
+    """For the sensors that have a column of them. NaN is none."""
+
+    def codes_of(self, name: str) -> Codes:
+        """One variable's, which are all blank if it has no column."""
+        if name in self.observed:
+            return self.codes[self.observed.index(name)]
+        return np.full(self.codes.shape[1], BLANK, np.int32)
+
+    def take(self, rows: Ints | slice) -> "Cells":
+        numbers, doubts = (
+            {name: each[rows] for name, each in given.items()} for given in (self.numbers, self.doubts)
+        )
+        return Cells(self.observed, Evidence(self.codes).take(rows).codes, numbers, doubts)
 
 
 class Timeline:
@@ -67,14 +95,20 @@ class Timeline:
     ) -> None:
         self._timing, self.held, self._new, self._readings, self._rows = timing, held, new, readings, rows
         self._strict, count = strict, rows.stop - rows.start
-        names = filter(None, (timing.time, timing.unit))
-        self._cells = {name: column[rows] for name, column in zip(names, readings.stamps, strict=True)}
+        self._cells = {
+            name: column[rows] for name, column in zip(timing.stamps, readings.stamps, strict=True)
+        }
+        if len(timing.time_columns) == 2:
+            dates, times = (self._cells[name] for name in timing.time_columns)
+            self._cells[timing.time or ""] = date_and_time(dates, times, readings.decimal)
         self._find_units(
             *(read_units(self._cells[timing.unit]) if timing.unit else ([None], np.zeros(count, np.intp)))
         )
         self.fates = np.where(self.places >= 0, PLACED, UNPLACED)
         self.times, self.gaps, self.steps = np.full(count, np.nan), np.ones(count), np.ones(count, np.int64)
         self.doubted = np.zeros(count, bool)
+        self.counted_back: list[int] = []
+        """The units that no row has moved, but whose clocks have counted a row that goes on from an old time."""
 
     def by_rows(self) -> None:
         """With no time column, each row comes one after the last."""
@@ -131,6 +165,10 @@ class Timeline:
         self._refuse_misplaced(times, longest)
         (placed,) = np.nonzero(self.fates == PLACED)
         latest = placed[(times[placed] == moved[self.places[placed], LAST : LAST + 2]).all(axis=1)]
+        for at in np.setdiff1d(self.places[self.fates == LATE], self.places[placed]).tolist():
+            if moved[at, BACK_COUNT]:
+                self.units[at] = self.units[at]._replace(clock=moved[at])
+                self.counted_back.append(at)
         for rows in grouped(latest, self.places[latest]):
             unit = self.units[at := self.places[rows[0]]]
             earlier = unit.digests if self.gaps[rows[0]] == 0 else unit.digests[:0]
@@ -264,10 +302,11 @@ class Timeline:
         } | dict(passed)
         self.held, column = self.held._replace(passed=passed), self._timing.time
         refused = self.fates == TOO_LONG
-        if not self._readings.origin.is_feed and len(late := np.flatnonzero(self.fates == LATE)):
-            refused[late] = (times[late] - np.array([passed[key] for key in keys])[self.places[late]]).sum(
-                axis=1
-            ) > 0
+        if len(late := np.flatnonzero(self.fates == LATE)):
+            before_the_input = np.array([passed[key] for key in keys])[self.places[late]]
+            self._refuse_a_change_of_clocks(late, times[late].sum(axis=1), before_the_input.sum(axis=1))
+            if not self._readings.origin.is_feed:
+                refused[late] = (times[late] - before_the_input).sum(axis=1) > 0
         if not (self._strict and refused.any()):
             return
         shown = self._shown(row := int(refused.argmax()))
@@ -285,6 +324,25 @@ class Timeline:
             "dynamic network takes each gap for one step",
             Remedy("give the length of a step, as in {}", "step", f"{longest / _LONGEST_STEP:g}s"),
         )
+
+    def _refuse_a_change_of_clocks(self, late: Ints, times: Floats, before_the_input: Floats) -> None:
+        """In autumn an hour comes twice. With no zone to tell the two apart, all its rows would be late."""
+        back = -self.gaps[late]
+        is_within_the_input = times + back > before_the_input + 1e-3
+        is_likely = (
+            is_within_the_input
+            & (back >= _FALLS_BACK[0])
+            & (back <= _FALLS_BACK[1])
+            & (times % _DAY <= _NIGHT)
+        )
+        if self.held.clock == LOCAL and is_likely.any():
+            row = int(late[is_likely.argmax()])
+            raise self._error(
+                row,
+                self._timing.time,
+                f"{self._shown(row)} is before the time of an earlier row by about an hour, as when the clocks go back",
+                Remedy("name the times' zone, as in {}", "time_zone", "Europe/Oslo"),
+            )
 
     def _shown(self, row: int) -> str:
         return quote(str(cell_at(self._cells[self._timing.time or ""], row)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal, Self
 
@@ -12,15 +13,18 @@ import numpy as np
 from tensorsdp import tuning
 from tensorsdp.backends.numba import clocks, runs
 from tensorsdp.backends.workers import Progress, Workers, working
-from tensorsdp.contraction.arrays import spans
+from tensorsdp.contraction.arrays import Bools, spans
+from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.errors import USE_CPU, DeviceError, QueryError, Remedy
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.io.readings import Schema, open_readings
+from tensorsdp.io.readings.doubts import read_doubts
 from tensorsdp.io.readings.origin import FileMark
 from tensorsdp.io.readings.units import as_unit
 from tensorsdp.methods.batches import warn_of_rows
 from tensorsdp.methods.columns import UNANSWERED, Collector, Columns
 from tensorsdp.methods.same_decision import Inference
+from tensorsdp.model.arguments import check_names
 from tensorsdp.model.beliefs import BeliefLayout
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.states import BLANK
@@ -53,8 +57,8 @@ class Tracker:
                 f"a tracker's belief is always exact, so it cannot use method={spec.options.method!r}; leave it out"
             )
         self._spec, self._timing, self._layout = spec, timing, (layout := BeliefLayout(spec, timing))
-        self._schema = replace(schema, stamps=tuple(filter(None, (timing.time, timing.unit))))
-        entries = max(layout.first.largest, layout.later.largest)
+        self._schema = replace(schema, stamps=timing.stamps, watched=tuple(layout.watched))
+        entries = max(layout.first.largest, layout.later.largest) if layout.needs_a_scan else 1
         self._operations = tuning.SCAN_ENTRY * (len(layout.axes) + 10) * entries
         spec.options.check_limits(
             f"a belief over {listing([*layout.linked, *(each.name for each in layout.lasting)])}, "
@@ -71,16 +75,24 @@ class Tracker:
         self._new, self._held, self._lock = new_unit(spec, layout), Held({}), threading.RLock()
 
     def update(
-        self, readings: Any, *, errors: Literal["raise", "mark"] = "raise", progress: Progress = False
+        self,
+        readings: Any,
+        *,
+        posteriors: Iterable[str] | None = None,
+        errors: Literal["raise", "mark"] = "raise",
+        progress: Progress = False,
     ) -> TrackedResult:
         """The result of each row, given its unit's rows so far. A call that raises changes nothing.
 
         A row that is impossible, or has a bad cell under `errors="mark"`, counts as one with nothing read. A row
         that is "late" or "repeated" moves nothing, nor does one with no unit or time.
+
+        `posteriors` names variables that last. The result then has the belief about each, after each row.
         """
         spec, strict = self._spec, errors == "raise"
         reader = EvidenceReader(spec, open_readings(readings, self._schema, errors), strict)
-        table, columns = reader.readings, self._blank_rows(reader.rows)
+        wanted = self._check_posteriors(posteriors)
+        table, columns = reader.readings, self._blank_rows(reader.rows, wanted)
         series, counts = Series(self._timing, columns), ColumnCounts(spec, reader.pattern)
         row_bytes = reader.row_bytes + tuning.SENSOR_BYTES * len(spec.sensors)
         size = min(
@@ -93,20 +105,8 @@ class Tracker:
                 units=dict(self._held.units), passed=self._held.passed if table.offset else {}
             )
             for some in spans(reader.rows, size):
-                evidence, invalid, _ = reader.chunk(some)
-                codes = (
-                    evidence.codes if invalid is None else np.where(invalid, np.int32(BLANK), evidence.codes)
-                )
-                wanted = table.observed if self._timing.time else self._layout.watched.keys() & table.observed
-                numbers = {
-                    name: table.numbers(name, some.start, some.stop)
-                    for name in wanted
-                    if spec.network.bins(name)
-                }
-                cells, line = (
-                    Cells(table.observed, codes, numbers),
-                    Timeline(self._timing, held, self._new, table, some, strict),
-                )
+                evidence, cells, invalid = self._read(reader, some, strict)
+                line = Timeline(self._timing, held, self._new, table, some, strict)
                 if self._timing.time:
                     line.by_times(cells, int(min(spec.options.max_work / self._operations, _MOST_STEPS)))
                 else:
@@ -122,7 +122,7 @@ class Tracker:
             if (file := table.origin.file) is not None:
                 held = held._replace(files=_with_file(held.files, file, table.offset + reader.rows))
             series.clock, series.time_format = held.clock, held.time_format
-            result = self._result(table.observed, columns, table.index, series)
+            result = self._result(table.observed, columns, table.index, series, wanted)
             self._held = held
         return result
 
@@ -159,14 +159,48 @@ class Tracker:
             self._held = held
         return self
 
-    def _blank_rows(self, rows: int) -> Columns:
+    def _check_posteriors(self, names: Any) -> tuple[str, ...]:
+        lasting = list(dict.fromkeys([*self._layout.variables, *self._timing.lasts]))
+        for name in (listed := check_names("posteriors", names)):
+            if name not in lasting:
+                raise QueryError(
+                    f"posteriors: {unknown(name, 'a variable that lasts, or a previous parent', lasting)}"
+                )
+        return listed
+
+    def _read(self, reader: EvidenceReader, rows: slice, strict: bool) -> tuple[Evidence, Cells, Bools]:
+        """Some rows as they were read; their cells, of which an invalid row has none; and the invalid ones."""
+        table, (evidence, marked, _) = reader.readings, reader.chunk(rows)
+        doubts, invalid = read_doubts(table, rows, strict)
+        invalid |= False if marked is None else marked
+        codes = np.where(invalid, np.int32(BLANK), evidence.codes) if invalid.any() else evidence.codes
+        wanted = table.observed if self._timing.time else self._layout.watched.keys() & table.observed
+        numbers = {
+            name: table.numbers(name, rows.start, rows.stop)
+            for name in wanted
+            if self._spec.network.bins(name)
+        }
+        return evidence, Cells(table.observed, codes, numbers, doubts), invalid
+
+    def _blank_rows(self, rows: int, posteriors: tuple[str, ...]) -> Columns:
+        network, watched = self._spec.given, len(self._habits.watched)
+        unwatched = (
+            at for at, each in enumerate(self._spec.sensors) if each.name not in self._layout.watched
+        )
         return Inference().blank_rows(self._spec, rows) | {
-            **{f"health {at}": np.full((rows, len(each)), np.nan) for at, each in enumerate(self._labels)},
+            **{f"health {at}": np.full((rows, len(self._labels[at])), np.nan) for at in unwatched},
+            **{
+                f"posterior {name}": np.full((rows, len(network.states(name))), np.nan)
+                for name in posteriors
+                if name in network
+            },
+            "truthful": np.full((watched, rows), np.nan).T,
+            "frozen": np.zeros((watched, rows), bool).T,
             **{name: np.zeros(rows, np.int32) for name in ("n_observed", "n_hidden", "unit")},
             "invalid": np.zeros(rows, np.int8),
             "placed": np.zeros(rows, bool),
             "time": np.zeros(rows),
-            "shown": np.zeros((len(self._habits.watched), rows), np.int32).T,
+            "shown": np.zeros((watched, rows), np.int32).T,
             "silent": np.zeros((len(self._habits.sensors), rows), np.int32).T,
         }
 
@@ -174,7 +208,8 @@ class Tracker:
         """Answer a chunk's rows. The units of `line.held` are the call's own copy, and are changed in place."""
         held, placed = line.held, line.fates == clocks.PLACED
         workers.advance(int(np.count_nonzero(~placed)))
-        moved = {at: str(line.units[at].name) for at in np.unique(line.places[placed]).tolist()}
+        has_moved = np.flatnonzero(np.bincount(line.places[placed])).tolist()
+        moved = {at: str(line.units[at].name) for at in has_moved}
         others = held.nbytes - sum(held.units[key].nbytes for key in moved.values() if key in held.units)
         # Until a call ends it holds both the old units and the new, and a quarter is left for the rows' tables.
         self._spec.options.check_limits(
@@ -186,18 +221,17 @@ class Tracker:
             [each.known for each in line.units],
             np.isinf(line.gaps) & (self._first is not self._later),
         )
-        self._first.take(cells, line, np.flatnonzero(placed & first), known, answers, workers)
-        self._later.take(
-            cells, line, np.flatnonzero(placed & ~first & ~line.doubted), known, answers, workers
-        )
+        self._first.take(cells, line, placed & first, known, answers, workers)
+        self._later.take(cells, line, placed & ~first & ~line.doubted, known, answers, workers)
         before = {at: known[at] for at in line.places[line.doubted].tolist()}
-        self._later.take(cells, line, np.flatnonzero(line.doubted), known, answers, workers)
+        self._later.take(cells, line, line.doubted, known, answers, workers)
         held.units.update(
             {
                 key: line.units[at]._replace(known=known[at], before=before.get(at))
                 for at, key in moved.items()
             }
         )
+        held.units.update({str(line.units[at].name): line.units[at] for at in line.counted_back})
         read = np.compress(((cells.codes >= 0) & placed).any(axis=1), cells.observed).tolist()
         return held._replace(
             nbytes=others + sum(held.units[key].nbytes for key in moved.values()),
@@ -205,7 +239,12 @@ class Tracker:
         )
 
     def _result(
-        self, observed: tuple[str, ...], columns: Columns, index: Any, series: Series
+        self,
+        observed: tuple[str, ...],
+        columns: Columns,
+        index: Any,
+        series: Series,
+        posteriors: tuple[str, ...],
     ) -> TrackedResult:
         spec = self._spec
         if not spec.rule.wants_spread(spec.options.variance is not False):
@@ -213,7 +252,17 @@ class Tracker:
         warn_of_intervals(spec, "SDP", sdp_task(spec).method, warn_of_rows(columns))
         result = TrackedResult(spec.rule, spec.as_given(observed), columns, index, spec.levels)
         result.health = TrackedHealth(spec, self._labels, columns, index, self._habits.watched)
-        result._series = series
+        result._series, result.posteriors, result._states = series, {}, {}
+        sensor_of = {each.health: at for at, each in enumerate(spec.sensors)}
+        for name in posteriors:
+            if name in spec.given:
+                result.posteriors[name], result._states[name] = (
+                    columns[f"posterior {name}"],
+                    spec.given.states(name),
+                )
+            else:
+                result.posteriors[name] = result.health._table(sensor_of[name])
+                result._states[name] = self._labels[sensor_of[name]]
         return result
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -237,12 +286,12 @@ def _with_file(files: tuple[FileMark, ...], file: FileMark, rows: int) -> tuple[
     return (*others, file._replace(rows=max(rows, file.rows)))[-_REMEMBERED_FILES:]
 
 
-def _places(line: Timeline, invalid: Any, series: Series) -> Columns:
+def _places(line: Timeline, invalid: Bools, series: Series) -> Columns:
     """The columns that say where each row stands. The `series` gains their units."""
     for unit in line.units:
         series.add_unit(unit.name, unit.known.runs[:, runs.BEGAN])
     numbers = np.array([*(series.units[str(unit.name)] for unit in line.units), -1])
-    is_invalid = (line.fates != clocks.PLACED) | (False if invalid is None else invalid)
+    is_invalid = (line.fates != clocks.PLACED) | invalid
     statuses = [line.fates == clocks.LATE, line.fates == clocks.REPEATED, is_invalid]
     return {
         "unit": numbers[line.places],
