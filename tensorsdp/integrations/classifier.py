@@ -124,7 +124,12 @@ class SDPClassifier(ClassifierMixin, BaseEstimator):
 
     def _compile(self, **question: Any) -> Query:
         query = compile(
-            self.network_, **question, observed=self._features, seed=self.seed, threads=self.threads
+            self.network_,
+            **question,
+            observed=self._features,
+            missing=[np.nan],
+            seed=self.seed,
+            threads=self.threads,
         )
         return Query(replace(spec_of(query), forgives_bad_cells=True))
 
@@ -164,6 +169,8 @@ class SDPClassifier(ClassifierMixin, BaseEstimator):
             raise TypeError(
                 "a sparse matrix is not taken, since its gaps may be 0 or unobserved; use toarray()"
             )
+        if np.ma.is_masked(X):
+            X = X.astype(float if X.dtype.kind in "fiu" else object).filled(np.nan)
         is_named = made_by("pandas", X) and any(isinstance(name, str) for name in X.columns)
         if not (is_named or made_by("polars", X) or made_by("pyarrow", X)):
             # A list keeps each cell's type: NumPy would make NaN beside text "nan".

@@ -14,6 +14,7 @@ from tensorsdp.io.readings.columns import distinct_cells
 from tensorsdp.io.readings.in_memory import Readings
 from tensorsdp.io.surprises import Inspector
 from tensorsdp.model.graphs import EvidencePattern
+from tensorsdp.model.learned import UNANSWERED
 from tensorsdp.model.network import check_tables
 from tensorsdp.model.rules.own import OwnRule, ReadColumn
 from tensorsdp.model.spec import QuerySpec
@@ -117,9 +118,17 @@ class EvidenceReader:
     def codes(self, rows: slice) -> Codes:
         """Only the codes of some rows, in which a bad or a strange cell is `INVALID`."""
         codes = self.readings.codes(rows.start, rows.stop)
+        moved = None
         if self._inspector is not None:
-            self._inspector.inspect(codes, rows.start)
-            codes[codes == STRANGE] = INVALID
+            _, moved = self._inspector.inspect(codes, rows.start)
+        if self._spec.rule.inputs and (verbatim := self._verbatim(rows, codes, moved)) is not None:
+            at, row = np.argwhere(verbatim.places >= 0)[0]
+            rule = self._spec.rule
+            raise ReadingError(
+                f"row {rows.start + row + 1}, column {quote(rule.inputs[at])}: {rule.description} takes this cell as "
+                "it was read, and a code would lose that; use evaluate"
+            )
+        codes[codes == STRANGE] = INVALID
         return codes
 
     def finish(self) -> None:
@@ -141,11 +150,23 @@ class EvidenceReader:
         """Some rows, each as `{variable: state or None}`, by the user's names."""
         spec, observed = self._spec, self.pattern.observed
         names, states = spec.as_given(observed), list(map(spec.network.states, observed))
-        for codes in self.chunk(rows).evidence.codes.T:
-            cells = (
+        wholes = self.whole_numbers(rows)
+        for row, codes in enumerate(self.chunk(rows).evidence.codes.T):
+            cells = [
                 each[code] if code >= 0 else None for each, code in zip(states, codes.tolist(), strict=False)
-            )
+            ]
+            for line, numbers in wholes.items():
+                cells[line] = cells[line] and as_it_was_read(cells[line] or "", numbers[row])
             yield dict(zip(names, cells, strict=True))
+
+    def whole_numbers(self, rows: slice) -> dict[int, Floats]:
+        """By their lines, the columns of whole numbers as they were read. The network may take one for another."""
+        columns = enumerate(map(self._spec.readable.column, self.pattern.observed))
+        return {
+            line: self.readings.numbers(self.pattern.observed[line], rows.start, rows.stop)
+            for line, column in columns
+            if column is not None and column.kind == "whole numbers"
+        }
 
     def numbers_read(self, row: int) -> dict[str, float]:
         """The numbers that one row gives for variables with bins, as they were read."""
@@ -247,6 +268,11 @@ class EvidenceReader:
             )
         read &= ~bad
         return np.where(read, values, float(soft.keyword == "likelihoods")), read, bad
+
+
+def as_it_was_read(state: str, number: float) -> str:
+    """A state of whole numbers, or else the number that the network took for it."""
+    return state if state == UNANSWERED or np.isnan(number) else str(round(number))
 
 
 def _unanswered(spec: QuerySpec, observed: tuple[str, ...]) -> dict[int, int]:

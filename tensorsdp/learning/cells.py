@@ -9,13 +9,11 @@ from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.io.readings.columns import distinct_cells
 from tensorsdp.model.bins import Interval
 from tensorsdp.model.cells import CellMeanings, Labels
-from tensorsdp.model.gaps import GapCodes
+from tensorsdp.model.gaps import USUAL_MARKS, GapCodes
 from tensorsdp.model.learned import LearnedColumn
 from tensorsdp.model.notation import number_in
 from tensorsdp.model.states import BLANK, plain_cell
 from tensorsdp.text import quote
-
-_AS_SHOWN = Labels(column=LearnedColumn("measurements", percent=100))  # So that 97% is 97.
 
 
 class DistinctCells:
@@ -34,7 +32,8 @@ class DistinctCells:
     """By their places, all the others."""
     has_percentages = False
 
-    def __init__(self, name: str, cells: Any, missing: GapCodes) -> None:
+    def __init__(self, name: str, cells: Any, missing: GapCodes, percent: float) -> None:
+        """`percent` is the number that 100% stands for."""
         self.name = name
         self.values, self.places = distinct_cells(cells)
         self.counts = np.bincount(self.places, minlength=len(self.values))
@@ -42,13 +41,17 @@ class DistinctCells:
         is_typed = isinstance(self.values, np.ndarray)
         given = self.values if is_typed else np.array(list(map(_plain_number, self.values)))
         self.numbers = given.astype(float)
+        for mark in USUAL_MARKS if given.dtype == np.float32 else ():  # It has only come near -999.9.
+            with np.errstate(over="ignore"):
+                self.numbers[given == -mark], self.numbers[given == mark] = -mark, mark
         for code in missing or ():
             if isinstance(code, float):
                 with np.errstate(over="ignore"):
                     self.numbers[given == code] = math.nan
         self.is_gap = np.isnan(self.numbers)
         if not is_typed:
-            meanings = CellMeanings((), _AS_SHOWN, missing=missing)
+            labels = Labels(column=LearnedColumn("measurements", percent=percent))
+            meanings = CellMeanings((), labels, missing=missing)
             for at in np.flatnonzero(self.is_gap).tolist():
                 self._sort(at, plain_cell(self.values[at]), meanings)
 

@@ -53,6 +53,8 @@ class Column:
     limits: dict[str, tuple[Any, str]] = field(default_factory=dict)
     """Each cell that is such a limit, with its range and its place."""
     bins: Bins | None = None
+    unmerged: Ints | None = None
+    """As `codes`, but each of the categories that became (other) has a number of its own."""
 
     @property
     def labels(self) -> Labels:
@@ -61,7 +63,7 @@ class Column:
     def values(self) -> Ints:
         """For each row, a number that only rows with the same cell share, before any binning; `BLANK` for a gap."""
         if self.numbers is None:
-            return self.codes
+            return self.codes if self.unmerged is None else self.unmerged
         places = np.unique(self.numbers, return_inverse=True)[1]
         return places if self.learned.unanswered else np.where(np.isnan(self.numbers), BLANK, places)
 
@@ -79,7 +81,7 @@ def read_column(
     name: str, given: Any, declared: Declared, role: Role, percent: float | None = None
 ) -> Column:
     """`percent` is 1 if the column is known to hold shares that its workbook shows as percentages."""
-    cells = DistinctCells(name, given, declared.missing)
+    cells = DistinctCells(name, given, declared.missing, percent or 100)
     learned = LearnedColumn("categories", declared.missing, unanswered=declared.unanswered)
     states = declared.states
     if states is None and declared.edges is None:
@@ -91,13 +93,14 @@ def read_column(
     needs_bins = declared.edges is not None
     if cells.texts and (needs_bins or not has_categories(given)):
         refusals.check_one_kind(cells, needs_bins)
-    if not needs_bins and (has_categories(given) or not _holds_quantities(cells)):
-        return _of_categories(cells, learned, role)
-    if declared.missing != ():
+    are_categories = has_categories(given) and not needs_bins
+    if declared.missing != () and not are_categories:
         refusals.check_no_codes(cells, declared.codes_elsewhere)
-    return _of_numbers(
-        cells, replace(learned, percent=100 if cells.has_percentages else percent), role, needs_bins
-    )
+    if are_categories or not (needs_bins or _holds_quantities(cells)):
+        return _of_categories(cells, learned, role)
+    if percent is None and cells.has_percentages:
+        percent = 100
+    return _of_numbers(cells, replace(learned, percent=percent), role, needs_bins)
 
 
 def _states_of_its_type(
@@ -152,8 +155,7 @@ def _of_numbers(cells: DistinctCells, learned: LearnedColumn, role: Role, needs_
             refusals.check_no_id(cells.name, wholes, counts.sum())
     each_cell = cells.numbers.copy()
     for at, limit in cells.limits.items():
-        end, inward = (limit.high, -math.inf) if limit.low == -math.inf else (limit.low, math.inf)
-        each_cell[at] = end if limit.holds_low and limit.holds_high else math.nextafter(end, inward)
+        each_cell[at] = limit.at_its_end()
     finite = np.append(
         numbers, [end for limit in cells.limits.values() for end in limit[:2] if math.isfinite(end)]
     )
@@ -185,9 +187,12 @@ def _of_categories(cells: DistinctCells, learned: LearnedColumn, role: Role) -> 
         )
     kept = _kept_categories(cells.name, rows, role)
     states = sorted(kept, key=lambda each: (number_in(each) is None, number_in(each) or 0, each))
-    if len(kept) < len(rows):
-        states = [*(each for each in states if spelling(each) != OTHER), OTHER]
-    return _encoded(cells, tuple(states), replace(learned, has_other=len(kept) < len(rows)))
+    if len(kept) == len(rows):
+        return _encoded(cells, tuple(states), learned)
+    states = [*(each for each in states if spelling(each) != OTHER), OTHER]
+    column = _encoded(cells, tuple(states), replace(learned, has_other=True))
+    is_merged = column.codes == len(states) - 1
+    return replace(column, unmerged=np.where(is_merged, len(column.states) + cells.places, column.codes))
 
 
 def _kept_categories(name: str, rows: Counter[str], role: Role) -> list[str]:

@@ -176,21 +176,41 @@ def _check_no_header_among(cells: Mapping[str, Any], rows: int, declared: Mappin
         first_rows.append([texts[at] for at in places.tolist()])
     names = tuple(cells)[:WIDEST]
     table = list(takewhile(lambda row: row != names, zip(*first_rows, strict=True)))
-    if count := count_more_header(table):
+    starts_with_a_state = bool(table) and any(
+        cell in (declared[name].states or ()) for name, cell in zip(names, table[0], strict=True)
+    )
+    if (count := count_more_header(table)) and not starts_with_a_state:
         raise more_header(table, count, 1, in_memory=True)
-    if len(cells) == 1 or all(number_in(name) is not None for name in cells):
-        return
-    is_header = np.ones(rows, bool)
-    for name, each in cells.items():
+    if len(cells) > 1 and not all(number_in(name) is not None for name in cells):
+        _check_no_repeated_header(cells, rows)
+
+
+def _check_no_repeated_header(cells: Mapping[str, Any], rows: int) -> None:
+    """Joined exports have it again, maybe with their columns in another order."""
+    position = {name: at for at, name in enumerate(cells)}
+    is_header, named = np.ones(rows, bool), []
+    for each in cells.values():
         values, places = distinct_cells(each)
         if isinstance(values, np.ndarray):
             return
-        is_header &= np.array([isinstance(cell, str) and cell.strip() == name for cell in values])[places]
+        found = [position.get(cell.strip(), -1) if isinstance(cell, str) else -1 for cell in values]
+        named.append(np.array(found, np.int16)[places])
+        is_header &= named[-1] >= 0
         if not is_header.any():
             return
-    raise ReadingError(
-        f"row {is_header.argmax() + 1} repeats the header; drop it, or read the file with read_readings, which does"
-    )
+    if any((line[~is_header] >= 0).any() for line in named):  # A ticked box gives its own label.
+        return
+    for row in np.flatnonzero(is_header)[:LOOKED_AT].tolist():
+        order = [int(line[row]) for line in named]
+        if order == list(range(len(cells))):
+            raise ReadingError(
+                f"row {row + 1} repeats the header; drop it, or read the file with read_readings, which does"
+            )
+        if len(set(order)) == len(cells):
+            raise ReadingError(
+                f"row {row + 1} repeats the header in another order, so the cells below it are in the wrong "
+                "columns; read each export by itself, and join them by their names"
+            )
 
 
 def _fields_with(table: Any, metadata: dict[bytes, bytes]) -> set[str]:

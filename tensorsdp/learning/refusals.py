@@ -70,9 +70,8 @@ def check_not_dates(cells: DistinctCells, also_as_text: bool) -> None:
 def check_no_marks(cells: DistinctCells) -> None:
     """What a program writes in place of a value is never a state. A dash is such a mark only beside numbers."""
     texts = {at: cell.strip() for at, cell in cells.texts.items() if isinstance(cell, str)}
-    only_dashes = len(texts) == len(cells.texts) and all(cell in _DASHES for cell in texts.values())
     for at, cell in texts.items():
-        if is_error_mark(cell) or (only_dashes and not np.isnan(cells.numbers).all()):
+        if is_error_mark(cell) or (cell in _DASHES and not np.isnan(cells.numbers).all()):
             raise ReadingError(
                 f"{cells.where(at)}: {quote(cell)} stands in place of a value",
                 Remedy("correct that cell"),
@@ -100,8 +99,10 @@ def check_one_kind(cells: DistinctCells, needs_numbers: bool) -> None:
     numbers, texts = cells.finite_numbers()[0], cells.texts
     odd = next((at for at, cell in texts.items() if not isinstance(cell, str | bool)), None)
     is_typed = any(not isinstance(cells.values[at], str) for at in np.flatnonzero(~np.isnan(cells.numbers)))
-    # Many different texts beside numbers are codes, as of diagnoses: 250.01, V45 and E88.
-    has_measurements = (is_typed or len(numbers) > FEW or (numbers % 1).any()) and len(texts) <= FEW
+    # Many different texts with digits are codes, as of diagnoses: 250.01, V45 and E88.
+    with_digits = sum(any(map(str.isdigit, str(cell))) for cell in texts.values())
+    are_codes = with_digits > FEW or (len(texts) > FEW and len(texts) > len(numbers))
+    has_measurements = (is_typed or len(numbers) > FEW or (numbers % 1).any()) and not are_codes
     if needs_numbers or has_measurements or odd is not None:
         at = next(iter(texts)) if odd is None else odd
         beside = f"numbers such as {numbers[0]:g}" if len(numbers) else "other cells"

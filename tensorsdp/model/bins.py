@@ -39,6 +39,13 @@ class Interval(NamedTuple):
         low, high = (repr(end).removesuffix(".0") for end in (self.low, self.high))
         return f"{'(['[self.holds_low]}{low}, {high}{')]'[self.holds_high]}"
 
+    def at_its_end(self) -> float:
+        """For a limit such as <0.5, the number just within it. NaN for a range with two ends, or with none."""
+        if math.isinf(self.low) == math.isinf(self.high):
+            return math.nan
+        end, inward = (self.high, -math.inf) if math.isinf(self.low) else (self.low, math.inf)
+        return end if self.holds_low and self.holds_high else math.nextafter(end, inward)
+
     # The two ends in a form that sorts: an end that is not held lies just inside its number.
 
     @property

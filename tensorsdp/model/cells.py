@@ -40,6 +40,7 @@ from tensorsdp.model.states import (
 from tensorsdp.text import exactly, fold, listing, quote, unknown
 
 _ONE_SIDED = re.compile(r"\s*([<>≤≥])(=?)(.*)")
+_MIDNIGHT = re.compile(r"[T ]00:00:00(\.0+)?$")
 ROUND_OFF = 1e-6
 """A number this near to a whole one is that one."""
 
@@ -229,8 +230,12 @@ class CellMeanings:
         is_unreadable = isinstance(cell, Collection) and (not isinstance(cell, str) or is_error_mark(cell))
         if self.labels.bins is not None or is_unreadable:
             return INVALID
-        if len(found := self._spellings.get(spelling(self.notation.plain(str(cell))), [])) == 1:
-            return found[0]
+        if isinstance(cell, bool) and column.kind == "whole numbers" and column.range == (0, 1):
+            return int(cell)
+        text = self.notation.plain(str(cell))
+        for each in (text, _MIDNIGHT.sub("", text)):  # pandas and workbooks hold a date as its midnight.
+            if len(found := self._spellings.get(spelling(each), [])) == 1:
+                return found[0]
         if column.kind != "whole numbers":
             return self.states.index(OTHER) if column.has_other else STRANGE
         number = self.number(cell)
@@ -356,11 +361,12 @@ class CellMeanings:
 def looks_like_a_code(numbers: Sequence[float], column: str, low: float, high: float) -> str:
     """The message for numbers that `is_code` holds to be gap codes, beside others from `low` to `high`."""
     shown = list(map(exactly, numbers))
+    in_a_flag = re.sub(r"[,=:*?\[]", r"\\\g<0>", quote(column)[1:-1])
     return (
         f"{' and '.join(shown)} {'look like gap codes' if len(shown) > 1 else 'looks like a gap code'}, beside "
         f"numbers from {low:.6g} to {high:.6g}. If so, pass missing={{{quote(column)}: [{', '.join(shown)}]}} or "
-        f"--missing {quote(column + '=' + ':'.join(shown))}, where a glob may stand for several columns. "
-        f"If the column has no gap codes, pass missing={{{quote(column)}: []}} or --missing {quote(column + '=')}"
+        f"--missing '{in_a_flag}={':'.join(shown)}', where a glob may stand for several columns. "
+        f"If the column has no gap codes, pass missing={{{quote(column)}: []}} or --missing '{in_a_flag}='"
     )
 
 

@@ -125,13 +125,19 @@ class Background:
         if made_by("polars", like):
             polars = importlib.import_module("polars")
             column = polars.Series(like.columns[at], values, nan_to_null=True, strict=False)
+            is_rounded = column.dtype.is_decimal() and column.dtype.scale > getattr(
+                like.dtypes[at], "scale", 0
+            )
             try:
-                return column.cast(like.dtypes[at]) if keeps_type else column
+                return column.cast(like.dtypes[at]) if keeps_type and not is_rounded else column
             except polars.exceptions.PolarsError as error:
                 raise ValueError(error) from None
         if made_by("pyarrow", like):
             column = importlib.import_module("pyarrow").array(values, from_pandas=True)
-            return column.cast(like.schema.types[at]) if keeps_type else column
+            kind = like.schema.types[at]
+            if keeps_type and hasattr(kind, "index_type"):
+                column = column.cast(kind.value_type).dictionary_encode()
+            return column.cast(kind) if keeps_type else column
         kind = (like.dtype[at] if like.dtype.names else like.dtype) if isinstance(like, np.ndarray) else None
         return _for_numpy(values, kind if keeps_type else None)
 

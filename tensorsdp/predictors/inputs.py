@@ -1,12 +1,13 @@
 """One input of a model: the values that its background has in each state, and the cells that new rows give it."""
 
 import math
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorsdp.contraction.arrays import Codes, Ints
+from tensorsdp.contraction.arrays import Codes, Floats, Ints
 from tensorsdp.contraction.drawing import Keys
 from tensorsdp.io.readings.columns import distinct_cells, encode, has_categories
 from tensorsdp.io.readings.states import StateCodes
@@ -50,7 +51,7 @@ class Input:
             present = values[~self._is_gap]
         else:
             present = [values[at] for at in np.flatnonzero(~self._is_gap)]
-        self._example = plain_cell(present[0]) if len(present) else 0.0
+        self._example = _unwrapped(present[0]) if len(present) else 0.0
         self.takes_numbers = not has_categories(cells) and _are_plain_numbers(values, present)
         self.dtype = np.asarray(present).dtype if self.takes_numbers else np.dtype(object)
         """Of the background's cells."""
@@ -109,6 +110,8 @@ class Input:
 
     def _numbers_as_read(self, column: ReadColumn) -> tuple[NDArray[Any], Ints] | None:
         numbers, codes = column.numbers(), column.codes
+        if self._meanings.labels.bins is not None and (np.isnan(numbers) & (codes >= 0)).any():
+            numbers = np.where(np.isnan(numbers), self._limits(column), numbers)
         is_kept = ~np.isnan(numbers) & (codes != BLANK)
         if not self.is_drawn:
             is_kept &= (codes < 0) | (numbers != self.values[self._firsts][np.maximum(codes, 0)])
@@ -122,6 +125,18 @@ class Input:
         values, places[is_kept] = np.unique(numbers[is_kept], return_inverse=True)
         return values, places
 
+    def _limits(self, column: ReadColumn) -> Floats | float:
+        """For each cell such as <0.5, the number just within it; else NaN. Its bin may have numbers beyond that."""
+
+        def limit(cell: Any) -> float:
+            given = None if cell in self._states else self._meanings.quantity(cell)
+            return given.at_its_end() if isinstance(given, Interval) else math.nan
+
+        if (distinct := column.distinct()) is None:
+            return math.nan
+        cells, places = distinct
+        return np.array(list(map(limit, cells)))[places]
+
     def _as_value(self, cell: Any, code: int) -> Any:
         if code in (BLANK, INVALID):
             return _FROM_THE_POOL
@@ -131,11 +146,7 @@ class Input:
             return _FROM_THE_POOL if not self._gives_gaps else usual if is_named else cell
         if code >= 0 and self._only_names_its_state(cell, code):
             return _FROM_THE_POOL
-        value = _like(
-            plain_cell(cell) if isinstance(cell, np.generic) else cell,
-            self._example,
-            self._meanings.number(cell),
-        )
+        value = _like(_unwrapped(cell), self._example, self._meanings.number(cell))
         is_usual = code >= 0 and not self.is_drawn and type(value) is type(usual) and value == usual
         return _FROM_THE_POOL if is_usual else value
 
@@ -214,7 +225,14 @@ def _objects(values: Any) -> NDArray[np.object_]:
     return np.fromiter(values.tolist() if isinstance(values, np.ndarray) else values, object, len(values))
 
 
+def _unwrapped(cell: Any) -> Any:
+    """One of NumPy's scalars as Python's own. Any other cell stays what it is."""
+    return plain_cell(cell) if isinstance(cell, np.generic) else cell
+
+
 def _kind(cell: Any) -> type:
+    if isinstance(cell, Decimal):
+        return float
     if isinstance(cell, bool | np.bool_):
         return bool
     return float if is_number(cell) else str if isinstance(cell, str) else object
@@ -230,6 +248,8 @@ def _like(cell: Any, example: Any, number: float) -> Any:
         return fold(str(cell)) == "true"
     if _kind(example) is not float or math.isnan(number):
         return cell
+    if isinstance(example, Decimal):
+        return cell if isinstance(cell, Decimal) else Decimal(repr(number))
     if isinstance(example, int) and float(number).is_integer():
         return cell if isinstance(cell, int) else int(number)
     return float(number)

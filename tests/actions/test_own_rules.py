@@ -58,7 +58,8 @@ def random_rule(seed, kind):
     lowest, highest = (sum(end(each.values()) for each in whole.values()) for end in (min, max))
     high = draw.randint(min(lowest + 1, highest), highest)
     bounds = {"middle": high - draw.randint(1, 3), "low": -math.inf, "high": high}
-    if lowest == highest:
+    totals = set(map(sum, itertools.product(*(each.values() for each in whole.values()))))
+    if not totals.intersection(range(bounds["middle"], high)):
         del bounds["middle"]  # No total could reach it.
 
     def action(world):

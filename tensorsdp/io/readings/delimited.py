@@ -72,9 +72,16 @@ def _without_repeats(tables: Iterator[Any], heading: Heading) -> Iterator[Any]:
             rows = [
                 row for row in likely if is_repeat((each[row].as_py() for each in table.columns), heading)
             ]
+            if heading.has_title:  # That of the next export may name another month.
+                rows += [row - 1 for row in rows if row and _is_like_a_title(table, row - 1)]
             if rows:
                 table = table.filter(~np.isin(np.arange(len(table)), rows))
         yield table
+
+
+def _is_like_a_title(table: Any, row: int) -> bool:
+    first, *others = (each[row].as_py().strip() for each in table.columns)
+    return bool(others) and not any(others) and " " in first
 
 
 def _rows_with(column: Any, key: str) -> list[int]:

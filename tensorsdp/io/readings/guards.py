@@ -53,7 +53,12 @@ def _check_names(schema: Schema, header: Header) -> None:
 
 def _check_unit(column: str, variable: str) -> None:
     stem = without_unit(variable)
-    if fold(without_unit(column)) == fold(stem) and fold(column) != fold(stem) != fold(variable):
+    is_alike = fold(column).replace(" ", "") == fold(variable).replace(" ", "")
+    if (
+        fold(without_unit(column)) == fold(stem)
+        and fold(column) != fold(stem) != fold(variable)
+        and not is_alike
+    ):
         raise ReadingError(
             f"the column {quote(column)} has another unit in brackets than the variable {quote(variable)}. Convert "
             "its numbers, and rename it; or, if it is something else, list it under ignore"

@@ -20,13 +20,17 @@ _MOST_HEADER_ROWS = 5
 _ENOUGH_TO_REPEAT = 20  # In so many rows, a column of a few categories has shown nearly all of them twice.
 
 # The marks of Qualtrics and SurveyMonkey.
-_SIGNATURE = re.compile(r'\{"ImportId":.*|(Open-Ended )?Response', re.S)
+_IMPORT_ID, _RESPONSES = '{"ImportId":', ("Response", "Open-Ended Response")
+_WORD = re.compile(r"[^\W\d_]{2}")
 _STARTS_AS_NUMBER = re.compile(r"[-+−<>≤≥=$€£(\[. ]*\d")
 
 
 def has_signature(row: Row, below: Sequence[Row]) -> bool:
     """Whether it has a cell that only a survey's header has, and that the rows below do not have."""
-    return any(_SIGNATURE.fullmatch(cell) and cell not in _column(below, at) for at, cell in enumerate(row))
+    # A trial's outcome may be Response too. But SurveyMonkey's row has nothing under the respondent's id.
+    responses = _RESPONSES if row and row[0] in ("", *_RESPONSES) else ()
+    marks = ((at, cell) for at, cell in enumerate(row) if cell in responses or cell.startswith(_IMPORT_ID))
+    return any(cell not in _column(below, at) for at, cell in marks)
 
 
 def signs(row: Row, below: Sequence[Row]) -> tuple[int, int]:
@@ -45,7 +49,8 @@ def _sign(cell: str, below: list[str]) -> Literal["name", "data", "neither"]:
     if len(column) < 2:
         return "neither"
     if sum(bool(_STARTS_AS_NUMBER.match(each)) for each in column) >= 0.9 * len(column):
-        return "data" if _STARTS_AS_NUMBER.match(cell) else "name"
+        is_label = _WORD.search(cell) and not any(map(_WORD.search, column))  # Such as 1. Sleep, or 1/min.
+        return "data" if _STARTS_AS_NUMBER.match(cell) and not is_label else "name"
     has_few_texts = len(column) >= _ENOUGH_TO_REPEAT and len(set(column)) <= len(column) / 4
     return "name" if has_few_texts else "neither"
 
@@ -76,6 +81,7 @@ def more_header(rows: Sequence[Row], count: int, known: int, in_memory: bool = F
         f"{which} more of the header, such as {quote(cell)}, and no readings",
         Remedy(way, "header_rows", known + count),
         Remedy("name such a cell with {} if it stands for a gap", "missing"),
+        Remedy("move such a row down if it is a reading"),
     )
 
 

@@ -41,6 +41,7 @@ class Heading:
     """Whether a line that starts with // is a comment."""
     repeats: tuple[tuple[str, ...], ...] = ()
     """The rows of the header and above it, without empty cells at their ends. Joined exports have them again."""
+    has_title: bool = False
 
 
 def find_heading(block: bytes, schema: Schema) -> Heading | None:
@@ -51,8 +52,11 @@ def find_heading(block: bytes, schema: Schema) -> Heading | None:
     found = [row for each in delimiters if (row := best_row(_rows(lines, each), schema))]
     if not found:
         return None
-    best = max(found, key=lambda row: merit(row, schema))
     spaced = best_row(_rows(lines, BLANKS), schema)
+    if schema.takes_any:  # No variable vouches for a row, so the rows below it must.
+        found = [row for row in found if len(row.names) > 1 and _fits_the_rows(lines, row)] or found
+        spaced = spaced if spaced and _fits_the_rows(lines, spaced) else None
+    best = max(found, key=lambda row: merit(row, schema))
     if spaced and _is_case_file(lines, best, spaced, schema):
         return replace(spaced, comments=True)
     return replace(best, comments=any(map(is_comment, block[: best.size].splitlines()[:-1])))
@@ -73,7 +77,7 @@ def with_all_rows(heading: Heading, rows: list[Heading], schema: Schema) -> Head
     above = [row for row in rows if row.size < heading.size and any(row.names)]
     below = [row for row in rows if row.size > heading.size and row.names]
     extra, below = below[: schema.header_rows - 1], below[schema.header_rows - 1 :]
-    gaps = _gap_texts(schema)
+    gaps, is_a_reading_too = _gap_texts(schema), _is_whole_reading(heading.names, below, schema)
     below = list(
         takewhile(lambda row: row.names != heading.names, below[:LOOKED_AT])
     )  # Exports may be joined.
@@ -96,10 +100,12 @@ def with_all_rows(heading: Heading, rows: list[Heading], schema: Schema) -> Head
             repeats.append(row.names)
     # Where columns are numbered, as in a UAI network, a row of readings may well equal their names.
     is_numbered = all(number_in(name) is not None for name in heading.names if name)
-    if not is_numbered and not _is_whole_reading(heading.names, schema):
+    if not is_numbered and not is_a_reading_too:
         repeats.append(heading.names)
     size = extra[-1].size if extra else heading.size
-    return replace(heading, size=size, repeats=tuple(filter(None, map(_trimmed, repeats))))
+    return replace(
+        heading, size=size, repeats=tuple(filter(None, map(_trimmed, repeats))), has_title=bool(above)
+    )
 
 
 def is_repeat(cells: Iterable[str], heading: Heading) -> bool:
@@ -170,6 +176,10 @@ def _row_of_names(rows: list[Heading], header_rows: int) -> Heading | None:
     def is_title(place: int) -> bool:
         return not any(cells[place][1:]) or cells[place][0] == _LOGGER_TITLE
 
+    # A title or a comment may have as many cells as the table, but is then followed by a full row of names.
+    is_incomplete = not all(cells[at][1:]) or cells[at][0].startswith("# ")
+    if is_incomplete and header_rows == 1 and count_more_header(cells[at + 1 :]) == 1 and all(cells[at + 1]):
+        return rows[at + 1]
     while at > 0 and not is_title(at - 1):
         last = min(at + header_rows, len(rows)) - 1  # Of the header, if it started here.
         if not holds_data(last) and not has_signature(cells[at], cells[last + 1 :]):
@@ -215,6 +225,13 @@ def merit(row: Heading, schema: Schema) -> tuple[int, int, int]:
     return len(named), sum(map(bool, row.names)), -row.size
 
 
+def _fits_the_rows(lines: list[bytes], heading: Heading) -> bool:
+    """Whether most rows below have as many cells, or one more, as for R's names of rows."""
+    rows = islice(_rows(lines, heading.delimiter), 2 * TITLE_ROWS)
+    widths = [len(row.names) for row in rows if row.size > heading.size and row.names]
+    return not widths or 0 <= statistics.median_high(widths) - len(heading.names) <= 1
+
+
 def _is_case_file(lines: list[bytes], best: Heading, spaced: Heading, schema: Schema) -> bool:
     """A title has blanks too. So they win only if nothing else names a variable, or on the header's own line."""
     named, by_blanks = merit(best, schema)[0], merit(spaced, schema)[0]
@@ -256,8 +273,17 @@ def _is_reading(cells: list[str], names: list[str], schema: Schema) -> bool:
     )
 
 
-def _is_whole_reading(names: list[str], schema: Schema) -> bool:
+def _is_whole_reading(names: list[str], below: list[Heading], schema: Schema) -> bool:
     """Whether each column's name is also one of its states, as where a ticked box gives its own label."""
+    if schema.takes_any:
+        filled = (
+            (name, cell)
+            for row in below
+            for name, cell in zip(names[:WIDEST], row.names, strict=False)
+            if cell
+        )
+        is_ticked = [name == cell for name, cell in filled]
+        return bool(is_ticked) and sum(is_ticked) > len(is_ticked) / 2
     pairs = [(name, variable) for name in names[:WIDEST] for variable in schema.variables(name)[:1]]
     return bool(pairs) and all(name in schema.network.states(variable) for name, variable in pairs)
 

@@ -151,7 +151,7 @@ def _guarded(
             else:
                 ahead = chain([later], ahead)
         for row in sorted(totals)[:1] if strict else ():
-            raise ReadingError(complaint_of_totals(rows + row + 1, totals[row]))
+            raise ReadingError(complaint_of_totals(rows + row + 1, totals[row], not schema.takes_any))
         yield from _around_totals(piece, rows, totals)
         rows += count
 

@@ -36,8 +36,9 @@ def label_of_totals(table: Any, schema: Schema) -> str | None:
     return None
 
 
-def complaint_of_totals(row: int, sign: str) -> str:
+def complaint_of_totals(row: int, sign: str, may_mark: bool = False) -> str:
+    other_way = ", or pass --errors mark to go on without it" if may_mark else ""
     return (
-        f"row {row} sums up other rows, by {sign}, and is no reading; delete that row, or pass --errors mark "
-        "to go on without it. If it is a reading, move it up"
+        f"row {row} sums up other rows, by {sign}, and is no reading; delete that row{other_way}. "
+        "If it is a reading, move it up"
     )

@@ -138,6 +138,7 @@ def _rewritten(table: Any, at: int, meanings: CellMeanings, variable: str | None
     """The table with nulls for the gap codes of one column, and with its numbers as Python writes them."""
     column, field, notation = table[at], table.field(at), meanings.notation
     column = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+    column = column.cast(pa.float32()) if pa.types.is_float16(column.type) else column
     distinct = column.unique()
     cells: list[Any] = []
     for cell in distinct.to_pylist():

@@ -76,6 +76,16 @@ class _ScoreRule(OwnRule):
         order, margin = np.argsort(self.bounds), _TIE * sum(np.abs(each).max() for each in self.points)
         return order[np.searchsorted(np.take(self.bounds, order), totals + margin, side="right") - 1]
 
+    def possible_totals(self) -> Floats | None:
+        """None unless the points are whole."""
+        if self._steps is None:
+            return None
+        steps, totals = self._steps
+        is_possible = np.arange(len(totals)) == 0
+        for each in steps:
+            is_possible = np.any([np.roll(is_possible, step) for step in np.unique(each)], axis=0)
+        return totals[is_possible]
+
     @cached_property
     def whole_points(self) -> tuple[list[Ints], Ints] | None:
         return None if self._steps is None else (self._steps[0], self.band_of(self._steps[1]))
@@ -135,7 +145,8 @@ class Score(Decision):
 def _check_bands(rule: _ScoreRule) -> None:
     """A band that no total can reach shows that the points or the bounds are not what was meant."""
     lowest, highest = (sum(map(end, rule.points)) for end in (min, max))
-    reached = rule.band_of(np.clip(rule.bounds, lowest, highest)).tolist()
+    totals = rule.possible_totals()
+    reached = rule.band_of(np.clip(rule.bounds, lowest, highest) if totals is None else totals).tolist()
     for action, bound in enumerate(rule.bounds):
         if action in reached or bound == -math.inf:  # Such a band only says that there is no lowest total.
             continue

@@ -12,7 +12,7 @@ from tensorsdp.contraction.arrays import Bools, Codes, Floats, Ints, spans
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.errors import QueryError
 from tensorsdp.forking import cached_property
-from tensorsdp.io.evidence import EvidenceReader
+from tensorsdp.io.evidence import EvidenceReader, as_it_was_read
 from tensorsdp.methods.batches import answer
 from tensorsdp.methods.columns import GUARANTEES, Collector, Columns
 from tensorsdp.methods.engine import Engine, Procedure
@@ -46,7 +46,9 @@ class Reasons(Table):
     status: NDArray[np.str_]
     """These are as in a `Result`. So is whichever of `decision`, `state` and `action` the rule has."""
 
-    def __init__(self, spec: QuerySpec, observed: tuple[str, ...], columns: Columns, index: Any) -> None:
+    def __init__(self, spec: QuerySpec, reader: EvidenceReader, columns: Columns) -> None:
+        observed, index = reader.pattern.observed, reader.readings.index
+        self._whole_numbers = reader.whole_numbers(slice(0, reader.rows))
         self._names, self._states = spec.as_given(observed), list(map(spec.network.states, observed))
         self._columns, self._index, self._field = columns, index, spec.rule.field
         self._decided = decided = Result(spec.rule, (), columns)
@@ -69,11 +71,15 @@ class Reasons(Table):
     @cached_property
     def reading(self) -> NDArray[np.object_]:
         """The same findings as `{variable: state}`."""
-        pairs = zip(self._columns["rank"], self._columns["read"], strict=True)
-        named = (
-            self._named(np.argsort(ranks)[np.count_nonzero(ranks == 0) :], read) for ranks, read in pairs
-        )
-        return np.fromiter(named, object, len(self))
+        return np.fromiter(map(self._findings_of, range(len(self))), object, len(self))
+
+    def _findings_of(self, row: int) -> dict[str, str]:
+        ranks = self._columns["rank"][row]
+        found = self._named(np.argsort(ranks)[np.count_nonzero(ranks == 0) :], self._columns["read"][row])
+        for at, numbers in self._whole_numbers.items():
+            if (name := self._names[at]) in found:
+                found[name] = as_it_was_read(found[name], numbers[row])
+        return found
 
     @cached_property
     def overturn(self) -> NDArray[np.object_]:
@@ -113,7 +119,7 @@ class Reasons(Table):
 def reasons(engine: Engine, reader: EvidenceReader, level: Any, progress: Progress = False) -> Reasons:
     spec, pattern = engine.spec, reader.pattern
     job = _FindReasons(pattern, for_each_decision(spec.rule, "level", level, _check_level))
-    return Reasons(spec, pattern.observed, answer(engine, job, reader, progress), reader.readings.index)
+    return Reasons(spec, reader, answer(engine, job, reader, progress))
 
 
 def _check_level(keyword: str, value: Any) -> float:
