@@ -27,6 +27,7 @@ _DATE = re.compile(
 _TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
 _ID_NAME = re.compile(r"(^|[^A-Za-z])(id|ID|Id)$|[a-z](ID|Id)$|^(id|ID)[^A-Za-z]|^Unnamed: \d+$|^row.?names$")
 _WITH_UNIT = re.compile(r"[-+−]?([$€£¥]?) ?[-+−]?\d[\d.,]* ?([^\d\s.,][^\d]{0,10}[23²³]?)?")
+_NUMBERED = re.compile(r"\d+[A-Za-z]")  # Such as 136A.
 _DASHES = ("-", "--", "---", "–", "—")
 _TOO_UNLIKELY = 1e-4  # That so many measurements would all be different.
 _LEAST_MATCHED = 10  # Fewer rows may well match the target by chance.
@@ -97,6 +98,12 @@ def check_one_kind(cells: DistinctCells, needs_numbers: bool) -> None:
     """For a column with texts. Those such as 0, 1 and 2+ are categories, but a text among measurements is a mistake."""
     _check_not_numbers_in_disguise(cells)
     numbers, texts = cells.finite_numbers()[0], cells.texts
+    are_labels = all(_NUMBERED.fullmatch(str(cell)) for cell in texts.values()) and not (numbers % 1).any()
+    if are_labels and not needs_numbers and len(numbers) > max(FEW, cells.counts[~cells.is_gap].sum() / 2):
+        why = (
+            f"looks like an id: it has many different whole numbers, and {quote(next(iter(texts.values())))}"
+        )
+        raise unfit(cells.name, why, Remedy("correct that cell if it is a measurement"))
     odd = next((at for at, cell in texts.items() if not isinstance(cell, str | bool)), None)
     is_typed = any(not isinstance(cells.values[at], str) for at in np.flatnonzero(~np.isnan(cells.numbers)))
     # Many different texts with digits are codes, as of diagnoses: 250.01, V45 and E88.

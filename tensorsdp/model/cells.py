@@ -228,7 +228,7 @@ class CellMeanings:
         column = self.labels.column
         assert column is not None
         is_unreadable = isinstance(cell, Collection) and (not isinstance(cell, str) or is_error_mark(cell))
-        if self.labels.bins is not None or is_unreadable:
+        if column.kind == "measurements" or is_unreadable:
             return INVALID
         if isinstance(cell, bool) and column.kind == "whole numbers" and column.range == (0, 1):
             return int(cell)

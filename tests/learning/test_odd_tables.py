@@ -106,6 +106,7 @@ def test_a_copy_of_a_target_with_rare_classes():
             * 3,
             "mixed",
         ),
+        ([*map(str, range(40)), "12A"], "looks like an id"),
         (some(["0", "1", "2+", "-"]), "'-' stands in place of a value"),
         (some(["0", "1", "2", "999", "refused"]), "999 looks like a gap code"),
         (some(["01", "02", "03", "99"]), "99 looks like a gap code"),
@@ -115,6 +116,13 @@ def test_a_copy_of_a_target_with_rare_classes():
 def test_marks_and_codes_are_no_states(cells, message):
     with pytest.raises(ts.ReadingError, match=message):
         ts.learn({"x": cells})
+
+
+def test_a_new_band_among_categories_that_are_bands_costs_only_its_row():
+    network = ts.learn({"income": some(["[0, 10)", "[10, 20)"]), "y": some("pn", seed=1)}, "y")
+    query = ts.compile(network, decision=ts.most_probable("y"), hidden=[])
+    with pytest.warns(ts.RowWarning):
+        assert query.evaluate({"income": ["[0, 10)", "[20, Inf)"]}).status.tolist() == ["ok", "invalid"]
 
 
 def test_dates_can_be_declared_as_states():
@@ -194,3 +202,8 @@ def test_the_advice_on_a_code_can_be_pasted(tmp_path, monkeypatch):
     )
     call("learn", "table.csv", "-o", "net.bif", "--missing", advice)
     assert ts.read_network("net.bif").states("Cried, often?") == ("0", "1", "2")
+
+
+def test_a_cell_may_have_a_columns_name_among_its_words(read, tmp_path):
+    table = read("note,War,y\nBig Indian a,none,p\n" + "a,The War of,n\nb,Civil War too,p\n" * 9)
+    assert len(ts.read_readings(tmp_path / "table.csv", ts.learn(table, "y", ignore=["note"]))) == 19

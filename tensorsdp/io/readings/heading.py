@@ -49,17 +49,18 @@ def find_heading(block: bytes, schema: Schema) -> Heading | None:
     lines = _first_lines(block)
     # The first of equals wins. In a file of one column, a comma must not divide a number.
     delimiters = ",;\t|" if "," not in (schema.notation.decimal, schema.notation.thousands) else ";\t|,"
-    found = [row for each in delimiters if (row := best_row(_rows(lines, each), schema))]
+    found = [row for each in delimiters if (row := _likeliest_row(_rows(lines, each), schema)[0])]
     if not found:
         return None
-    spaced = best_row(_rows(lines, BLANKS), schema)
+    spaced = _likeliest_row(_rows(lines, BLANKS), schema)[0]
     if schema.takes_any:  # No variable vouches for a row, so the rows below it must.
         found = [row for row in found if len(row.names) > 1 and _fits_the_rows(lines, row)] or found
         spaced = spaced if spaced and _fits_the_rows(lines, spaced) else None
     best = max(found, key=lambda row: merit(row, schema))
-    if spaced and _is_case_file(lines, best, spaced, schema):
-        return replace(spaced, comments=True)
-    return replace(best, comments=any(map(is_comment, block[: best.size].splitlines()[:-1])))
+    is_case_file = spaced is not None and _is_case_file(lines, best, spaced, schema)
+    winner = best_row(_rows(lines, BLANKS if is_case_file else best.delimiter), schema)
+    has_comments = is_case_file or any(map(is_comment, block[: best.size].splitlines()[:-1]))
+    return winner and replace(winner, comments=has_comments)
 
 
 def whole_header(block: bytes, heading: Heading, schema: Schema) -> Heading:
@@ -143,22 +144,27 @@ def _with_row_names(lines: list[bytes], heading: Heading) -> Heading:
 
 
 def best_row(rows: Iterable[Heading], schema: Schema) -> Heading | None:
-    """The header among a table's first rows."""
+    """The header among a table's first rows. A table in long form is refused."""
+    best, seen = _likeliest_row(rows, schema)
+    if best and seen and merit(best, schema)[0] == 1 and len(best.names) > 1:
+        _check_not_long(best, [row for row in seen if len(row.names) == len(best.names)], schema)
+    return best
+
+
+def _likeliest_row(rows: Iterable[Heading], schema: Schema) -> tuple[Heading | None, list[Heading]]:
+    """The header; and the rows that it was chosen among, unless a reading below it has settled the matter."""
+    first_rows = islice(rows, TITLE_ROWS + 1)
     if schema.takes_any:
-        return _row_of_names(
-            [row for row in islice(rows, TITLE_ROWS + 1) if any(row.names)], schema.header_rows
-        )
+        return _row_of_names([row for row in first_rows if any(row.names)], schema.header_rows), []
     best, seen = None, []
-    for row in islice(rows, TITLE_ROWS + 1):
+    for row in first_rows:
         # Cells can look like names: in a UAI network both are "0", "1" and so on.
         if best and _is_reading(row.names, best.names, schema):
-            return best
+            return best, []
         seen.append(row)
         if any(row.names) and (best is None or merit(row, schema) > merit(best, schema)):
             best = row
-    if best and merit(best, schema)[0] == 1 and len(best.names) > 1:
-        _check_not_long(best, [row for row in seen if len(row.names) == len(best.names)], schema)
-    return best
+    return best, seen
 
 
 def _row_of_names(rows: list[Heading], header_rows: int) -> Heading | None:
