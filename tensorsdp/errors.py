@@ -18,7 +18,8 @@ class Remedy(NamedTuple):
     value: object = None
 
     def spelt(self, as_flag: bool) -> str:
-        name, value = self.keyword.replace("_", "-"), self.value
+        name = self.keyword.replace("_", "-")
+        value = self.value
         if not as_flag:
             option = self.keyword if value is None else f"{self.keyword}={value!r}"
         elif value is False:
@@ -95,7 +96,9 @@ class IntervalWarning(TensorSDPWarning):
 
 def warn(category: type[TensorSDPWarning], cause: str, *remedies: Remedy) -> None:
     """Give a warning, at the line of the user's code that called tensorsdp."""
-    frame, level = sys._getframe(), 1
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("tensorsdp."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(category(cause, *remedies), stacklevel=level)

@@ -40,7 +40,8 @@ def naive_bayes(tests: int, *, seed: int = 0) -> Network:
     random = np.random.default_rng(seed)
     tables = {"D": _prior(0.55)}
     for at in range(1, tests + 1):
-        rate, gap = random.uniform(0.3, 0.7), random.uniform(0.05, 1) * min(0.28, tests**-0.5)
+        rate = random.uniform(0.3, 0.7)
+        gap = random.uniform(0.05, 1) * min(0.28, tests**-0.5)
         tables[f"F{at}"] = _copy("D", rate - gap, 1 - rate - gap)
     return Network.from_tables(tables)
 

@@ -168,7 +168,8 @@ class Query:
             from tensorsdp.backends.cuda.device import cupy
 
             cupy()  # Without a GPU, this raises.
-        self._spec, self._engine = spec, Engine(spec)
+        self._spec = spec
+        self._engine = Engine(spec)
         self._schema = Schema(
             spec.readable,
             spec.rule.contested or spec.rule.variables,
@@ -280,7 +281,8 @@ class Query:
 
     def explain(self, *, observed: Iterable[str] | None = None) -> Explanation:
         """The plan for these columns: by default those of `compile`, or else the sensors."""
-        spec, columns = self._spec, self._spec.observed
+        spec = self._spec
+        columns = self._spec.observed
         if observed is not None:
             columns = spec.check_observed(observed)
         return explain(spec, tuple(each.name for each in spec.sensors) if columns is None else columns)

@@ -137,7 +137,8 @@ def aligned(
 
     lines = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    widths, right = list(map(max, widths, least)) or widths, set(right)
+    widths = list(map(max, widths, least)) or widths
+    right = set(right)
     lines.insert(1, ["-" * width for width in widths])
     for line in lines:
         for at, width in enumerate(widths):

@@ -92,7 +92,9 @@ LONG_SORT = 2**20  # A sort of more keys runs on a thread of its own, so that Ct
 PIECE_CELLS = 2e7  # Cells in one call of any other kernel,
 PIECE_HEIGHT = 64  # with at least this many vectors of the left half, to pay for fetching the right one.
 LIKELIEST_SIDE = 256  # The side of the blocks among which the likeliest cells are sought.
-DENSE_ROWS, DENSE_BYTES = 1024, 2**27  # A chunk of the dense method.
+# A chunk of the dense method.
+DENSE_ROWS = 1024
+DENSE_BYTES = 2**27
 LONGEST_SLICE = 2**22  # Entries of a left half. A longer slice gains nothing, and leaves the cache.
 
 # Merging scenarios that are proportional.
@@ -131,7 +133,9 @@ RIVALS_SAVE = (
 FORWARD_BYTES = 48  # For each entry that the forward pass meets.
 NUMPY_DRAW = 400  # Operations for NumPy to draw one variable.
 DRAW_BYTES = 2**22  # The draws that are made and scored at a time.
-SAMPLED_WORK, SAMPLED_BYTES = 0.25 / SECONDS, 2**26  # The rows that go through their looks together,
+# The rows that go through their looks together,
+SAMPLED_WORK = 0.25 / SECONDS
+SAMPLED_BYTES = 2**26
 SAMPLED_ROWS = 8  # which are at least enough to fill a vector.
 
 LISTED_OUTCOMES = 1024  # With more outcomes, a candidate gets an inference for each draw instead.

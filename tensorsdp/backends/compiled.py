@@ -23,7 +23,10 @@ class CompiledProgram(Generic[AnyProgram]):
     """Nothing large is made before it is first used. `cost` is the estimate for one of about `rows` rows."""
 
     def __init__(self, program: AnyProgram, factors: Sequence[Factor], cost: float, rows: int = 1) -> None:
-        self.program, self.factors, self.cost, self.rows = program, factors, cost, rows
+        self.program = program
+        self.factors = factors
+        self.cost = cost
+        self.rows = rows
         self._made: dict[Hashable, Any] = {}
 
     @cached_property
@@ -55,7 +58,8 @@ class CompiledProgram(Generic[AnyProgram]):
 
     def _tabulate(self, slot: int) -> Factor:
         """A slot's table for every reading of the columns under it."""
-        program, below = self.program, self.program.below(slot)
+        program = self.program
+        below = self.program.below(slot)
         keys = tuple(
             dict.fromkeys(key for at in below if at < program.inputs for key in self.factors[at].keys)
         )

@@ -12,7 +12,8 @@ from tensorsdp.model.spec import QuerySpec
 class Compiling:
     """When this process compiles kernels. A job's pace means nothing meanwhile."""
 
-    depth, last_ended = 0, -math.inf
+    depth = 0
+    last_ended = -math.inf
 
 
 class Forecast:
@@ -22,15 +23,20 @@ class Forecast:
     """
 
     def __init__(self, spec: QuerySpec, rows: float, report: Callable[[float], None] | None = None) -> None:
-        self.rows, self.report, self._spec = rows, report, spec
+        self.rows = rows
+        self.report = report
+        self._spec = spec
         self._done = self._done_before = 0.0
-        self._since, self._earlier, self._warned = time.monotonic(), 0.0, False
+        self._since = time.monotonic()
+        self._earlier = 0.0
+        self._warned = False
 
     def __call__(self, amount: float) -> None:
         self._done += amount
         if self.report is not None:
             self.report(amount)
-        now, gained = time.monotonic(), self._done - self._done_before
+        now = time.monotonic()
+        gained = self._done - self._done_before
         if self._warned or now - self._since < tuning.FORECAST_STRETCH or gained <= 0:
             return
         left = (self.rows - self._done) * (now - self._since) / gained
@@ -43,10 +49,13 @@ class Forecast:
                 f"this job will take about {_duration(min(left, self._earlier))}",
                 *self._remedies(),
             )
-        self._since, self._done_before, self._earlier = now, self._done, left
+        self._since = now
+        self._done_before = self._done
+        self._earlier = left
 
     def _remedies(self) -> list[Remedy]:
-        spec, options = self._spec, self._spec.options
+        spec = self._spec
+        options = self._spec.options
         helps = {
             Remedy("set {} if you only need to know whether the SDP is high enough", "min_sdp"): spec.levels
             is None,

@@ -18,7 +18,8 @@ def start(work: Callable[[], None]) -> bool:
         return False
 
     def rehearse() -> None:
-        usual, _thread.rehearses = sys.getswitchinterval(), True
+        usual = sys.getswitchinterval()
+        _thread.rehearses = True
         sys.setswitchinterval(min(usual, _SWITCH_SECONDS))
         try:
             work()

@@ -35,7 +35,10 @@ class Workers:
         stops: tuple[threading.Event, ...] = (),
         drawing: list[float] | None = None,
     ) -> None:
-        self.threads, self.memory, self._report, self._stops = threads, memory, report, stops
+        self.threads = threads
+        self.memory = memory
+        self._report = report
+        self._stops = stops
         self._drawing = drawing or [0.0]  # One sum, which all the parts of a call share.
 
     def add_drawing(self, work: float) -> float:
@@ -80,7 +83,8 @@ class Workers:
         each = Workers(self.threads // threads, self.memory / threads, self._report, stops, self._drawing)
         outcomes: list[Any] = [None] * len(items)
         errors: dict[int, Exception] = {}
-        turns, lock = iter(range(len(items))), threading.Lock()
+        turns = iter(range(len(items)))
+        lock = threading.Lock()
 
         def work() -> None:
             while not errors and not stop.is_set():
@@ -136,7 +140,9 @@ class _BlasLimit:
         from threadpoolctl import ThreadpoolController
 
         self.libraries = ThreadpoolController().select(user_api="blas")
-        self.lock, self.users, self.restore = threading.Lock(), 0, contextlib.ExitStack()
+        self.lock = threading.Lock()
+        self.users = 0
+        self.restore = contextlib.ExitStack()
 
 
 _blas_limits: dict[int, _BlasLimit] = {}

@@ -65,7 +65,8 @@ def _within_budget(best: Selection, budget: float) -> str:
 
 def _show_ranking(ranking: Ranking, priced: bool) -> None:
     """The best first; then by gain for the cost, by information for the cost, and by cost."""
-    costs, names = np.array(ranking.costs), np.array(list(map(spelt, ranking.candidates)), object)
+    costs = np.array(ranking.costs)
+    names = np.array(list(map(spelt, ranking.candidates)), object)
     with np.errstate(divide="ignore", invalid="ignore"):
         gains = [each[0].round(_DIGITS) for each in (ranking.information, ranking.gain())]
         rates = [np.where(gain == 0, 0, gain / costs) for gain in gains]

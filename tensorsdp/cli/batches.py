@@ -92,7 +92,8 @@ def evaluate_batches(
         result = call(batch.readings, errors=source.errors.value, progress=advance)
         table = batch.output(files.results_table(result))
         summary.add(result.observed, batch.kept.column_names, table)
-        summary.live, summary.sheet = batch.live, batch.sheet
+        summary.live = batch.live
+        summary.sheet = batch.sheet
         summary.is_feed |= batch.live or (batch.is_feed and tracker is not None)
         return result, table
 

@@ -49,7 +49,8 @@ def calibrate(
         if not output.lower().endswith(".toml"):
             raise tensorsdp.QueryError(f"{output}: a question file is TOML, so its name must end with .toml")
         refuse_overwriting(output, *flags.files, cases, *cost_files(costs))
-    query, shares = flags.compile(), parsing.levels(miss, "--miss")
+    query = flags.compile()
+    shares = parsing.levels(miss, "--miss")
     prices = read_costs(query, costs, flags.notation)
     with Input(flags, cases, None).located(), progress_bar() as bar:
         table = flags.read_whole(cases, query, errors.value)

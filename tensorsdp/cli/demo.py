@@ -32,8 +32,10 @@ def demo() -> None:
 def _mechanisms(title: str, reading: dict[str, str], threshold: float) -> None:
     network = tensorsdp.examples.figure1()
     query = tensorsdp.compile(network, decision=_DECISION, threshold=threshold, sensors=list(reading))
-    joint, result = query.joint(reading), query.evaluate(reading)
-    share, belief = joint.total / joint.total.sum(), joint.with_decision / joint.total
+    joint = query.joint(reading)
+    result = query.evaluate(reading)
+    share = joint.total / joint.total.sum()
+    belief = joint.with_decision / joint.total
     rows = []
     # The paper lets the first sensor's mechanism change fastest.
     for number, backwards in enumerate(np.ndindex(share.shape[::-1]), 1):

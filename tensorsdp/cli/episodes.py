@@ -29,7 +29,9 @@ class EpisodeFile:
         self._format = files.format_of(path)
         if self._format is None or self._format in BINARY:
             raise QueryError(f"{path}: episodes are written as they end, so use .csv, .tsv or .jsonl")
-        self._path, self._is_feed, self._log = path, is_feed, tensorsdp.EpisodeLog(min_rows)
+        self._path = path
+        self._is_feed = is_feed
+        self._log = tensorsdp.EpisodeLog(min_rows)
         self._has_rows = False
 
     def __enter__(self) -> "EpisodeFile":

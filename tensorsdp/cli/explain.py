@@ -17,7 +17,8 @@ def explain(
     The plan is for the columns of READINGS or --reading; with neither, for --observed or else the sensors.
     """
     source = None if readings is None and reading is None else Input(flags, readings, reading)
-    query, observed = flags.compile(), None
+    query = flags.compile()
+    observed = None
     if source is not None:
         with map_batches(query, source, lambda batch, _: batch.observed, bar=False) as columns:
             observed = next(columns)

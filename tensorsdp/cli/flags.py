@@ -298,8 +298,10 @@ class QueryFlags:
     def _doubted(self, model: Model, keywords: dict[str, Any]) -> Network:
         """A mixture of redrawn networks. Its root is added to the keywords, as hidden and never read."""
 
-        network, fixed = model.network, {*model.decisions, *keywords.get("sensors", ())}
-        doubted, name = [each for each in network.variables if each not in fixed], "model"
+        network = model.network
+        fixed = {*model.decisions, *keywords.get("sensors", ())}
+        doubted = [each for each in network.variables if each not in fixed]
+        name = "model"
         while name in network:
             name += "'"
         drawn = network.resample(

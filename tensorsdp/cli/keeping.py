@@ -61,7 +61,10 @@ class Keeper:
 
         Any other output would be lost to a kill, so a feed's rows also go to a spare file until it is whole.
         """
-        self._summary, self._output, self._tracker, self._state = summary, output, tracker, state
+        self._summary = summary
+        self._output = output
+        self._tracker = tracker
+        self._state = state
         self._spare = None if is_text or state is None else Path(f"{state}.answers.jsonl")
         if self._spare is not None and self._spare.exists():
             raise QueryError(
@@ -87,7 +90,8 @@ class Keeper:
                     if self._spare is not None and self._summary.is_feed:
                         with self._spare.open("ab") as spare:
                             write_results([table], spare, "jsonl")
-                    self._written, has_rows = self._tracker and self._tracker.copy(), True
+                    self._written = self._tracker and self._tracker.copy()
+                    has_rows = True
         finally:
             if self._summary.is_feed and not self._is_stream:
                 self._until_the_end.enter_context(holding_signals())

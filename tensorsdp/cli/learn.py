@@ -103,7 +103,8 @@ def _states(values: Iterable[str], columns: list[str]) -> dict[str, list[str]]:
 
 def _made_of(network: Network, name: str) -> str:
     """What the network remembers of a column, with its first states, or the number of its bins."""
-    column, states = network.column(name), network.states(name)
+    column = network.column(name)
+    states = network.states(name)
     assert column is not None
     kind, *rest = str(column).split("; ")
     if column.kind == "categories":

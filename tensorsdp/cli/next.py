@@ -94,7 +94,8 @@ def next(
         )
         return batch.output(_table(ranking, choice, with_candidates=chosen_format is not None))
 
-    bar, added = allows_bar(output, chosen_format), 8 * len(checked.candidates)
+    bar = allows_bar(output, chosen_format)
+    added = 8 * len(checked.candidates)
     with map_batches(query, source, tabulate, bar=bar, added_columns=added) as tables:
         if chosen_format is None:
             found = files.first_rows(tables, TERMINAL_ROWS)

@@ -140,7 +140,8 @@ def _stoppable() -> Iterator[None]:
     handlers = {
         n: signal.signal(n, stop) for n in numbers if in_main and signal.getsignal(n) != signal.SIG_IGN
     }
-    hook, sys.unraisablehook = sys.unraisablehook, unraisable
+    hook = sys.unraisablehook
+    sys.unraisablehook = unraisable
     try:
         yield
     except Exception:

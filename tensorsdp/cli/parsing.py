@@ -35,7 +35,8 @@ def name_list(
     >>> name_list(["S*,x\\,y"], ["S1", "S2", "x,y", "Z"], "--hidden")
     ['S1', 'S2', 'x,y']
     """
-    names, known = [], set(valid)
+    names = []
+    known = set(valid)
     for value in values:
         for word in [value] if value in known else map(str.strip, _split(value, ",")):
             if word in known:

@@ -12,13 +12,18 @@ class Bar:
     """The rows that are done, and their share of the input where its size is known."""
 
     def __init__(self, display: Any) -> None:
-        self._display, self._task = display, display.add_task(counted(0, "row"), total=None)
-        self._rows, self._share = 0, 0.0
+        self._display = display
+        self._task = display.add_task(counted(0, "row"), total=None)
+        self._rows = 0
+        self._share = 0.0
 
     def expect(self, rows: int, share: float | None) -> Callable[[float], None]:
         """The `progress` for a batch of so many rows, which ends at this share of the input."""
-        before, start, done = self._rows, self._share, 0.0
-        self._rows, self._share = before + rows, share or 0.0
+        before = self._rows
+        start = self._share
+        done = 0.0
+        self._rows = before + rows
+        self._share = share or 0.0
 
         def advance(amount: float) -> None:
             nonlocal done

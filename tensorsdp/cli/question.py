@@ -30,7 +30,8 @@ def _set_defaults(context: typer.Context, path: str | None) -> str | None:
         return None
     assert context.parent is not None
     commands = context.parent.command.commands.values()  # type: ignore[attr-defined]
-    known, own = {key for each in commands for key in _flags_of(each)}, _flags_of(context.command)
+    known = {key for each in commands for key in _flags_of(each)}
+    own = _flags_of(context.command)
     defaults = {}
     try:
         for key, value in _read(path).items():
@@ -80,7 +81,9 @@ def write_question(context: Any, target: files.Replacement, changes: dict[str, A
     """Write the question that a command was given, from its file and its flags. A change to None leaves a key out."""
     import tomli_w
 
-    question, source, typed = {}, context.params["question"], _with_source(context, "COMMANDLINE")
+    question = {}
+    source = context.params["question"]
+    typed = _with_source(context, "COMMANDLINE")
     if source is not None:
         question = {key: _moved(key, value, Path(source).parent) for key, value in _read(source).items()}
     for key, flag in _flags_of(context.command).items():

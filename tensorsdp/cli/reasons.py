@@ -43,9 +43,12 @@ def reasons(
     errors: OnErrors = Errors.raise_,
 ) -> None:
     """Show which few findings are enough for each decision, and which few changes would overturn it."""
-    source, chosen_format = Input(flags, readings, reading, errors), choose_format(output, format)
+    source = Input(flags, readings, reading, errors)
+    chosen_format = choose_format(output, format)
     refuse_overwriting(output, *flags.files, readings)
-    query, levels, statuses = flags.compile(), parsing.levels(level, "--level"), Counter[str]()
+    query = flags.compile()
+    levels = parsing.levels(level, "--level")
+    statuses = Counter[str]()
 
     def tabulate(batch: Batch, advance: Advance) -> Any:
         found = query.reasons(batch.readings, level=levels, errors=errors.value, progress=advance)

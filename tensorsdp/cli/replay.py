@@ -46,7 +46,8 @@ def replay(
 
     if flags.min_sdp is None:
         raise typer.BadParameter("replay needs --min-sdp, the SDP at which testing stops, such as 0.95")
-    source, chosen_format = Input(flags, cases, None, errors), choose_format(output, format)
+    source = Input(flags, cases, None, errors)
+    chosen_format = choose_format(output, format)
     refuse_overwriting(output, *flags.files, cases, *cost_files(costs))
     query = flags.compile()
     prices = read_costs(query, costs, flags.notation)

@@ -101,7 +101,9 @@ def run(
                 f"{output} may hold this feed's earlier answers, which the state will not give again. Give -o a new "
                 "name, delete that file, or append with --format jsonl >> FILE"
             )
-    summary, bar, is_text = Summary(), allows_bar(output, chosen_format), chosen_format not in BINARY
+    summary = Summary()
+    bar = allows_bar(output, chosen_format)
+    is_text = chosen_format not in BINARY
     with ExitStack() as stack:
         if state is not None:
             stack.enter_context(locked(state))

@@ -57,7 +57,8 @@ def select_row(query: Query, source: Input) -> SelectedRow:
     if source.path is not None and source.row is None:
         return _most_fragile(query, source)
     # Only this row's cells are read, and a report on it cannot pass over a bad one.
-    wanted, source = source.row or 1, replace(source, errors=Errors.raise_)
+    wanted = source.row or 1
+    source = replace(source, errors=Errors.raise_)
     with map_batches(query, source, lambda batch, _: batch, bar=False) as batches:
         for batch in batches:
             if wanted <= (rows := batch.offset + len(batch)):
@@ -74,13 +75,18 @@ def _most_fragile(query: Query, source: Input) -> SelectedRow:
         # An impossible row is the last resort, and an invalid one is never taken.
         return batch, np.select([result.ok, result.status == "impossible"], [result.sdp_lower, 2], np.inf)
 
-    selected, lowest, rows, invalid = None, np.inf, 0, 0
+    selected = None
+    lowest = np.inf
+    rows = 0
+    invalid = 0
     try:
         with map_batches(query, source, scored) as results:
             for batch, sdp in results:
-                rows, invalid = rows + len(sdp), invalid + int(np.isinf(sdp).sum())
+                rows = rows + len(sdp)
+                invalid = invalid + int(np.isinf(sdp).sum())
                 if sdp.min(initial=np.inf) < lowest:
-                    selected, lowest = _row_of(source, batch, int(sdp.argmin())), sdp.min()
+                    selected = _row_of(source, batch, int(sdp.argmin()))
+                    lowest = sdp.min()
     except TooLargeError as error:
         raise TooLargeError(
             f"give --row N: the row with the lowest SDP cannot be found, since {error.text(as_flags=True)}"

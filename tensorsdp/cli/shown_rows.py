@@ -52,7 +52,9 @@ def _show_as_they_come(first: Any, tables: Iterator[Any]) -> None:
     for table in itertools.chain([first], tables):
         # Later rows may be intervals, though the first were exact.
         if "guarantee" not in names and not _all_exact(table):
-            names, widths, first = [*names, *_OF_INTERVALS], [*widths, *[_NUMBER_WIDTH] * 3], table
+            names = [*names, *_OF_INTERVALS]
+            widths = [*widths, *[_NUMBER_WIDTH] * 3]
+            first = table
         columns, numeric = for_terminal(table.select(names))
         widths = show_table(
             names, zip(*columns, strict=True), right=numeric, least=widths, header=table is first
@@ -80,7 +82,8 @@ def _narrowed(shown: Any, fit: bool, least: int = 0) -> Any:
 def for_terminal(table: Any) -> tuple[list[list[str]], list[int]]:
     """A table's columns as text, with numbers to six digits; and which of them are numbers."""
 
-    columns, numeric = [], []
+    columns = []
+    numeric = []
     for at, (field, column) in enumerate(zip(table.schema, table.columns, strict=True)):
         if pa.types.is_floating(field.type):
             columns.append(["" if value is None else f"{value:.6g}" for value in column.to_pylist()])

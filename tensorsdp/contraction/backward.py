@@ -20,7 +20,8 @@ def marginals(forward: Halves, carried: int, wanted: Sequence[Scope]) -> Program
 
     `carried` is the variable over the classes, or one that the forward program leaves open.
     """
-    backward, holders = _Backward(forward, carried), _holders(forward)
+    backward = _Backward(forward, carried)
+    holders = _holders(forward)
     outputs = {}
     for scope in dict.fromkeys(wanted):
         rest = {v for v in scope if v != carried}
@@ -49,8 +50,10 @@ def _holders(program: Program) -> dict[int, list[int]]:
 
 class _Backward:
     def __init__(self, forward: Halves, carried: int) -> None:
-        self._forward, self._carried = forward, carried
-        self._scopes, self._steps = list(forward.scopes), list(forward.steps)
+        self._forward = forward
+        self._carried = carried
+        self._scopes = list(forward.scopes)
+        self._steps = list(forward.steps)
         self._outside = {forward.left: forward.right, forward.right: forward.left}
 
     def add(self, a: int, b: int, scope: Scope) -> int:
@@ -60,13 +63,15 @@ class _Backward:
 
     def outside(self, slot: int) -> int:
         """The slot that holds the product of all the factors that are not in `slot`."""
-        forward, path = self._forward, [slot]
+        forward = self._forward
+        path = [slot]
         while path[-1] not in self._outside:  # Programs can be thousands of steps deep, so this is a loop.
             path.append(forward.last_uses[path[-1]])
         for child in reversed(path[:-1]):
             parent = forward.last_uses[child]
             a, b = forward.steps[parent - forward.inputs]
-            sibling, above = a + b - child, self._outside[parent]
+            sibling = a + b - child
+            above = self._outside[parent]
             present = {*self._scopes[above], *self._scopes[sibling]}
             scope = tuple(v for v in dict.fromkeys((self._carried, *self._scopes[child])) if v in present)
             self._outside[child] = self.add(above, sibling, scope)

@@ -69,7 +69,8 @@ class Cells:
     def tiles(self, more: int = 0) -> Iterator[Tile]:
         """All the cells, a tile at a time. `more` counts the numbers that the caller will make for each cell."""
         rows, classes, g, k, i = self.left.shape
-        room, ranges = max(1, tuning.NUMPY_TILE // max(classes, more)), []
+        room = max(1, tuning.NUMPY_TILE // max(classes, more))
+        ranges = []
         # A tile is wide and tall, so that its product is a matrix product.
         for length, most in ((self.right.shape[3], max(256, room // i)), (i, room), (g, room), (rows, room)):
             step = max(1, min(length, most, room))

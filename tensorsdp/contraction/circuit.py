@@ -40,7 +40,8 @@ def circuit_of(program: Program, factors: Sequence[Factor], most_terms: float) -
                 np.ascontiguousarray(factor.tables.reshape(len(factor.tables), -1).T).view(np.int64)
             )
         else:
-            first, nodes = np.arange(-1, factor.tables.size), np.arange(1, 1 + factor.tables.size)
+            first = np.arange(-1, factor.tables.size)
+            nodes = np.arange(1, 1 + factor.tables.size)
         circuit.nodes.append(nodes.reshape(program.shape(slot)))
         circuit.recipes.append(first)
     for slot, step in enumerate(program.steps, program.inputs):
@@ -80,6 +81,6 @@ def _distinct(lines: Ints) -> tuple[Ints, Ints]:
     odd = np.arange(1, 2 * lines.shape[1], 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     hashes = ((words ^ (words >> np.uint64(29))) * odd ^ words >> np.uint64(17)).sum(axis=1, dtype=np.uint64)
     _, first, kinds = np.unique(hashes, return_index=True, return_inverse=True)
-    (apart,) = np.nonzero((lines[first[kinds]] != lines).any(axis=1))
+    apart = np.flatnonzero((lines[first[kinds]] != lines).any(axis=1))
     kinds[apart] = len(first) + np.arange(len(apart))
     return np.append(first, apart) - 1, kinds[1:]

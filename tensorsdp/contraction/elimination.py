@@ -40,7 +40,9 @@ def elimination_order(
 
     ranks = {v: rank(v) for v in neighbours if v not in keep}
     heap = sorted(ranks.values())
-    order, largest, work = [], 1, 0
+    order = []
+    largest = 1
+    work = 0
     while heap:
         entry = heapq.heappop(heap)
         v = entry[-1]
@@ -50,7 +52,8 @@ def elimination_order(
         order.append(v)
         near = neighbours.pop(v)
         entries = math.prod(map(sizes.__getitem__, near))
-        largest, work = max(largest, entries), work + entries
+        largest = max(largest, entries)
+        work = work + entries
         near.remove(v)
         changed = set(near)
         for u in near:
@@ -99,7 +102,8 @@ def eliminate_rows(
         while bucket:
             other_scope, other = bucket.pop()
             both = tuple(dict.fromkeys(scope + other_scope))
-            scope, table = both, multiply(table, scope, other, other_scope, both)
+            table = multiply(table, scope, other, other_scope, both)
+            scope = both
         return scope, table
 
     for scope, table in factors:

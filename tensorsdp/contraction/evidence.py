@@ -71,7 +71,8 @@ class Evidence:
         """
         counts = radices.prod(axis=0)
         owners = np.repeat(np.arange(self.rows), counts)
-        serials, copies = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners], self.take(owners)
+        serials = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+        copies = self.take(owners)
         for line, radix in zip(copies.codes, radices, strict=True):
             if radix.max() > 1:
                 radix = radix[owners]

@@ -48,7 +48,9 @@ class Factor:
 
     def addressing(self) -> tuple[int, list[tuple[int, int]]]:
         """Where a row's table starts in the flat stack: this offset, plus each (column, stride) times its code."""
-        first, stride, strides = 0, self.tables[0].size, []
+        first = 0
+        stride = self.tables[0].size
+        strides = []
         for key in reversed(self.keys):
             strides.append((key.column, stride))
             first -= key.lowest * stride
@@ -75,10 +77,12 @@ class SoftColumns(NamedTuple):
 
     @staticmethod
     def of(factors: Sequence[Factor]) -> SoftColumns:
-        starts, width = {}, 0
+        starts = {}
+        width = 0
         for factor in factors:
             if factor.soft is not None:
-                starts[factor.soft], width = width, width + factor.tables.size
+                starts[factor.soft] = width
+                width = width + factor.tables.size
         return SoftColumns(starts, width)
 
     def likelihoods(self, evidence: Evidence) -> Floats:
@@ -88,7 +92,8 @@ class SoftColumns(NamedTuple):
 
 def joint_codes(keys: Sequence[Key], codes: Codes) -> Codes:
     """Each row's position among `all_codes(keys)`."""
-    joint, lowest = codes[keys[0].column], keys[0].lowest
+    joint = codes[keys[0].column]
+    lowest = keys[0].lowest
     for key in keys[1:]:
         joint = joint * key.codes
         joint += codes[key.column]
@@ -141,9 +146,12 @@ class FactorGraph:
     @cached_property
     def is_separated(self) -> bool:
         """Whether no two open variables are linked other than through D, so that they are independent given D."""
-        touching, hidden, decision = self._touching(), set(self.hidden), set(self.factors[0].scope)
+        touching = self._touching()
+        hidden = set(self.hidden)
+        decision = set(self.factors[0].scope)
         for start in self.hidden:
-            reached, todo = {start}, [start]
+            reached = {start}
+            todo = [start]
             while todo:
                 new = {v for at in touching[todo.pop()] for v in self.factors[at].scope} - decision - reached
                 if new & hidden:
@@ -181,7 +189,8 @@ class FactorGraph:
 
         Factors that cannot move the decision are dropped. The others are scaled up, so that they underflow later.
         """
-        inside, factors = self._around_decision(), [self.factors[0]]
+        inside = self._around_decision()
+        factors = [self.factors[0]]
         for factor in self.factors[1:]:
             if inside.intersection(factor.scope):
                 top = factor.tables.max(axis=tuple(range(1, factor.tables.ndim)), keepdims=True)
@@ -191,8 +200,10 @@ class FactorGraph:
         return replace(self, factors=tuple(factors))
 
     def _around_decision(self) -> set[int]:
-        touching, hidden = self._touching(), set(self.hidden)
-        reached, todo = {self.classes}, [self.classes]
+        touching = self._touching()
+        hidden = set(self.hidden)
+        reached = {self.classes}
+        todo = [self.classes]
         while todo:
             for at in touching[todo.pop()]:
                 new = set(self.factors[at].scope) - reached
@@ -203,7 +214,8 @@ class FactorGraph:
     def keeping(self, hidden: Collection[int]) -> FactorGraph:
         """The graph with only this part of H open. The rest is summed out like any other variable."""
         kept = {self.classes, *hidden}
-        factors, touching = dict(enumerate(self.factors)), self._touching()
+        factors = dict(enumerate(self.factors))
+        touching = self._touching()
         todo = list(touching)
         while todo:
             v = todo.pop()

@@ -66,7 +66,9 @@ class Program:
 
     def peak_without(self, slots: frozenset[int]) -> int:
         entries = [0 if at in slots else count for at, count in enumerate(self.entries)]
-        outputs, live, peak = set(self.outputs), 0, 0
+        outputs = set(self.outputs)
+        live = 0
+        peak = 0
         fetched: set[int] = set()
         for slot, step in enumerate(self.steps, self.inputs):
             new = {each for each in step if each < self.inputs} - fetched
@@ -100,7 +102,9 @@ class Program:
 
     def below(self, *slots: int, stopping_at: frozenset[int] = frozenset()) -> list[int]:
         """These slots and all that they are made from, in order."""
-        found, todo, inputs = set(), list(slots), self.inputs
+        found = set()
+        todo = list(slots)
+        inputs = self.inputs
         while todo:
             if (slot := todo.pop()) not in found:
                 found.add(slot)

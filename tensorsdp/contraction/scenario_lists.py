@@ -74,18 +74,21 @@ class ScenarioList(NamedTuple):
         shares = self._shares()
         prints = _fingerprints(shares)
         order = np.argsort(prints)
-        prints, positions = prints[order], np.arange(len(order))
+        prints = prints[order]
+        positions = np.arange(len(order))
         starts = np.diff(prints, prepend=-1) > PROPORTIONAL
         if starts.all():
             return self
         # A long run of near neighbours is cut up, and every scenario is checked against the first of its group.
         steps = (prints - prints[np.maximum.accumulate(positions * starts)]) // PROPORTIONAL
         starts[1:] |= steps[1:] != steps[:-1]
-        own, first = shares[:, order], shares[:, order[np.maximum.accumulate(positions * starts)]]
+        own = shares[:, order]
+        first = shares[:, order[np.maximum.accumulate(positions * starts)]]
         strays = np.logical_not(agree(own, first).all(axis=0))
         starts |= strays
         starts[1:] |= strays[:-1]
-        table, firsts = self.table[..., order], positions[starts]
+        table = self.table[..., order]
+        firsts = positions[starts]
         if not isinstance(table, ExtendedFloat):
             return ScenarioList(self.scope, np.add.reduceat(table, firsts, axis=-1))
         top = np.nan_to_num(np.maximum.reduceat(table.exponent, firsts, axis=-1))

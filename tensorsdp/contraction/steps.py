@@ -43,8 +43,12 @@ def run_steps(
     `only` limits the run to these slots. A factor is gathered when a step needs it, and dropped after its last.
     """
     tables: dict[int, Any] = {}
-    scopes, inputs, last_uses, kept = program.scopes, program.inputs, program.last_uses, set(wanted)
-    extended, support = arithmetic is Arithmetic.EXTENDED, arithmetic is Arithmetic.SUPPORT
+    scopes = program.scopes
+    inputs = program.inputs
+    last_uses = program.last_uses
+    kept = set(wanted)
+    extended = arithmetic is Arithmetic.EXTENDED
+    support = arithmetic is Arithmetic.SUPPORT
 
     def fetch(slot: int) -> Any:
         if slot not in tables:
@@ -64,7 +68,8 @@ def run_steps(
 
 def halves(program: Halves, left: Any, right: Any, rows: int) -> tuple[Any, Any]:
     """From a program's outputs to fresh halves, as `Cells.of` takes them."""
-    (g, i, j, k), extent = program.cut, program.extent
+    g, i, j, k = program.cut
+    extent = program.extent
     left = marginal(left, program.scopes[program.left], (program.classes, *g, *k, *i))
     left = for_each_row(left, rows).reshape((rows, extent.classes, extent.g, extent.k, extent.i))
     right = marginal(right, program.scopes[program.right], (*g, *k, *j))

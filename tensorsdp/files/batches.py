@@ -90,7 +90,8 @@ class Batch:
 
     def progress(self, report: Callable[[float], None] | None = None) -> Callable[[float], None]:
         """A `progress` for the call on this batch, which warns early if the whole input will take very long."""
-        self._forecast.rows, self._forecast.report = (self.offset + len(self)) / (self.share or 1), report
+        self._forecast.rows = (self.offset + len(self)) / (self.share or 1)
+        self._forecast.report = report
         return self._forecast
 
     def output(self, results: Any) -> Any:
@@ -122,15 +123,14 @@ def read_batches(
         lull: the seconds of quiet after which a pipe's rows make a batch. With None, they wait for a full one.
         fixed_columns: whether every batch must keep the same columns, as any output but JSON Lines needs.
     """
-    spec, schema = spec_of(query), _schema_for(query, notation, header_rows)
+    spec = spec_of(query)
+    schema = _schema_for(query, notation, header_rows)
     if isinstance(source, Mapping):
         yield from as_batches([_typed_row(source, schema)], spec, schema, errors, keep_readings)
         return
-    path, size, tracked = (
-        os.fsdecode(source),
-        batch_bytes_for(spec.options.memory_limit),
-        not isinstance(query, Query),
-    )
+    path = os.fsdecode(source)
+    size = batch_bytes_for(spec.options.memory_limit)
+    tracked = not isinstance(query, Query)
     origin = Origin(is_feed=is_pipe(path))
     if not isinstance(query, Query) and not origin.is_feed:
         from tensorsdp.tasks.tracking.tracker import files_taken
@@ -199,8 +199,11 @@ def as_batches(
 
     A batch is short enough for its cells and its results to fit. The readers have already bounded the text in them.
     """
-    is_first, forecast, batch_bytes = True, Forecast(spec, 0), batch_bytes_for(spec.options.memory_limit)
-    surprises, first_row = Surprises(), offset
+    is_first = True
+    forecast = Forecast(spec, 0)
+    batch_bytes = batch_bytes_for(spec.options.memory_limit)
+    surprises = Surprises()
+    first_row = offset
     for readings, table, share, paused, more_keys, sheet, broken in pieces:
         if broken and errors == "raise":
             raise ReadingError(broken)
@@ -208,7 +211,8 @@ def as_batches(
         header = schema.header(tuple(table.column_names))
         if header.names_a_variable:
             check_columns(schema, header, needs_sensors=not more_keys)
-        kept, rows = table.select(schema.passed_through(table.column_names, keep_readings)), len(readings)
+        kept = table.select(schema.passed_through(table.column_names, keep_readings))
+        rows = len(readings)
         columns = 1 + table.num_columns + len(schema.observed or ()) + _RESULT_COLUMNS + added_columns
         count = -(-rows // max(1, min(BATCH_ROWS, batch_bytes // (CELL_BYTES * columns))))
         size = -(-rows // count) if rows else 1  # Equal batches, so that the last is not a handful of rows.
@@ -224,7 +228,8 @@ def as_batches(
                 guarded=False,
             )
             opened.origin = origin._replace(is_broken=bool(broken))
-            opened.surprises, opened.expected_rows = surprises, (offset + rows - first_row) / (share or 1)
+            opened.surprises = surprises
+            opened.expected_rows = (offset + rows - first_row) / (share or 1)
             yield Batch(
                 opened,
                 kept[span],
@@ -237,13 +242,15 @@ def as_batches(
                 spec,
                 forecast,
             )
-        offset, is_first = offset + rows, False
+        offset = offset + rows
+        is_first = False
 
 
 def _with_fixed_columns(batches: Iterator[Batch]) -> Iterator[Batch]:
     """The first batch sets the columns. A monitor must not stop for a new JSON key, so it gets a column for those."""
     first = next(batches)
-    fields, gathers = first.kept.schema, first.live and first._more_keys
+    fields = first.kept.schema
+    gathers = first.live and first._more_keys
     for batch in chain([first], batches):
         late = (
             []

@@ -88,7 +88,8 @@ def as_texts(table: Any) -> list[list[str]]:
 
 def first_rows(tables: Iterator[Any], most: int) -> tuple[Any, int]:
     """The rows to show of some tables, which are fewer than `most` if they are very long; and how many were read."""
-    shown, rows = None, 0
+    shown = None
+    rows = 0
     for table in tables:
         rows += len(table)
         shown = next(text_slices((table if shown is None else pa.concat_tables([shown, table]))[:most]))
@@ -101,7 +102,8 @@ class _Terminal:
     """A terminal that takes whole lines of UTF-8 text, and spells out the control characters in them."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self.flush = file, file.flush
+        self._file = file
+        self.flush = file.flush
 
     def write(self, data: Any) -> None:
         for line in bytes(data).decode().split("\n")[:-1]:

@@ -10,7 +10,8 @@ from tensorsdp.model.network import Network
 from tensorsdp.model.notation import PLAIN, Notation
 from tensorsdp.text import fold, quote, unknown
 
-_BY_STATE, _WEIGHTS = ("variable", "state", "points"), ("variable", "points")
+_BY_STATE = ("variable", "state", "points")
+_WEIGHTS = ("variable", "points")
 
 
 def read_points(path: str | os.PathLike[str], network: Network, notation: Notation = PLAIN) -> dict[str, Any]:
@@ -29,10 +30,8 @@ def read_points(path: str | os.PathLike[str], network: Network, notation: Notati
         name = loosely(line.cells[0], network.variables) or name  # People write it once, above its states.
         if name not in network:
             raise QueryError(f"{line.place}: {unknown(name, 'a variable of the network', network.variables)}")
-        value, state = (
-            line.number(len(line.cells) - 1, f"the points of {quote(name)}"),
-            has_states and line.cells[1],
-        )
+        value = line.number(len(line.cells) - 1, f"the points of {quote(name)}")
+        state = has_states and line.cells[1]
         own = points.setdefault(name, {} if state else value)
         if isinstance(own, dict) != bool(state) or (own.setdefault(state, value) if state else own) != value:
             raise QueryError(f"{line.place}: {quote(name)} has other points above; keep one line")

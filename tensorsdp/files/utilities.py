@@ -19,7 +19,8 @@ from tensorsdp.text import listing, quote, unknown
 def read_utilities(path: str | os.PathLike[str], network: Network, notation: Notation = PLAIN) -> BestAction:
     """From a CSV file with a column for each variable, which holds its states, and a column for each action."""
     table = read_small_table(path, network.variables, notation)
-    names, first = [loosely(name, network.variables) for name in table.names], table.lines[0]
+    names = [loosely(name, network.variables) for name in table.names]
+    first = table.lines[0]
     if len(set(names)) < len(names):
         raise QueryError(f"{path}: a column is repeated among {listing(table.names)}")
     # An action may be named as a variable is. Its cells are then numbers, which are not that variable's states.
@@ -29,10 +30,8 @@ def read_utilities(path: str | os.PathLike[str], network: Network, notation: Not
         if name in network
         and (first.notation.number(cell) is None or matching_states(cell, network.states(name)))
     ]
-    actions, states = (
-        [at for at in range(len(names)) if at not in given],
-        [network.states(names[at]) for at in given],
-    )
+    actions = [at for at in range(len(names)) if at not in given]
+    states = [network.states(names[at]) for at in given]
     if not given or not actions or math.prod(map(len, states)) > MOST_OUTCOMES:
         raise QueryError(
             f"{path}: it needs a column of states for each variable, with at most {MOST_OUTCOMES:,} joint states, "

@@ -75,7 +75,8 @@ class SDPClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         if y is None:
             raise QueryError("SDPClassifier requires y to be passed, but the target y is None")
-        X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
+        X = self._checked(X, reset=True)
+        y = column_or_1d(y, warn=True)
         check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
         check_consistent_length(X, y)
         self.classes_, labels = np.unique(y, return_inverse=True)
@@ -88,7 +89,8 @@ class SDPClassifier(ClassifierMixin, BaseEstimator):
         )
         keywords = {"states": self.states, "bins": self.bins, "missing": self.missing, "unanswered": None}
         lesson = replace(Lesson.of(columns, None, None, only_features=True, **keywords), target=target)
-        self.network_, self._features = learn_from(lesson, self.seed), [each.name for each in lesson.columns]
+        self.network_ = learn_from(lesson, self.seed)
+        self._features = [each.name for each in lesson.columns]
         question: dict[str, Any] = {"decision": most_probable(target.name), "hidden": self._features}
         self._precise = self._compile(**question, variance=False)
         if self.estimator is not None:
@@ -142,7 +144,8 @@ class SDPClassifier(ClassifierMixin, BaseEstimator):
         names = list(columns) if isinstance(X, np.ndarray) else None
         background = Background(X, with_left_out(self.network_, X, names), names)
         codes, verbatim = background.own_rows(np.arange(len(y)))
-        random, readings = np.random.default_rng(self.seed), {name: columns[name] for name in self._features}
+        random = np.random.default_rng(self.seed)
+        readings = {name: columns[name] for name in self._features}
         drawn = {}
         for name, shares in self._precise.posteriors(readings, self._hidden_parts()).items():
             drawn[name] = (shares.cumsum(axis=1)[:, :-1] < random.random((len(y), 1))).sum(axis=1)

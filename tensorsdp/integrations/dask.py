@@ -22,7 +22,8 @@ def evaluate(query: Query, readings: Any, *, errors: Errors = "raise") -> Any:
     The columns are checked now, and the cells when it is computed. Each task uses one thread, unless the
     query sets `threads`.
     """
-    frames, dask = require("dask.dataframe", "dask"), require("dask", "dask")
+    frames = require("dask.dataframe", "dask")
+    dask = require("dask", "dask")
     pickled = PickledQuery.of(query)
     if not isinstance(readings, frames.DataFrame):
         kind = type(readings)
@@ -76,10 +77,12 @@ def evaluate_parquet(
         notation=notation,
     )
     if isinstance(cluster, str):
-        connection, threads = remote_client(cluster), 1
+        connection = remote_client(cluster)
+        threads = 1
     else:
         workers = check_whole("cluster", cluster, 1)
-        connection, threads = local_client(workers), max(1, spec_of(query).options.cores() // workers)
+        connection = local_client(workers)
+        threads = max(1, spec_of(query).options.cores() // workers)
     with connection as client, run.started() as finished:
         if finished:
             say(f"resuming: {finished:,} of {counted(len(run.partitions), 'partition')} were finished before")

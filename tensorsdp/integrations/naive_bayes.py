@@ -92,7 +92,8 @@ def _from_pipeline(pipeline: Any, features: Any, target: str, states: Any) -> Ne
         if table.shape[1] < len(each):
             raise NetworkError(f"feature {quote(name)} has {len(each)} bins, but the classifier saw fewer")
         # Under `min_categories`, some mass lies on categories that no number has. It moves into the prior.
-        kept, spelt = table[:, : len(each)].sum(axis=1), tuple(_spelt(each))
+        kept = table[:, : len(each)].sum(axis=1)
+        spelt = tuple(_spelt(each))
         own = check_bins(
             dict(zip(spelt, intervals, strict=True)), spelt, f"feature {quote(name)}", exact=True
         )

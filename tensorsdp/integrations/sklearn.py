@@ -118,7 +118,8 @@ class SDPTransformer(TransformerMixin, BaseEstimator):
         for name in fields or [self.fields]:
             if name not in valid:
                 raise QueryError(f"fields: {unknown(name, 'a field of the result', valid)}")
-        self._schema, self._fields = schema_of(query), fields
+        self._schema = schema_of(query)
+        self._fields = fields
         readings = open_readings(self._readings(X, reset=True), self._schema, self.errors)
         self.observed_ = spec_of(query).as_given(readings.observed)
         self.query_ = query

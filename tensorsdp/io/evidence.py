@@ -57,7 +57,9 @@ class EvidenceReader:
         past_cases: bool = False,
     ) -> None:
         self._spec = spec
-        self.readings, self.rows, self._strict = readings, readings.rows, strict
+        self.readings = readings
+        self.rows = readings.rows
+        self._strict = strict
         self._soft: dict[str, _Soft] = {}
         if likelihoods is not None or log_likelihoods is not None:
             for keyword, given in {"likelihoods": likelihoods, "log_likelihoods": log_likelihoods}.items():
@@ -66,7 +68,8 @@ class EvidenceReader:
         self.pattern = EvidencePattern.general(readings.observed, tuple(self._soft))
         if spec.lacks_tables:
             check_tables(spec.given, [*readings.observed, *self._soft], ReadingError)
-        self._required, self._inspector = spec.rule.required, None
+        self._required = spec.rule.required
+        self._inspector = None
         if spec.is_learned and (readings.may_surprise or spec.one_of):
             forgiven = readings.observed if spec.forgives_strange_cells else tests
             self._inspector = Inspector(spec, readings, strict, forgiven)
@@ -82,14 +85,17 @@ class EvidenceReader:
     def chunk(self, rows: slice) -> Chunk:
         if self._only is not None:
             return self._only
-        codes, spoilt, moved = self.readings.codes(rows.start, rows.stop), None, None
+        codes = self.readings.codes(rows.start, rows.stop)
+        spoilt = None
+        moved = None
         for line, state in self._unanswered.items():
             codes[line, codes[line] == BLANK] = state
         if self._spec.forgives_bad_cells:
             codes[codes == INVALID] = STRANGE
         if self._inspector is not None:
             spoilt, moved = self._inspector.inspect(codes, rows.start)
-        verbatim, strange = self._verbatim(rows, codes, moved) if self._spec.rule.inputs else None, None
+        verbatim = self._verbatim(rows, codes, moved) if self._spec.rule.inputs else None
+        strange = None
         if self._inspector is not None and codes.min(initial=0) == STRANGE:
             strange = np.vstack([codes == STRANGE, np.zeros((len(self._soft), codes.shape[1]), bool)])
             codes[codes == STRANGE] = BLANK
@@ -100,7 +106,9 @@ class EvidenceReader:
             invalid |= spoilt
         for name in self._required:
             invalid |= self._lacking(name, codes, rows.start)
-        logs, given, log_scale = [], [], np.zeros(len(invalid))
+        logs = []
+        given = []
+        log_scale = np.zeros(len(invalid))
         for name, soft in self._soft.items():
             beside = codes[self.pattern.observed.index(name)] >= 0 if name in self.pattern.observed else False
             values, read, bad = self._checked(name, soft, rows, beside)
@@ -148,8 +156,10 @@ class EvidenceReader:
 
     def states(self, rows: slice) -> Iterator[dict[str, str | None]]:
         """Some rows, each as `{variable: state or None}`, by the user's names."""
-        spec, observed = self._spec, self.pattern.observed
-        names, states = spec.as_given(observed), list(map(spec.network.states, observed))
+        spec = self._spec
+        observed = self.pattern.observed
+        names = spec.as_given(observed)
+        states = list(map(spec.network.states, observed))
         wholes = self.whole_numbers(rows)
         for row, codes in enumerate(self.chunk(rows).evidence.codes.T):
             cells = [
@@ -176,12 +186,13 @@ class EvidenceReader:
 
     def _verbatim(self, rows: slice, codes: Codes, moved: Bools | None) -> Verbatim | None:
         """What the user's own rule wants to know of these rows' cells, beyond their codes."""
-        rule, readings, start, stop = self._spec.rule, self.readings, rows.start, rows.stop
+        rule = self._spec.rule
+        readings = self.readings
+        start = rows.start
+        stop = rows.stop
         assert isinstance(rule, OwnRule)
-        values, places = (
-            [np.zeros(0)] * len(rule.inputs),
-            np.full((len(rule.inputs), codes.shape[1]), -1, np.int32),
-        )
+        values = [np.zeros(0)] * len(rule.inputs)
+        places = np.full((len(rule.inputs), codes.shape[1]), -1, np.int32)
         for at, name in enumerate(rule.inputs):
             if name in readings.observed:
                 line = readings.observed.index(name)
@@ -209,7 +220,8 @@ class EvidenceReader:
         return lacking
 
     def _add_soft(self, spec: QuerySpec, keyword: str, given: Any) -> None:
-        network, rule = spec.given, spec.rule
+        network = spec.given
+        rule = spec.rule
         if not isinstance(given, Mapping):
             raise ReadingError(f"{keyword} must be {{variable: array (rows, states)}}, not {quote(given)}")
         for name, values in given.items():

@@ -78,17 +78,20 @@ def read_small_table(
     # Among equals the last delimiter wins, since a comma may be a decimal one.
     tops = [list(islice(_lines(path, text, each, strict=False), _TITLE_ROWS)) for each in _DELIMITERS]
     _, at = max((max(map(merit, top), default=(0, False)), at) for at, top in enumerate(tops))
-    lines, names = list(_lines(path, text, _DELIMITERS[at], strict=True)), list(headless)
+    lines = list(_lines(path, text, _DELIMITERS[at], strict=True))
+    names = list(headless)
     header = max(lines[:_TITLE_ROWS], key=merit, default=None)
     if header is not None and merit(header)[0]:
-        lines, names = lines[lines.index(header) + 1 :], header.cells
+        lines = lines[lines.index(header) + 1 :]
+        names = header.cells
     elif not headless:
         raise QueryError(f"{path}: it has no header that names {listing(expected)}")
     if not lines:
         raise QueryError(f"{path}: it has no rows")
     kept = [at for at, name in enumerate(names) if name]
     if _is_index(names[0], [line.cells[0] for line in lines]) and fold(names[0]) not in wanted:
-        names[0], kept = names[0] or "index", [at for at in kept if at]
+        names[0] = names[0] or "index"
+        kept = [at for at in kept if at]
     if len(kept) * len(lines) > _MAX_CELLS:
         raise QueryError(f"{path}: it is past the limit of {_MAX_CELLS:,} cells, empty ones included")
     for place, cells, _ in lines:

@@ -21,8 +21,13 @@ from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.states import BLANK, MOVED, NEGATIVE, OUTSIDE, STRANGE, unmarked
 from tensorsdp.text import counted, listing, quote
 
-_STRANGE_SHARE, _STRANGE_ROWS = 1 / 20, 100  # More than this share of so many rows is an error.
-_RECODED_SHARE, _SHIFTED_SHARE, _LEAST_CELLS = 1 / 5, 1 / 2, 20  # For whole numbers, and for measurements.
+# More than this share of so many rows is an error.
+_STRANGE_SHARE = 1 / 20
+_STRANGE_ROWS = 100
+# For whole numbers, and for measurements.
+_RECODED_SHARE = 1 / 5
+_SHIFTED_SHARE = 1 / 2
+_LEAST_CELLS = 20
 
 
 @dataclass
@@ -50,7 +55,9 @@ class Inspector:
     """
 
     def __init__(self, spec: QuerySpec, readings: Readings, strict: bool, forgiven: Collection[str]) -> None:
-        self._spec, self._readings, observed = spec, readings, readings.observed
+        self._spec = spec
+        self._readings = readings
+        observed = readings.observed
         is_next_batch = readings.surprises is not None and readings.offset >= readings.surprises.end
         self._tally: Surprises = readings.surprises if is_next_batch else Surprises()
         self._expected = readings.expected_rows or self._tally.rows + readings.rows
@@ -105,7 +112,8 @@ class Inspector:
 
     def _unmark(self, codes: Codes, start: int, counts: bool) -> Bools | None:
         """Count the marks and take them off, in place. Gives the cells that were moved, if there are any."""
-        moved, tally = None, self._tally
+        moved = None
+        tally = self._tally
         highest = codes.max(axis=1, initial=0).tolist()
         for at, (name, line) in enumerate(zip(self._readings.observed, codes, strict=True)):
             if name not in self._columns or self._columns[name].range is None:
@@ -155,9 +163,11 @@ class Inspector:
             codes[cells] = np.where(codes[cells] >= 0, STRANGE, codes[cells])
 
     def _spoilt_rows(self, codes: Codes, start: int) -> Bools | None:
-        strange, grouped = codes == STRANGE, {line for lines in self._one_of for line in lines}
+        strange = codes == STRANGE
+        grouped = {line for lines in self._one_of for line in lines}
         for at in np.flatnonzero(strange.any(axis=1)).tolist():
-            name, row = self._readings.observed[at], start + int(strange[at].argmax())
+            name = self._readings.observed[at]
+            row = start + int(strange[at].argmax())
             if at not in grouped or self._readings.codes(row, row + 1)[at, 0] < BLANK:
                 self._note("spoilt" if self._spoils[at] else "forgiven", name, row)
         spoilt = strange[self._spoils].any(axis=0)
@@ -172,7 +182,8 @@ class Inspector:
             self._tally.examples[kind, name] = place, text or self._describe(kind, name, row)
 
     def _describe(self, kind: str, name: str, row: int) -> str:
-        readings, seen = self._readings, self._columns[name].range
+        readings = self._readings
+        seen = self._columns[name].range
         where = f"row {readings.offset + row + 1}, column {quote(name)}"
         if kind == "moved":
             return f"{where}: the network has no state for {quote(cell_at(readings.cells(name, row, row + 1), 0))}"
@@ -183,7 +194,8 @@ class Inspector:
 
     def _refuse_many(self) -> None:
         """It refuses as soon as the rows that are left could not change that."""
-        tally, expected = self._tally, self._expected
+        tally = self._tally
+        expected = self._expected
         is_many = expected >= _STRANGE_ROWS and tally.spoilt_rows > _STRANGE_SHARE * expected
         if self._refuses_strange and tally.spoilt_rows and (is_many or tally.spoilt_rows >= expected):
             if tally.rows == 1:

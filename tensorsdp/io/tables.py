@@ -35,11 +35,13 @@ def text_slices(table: Any, added_bytes: int = 0) -> Iterator[Any]:
 
     There is at least one slice. A dictionary-encoded cell counts with the full length of its value.
     """
-    sizes, even = np.zeros(len(table), np.int64), added_bytes + CELL_BYTES * table.num_columns
+    sizes = np.zeros(len(table), np.int64)
+    even = added_bytes + CELL_BYTES * table.num_columns
     for column in (each for each in table.columns if not pa.types.is_primitive(each.type)):
         start = 0
         for chunk in filter(len, column.chunks):
-            rows, start = sizes[start : start + len(chunk)], start + len(chunk)
+            rows = sizes[start : start + len(chunk)]
+            start = start + len(chunk)
             for leaf in _leaves(chunk):
                 lengths = _lengths(leaf)
                 # The items of lists are shared out evenly among the rows.

@@ -37,13 +37,15 @@ class DistinctCells:
         self.name = name
         self.values, self.places = distinct_cells(cells)
         self.counts = np.bincount(self.places, minlength=len(self.values))
-        self.limits, self.texts = {}, {}
+        self.limits = {}
+        self.texts = {}
         is_typed = isinstance(self.values, np.ndarray)
         given = self.values if is_typed else np.array(list(map(_plain_number, self.values)))
         self.numbers = given.astype(float)
         for mark in USUAL_MARKS if given.dtype == np.float32 else ():  # It has only come near -999.9.
             with np.errstate(over="ignore"):
-                self.numbers[given == -mark], self.numbers[given == mark] = -mark, mark
+                self.numbers[given == -mark] = -mark
+                self.numbers[given == mark] = mark
         for code in missing or ():
             if isinstance(code, float):
                 with np.errstate(over="ignore"):

@@ -170,7 +170,8 @@ def _of_categories(cells: DistinctCells, learned: LearnedColumn, role: Role) -> 
 
     It is named as it is most often spelt, but without the dot if it ever is.
     """
-    spellings, rows = Counter[str](), Counter[str]()
+    spellings = Counter[str]()
+    rows = Counter[str]()
     for at in np.flatnonzero(~cells.is_gap).tolist():
         spellings[state_name(cells.values[at]).strip()] += int(cells.counts[at])
     state_of: dict[str, str] = {}

@@ -29,7 +29,8 @@ def choose_edges(numbers: Floats, labels: Ints | None) -> list[float]:
     if labels is None:
         cuts = quantiles(_QUANTILE_BINS).tolist()
     else:
-        own, classes = labels[np.isfinite(numbers)], int(labels.max()) + 1
+        own = labels[np.isfinite(numbers)]
+        classes = int(labels.max()) + 1
         tried = np.arange(len(values) - 1) if len(values) <= _PLACES_TRIED else quantiles(_PLACES_TRIED)
         pieces = np.searchsorted(tried, places[own >= 0])
         counts = np.bincount(pieces * classes + own[own >= 0], minlength=(len(tried) + 1) * classes)
@@ -47,7 +48,8 @@ def _informative_cuts(counts: Ints) -> list[int]:
     while len(ends) <= MOST_BINS:
         inner = np.setdiff1d(np.arange(1, len(counts)), ends)
         after = np.searchsorted(ends, inner)
-        starts, stops = sums[np.take(ends, after - 1)], sums[np.take(ends, after)]
+        starts = sums[np.take(ends, after - 1)]
+        stops = sums[np.take(ends, after)]
         gains = _surprise(stops - starts) - _surprise(sums[inner] - starts) - _surprise(stops - sums[inner])
         if not len(inner) or gains.max() <= price:
             break

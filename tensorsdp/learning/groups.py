@@ -56,6 +56,7 @@ def _losses(mixture: Mixture, rows: Rows) -> tuple[float, float]:
     The SDP rests on both. The first gets a floor, since a gain on a loss that is already tiny is worth nothing.
     """
     joint = mixture.log_joint(rows)
-    cells, (labelled,) = logsumexp(joint, axis=1), np.nonzero(rows.labels >= 0)
+    cells = logsumexp(joint, axis=1)
+    labelled = np.flatnonzero(rows.labels >= 0)
     target = (cells[labelled] - joint[labelled, rows.labels[labelled]]).sum() / max(len(labelled), 1)
     return float(target) + 0.05, float(-cells.mean())

@@ -105,9 +105,12 @@ def held_out(
     )
     if lesson.target is None:
         raise QueryError("held_out needs a target")
-    labels, hits, losses = lesson.labels(), [], []
+    labels = lesson.labels()
+    hits = []
+    losses = []
     for fitted, held in folds_of(lesson.rows, _ASSESSED_ROWS, _HELD_OUT_ROWS, random):
-        rows, held = lesson.encoded(fitted)[1], held[labels[held] >= 0]
+        rows = lesson.encoded(fitted)[1]
+        held = held[labels[held] >= 0]
         mixtures = (
             best_mixture(rows.take(fitted), random, lambda share: None),
             fit(rows.take(fitted), 1, 1, random),
@@ -131,20 +134,24 @@ def learn_from(lesson: Lesson, seed: int, progress: Progress = False) -> Network
 
 def _network(mixture: Mixture, lesson: Lesson, columns: list[Column]) -> Network:
     """Each class's groups are states of the one variable `_group`."""
-    weights, (classes, states, _) = mixture.weights, mixture.tables.shape
+    weights = mixture.weights
+    classes, states, _ = mixture.tables.shape
     groups = tuple(f"g{n + 1}" for n in range(weights.size))
     nodes: dict[str, Node] = {}
     group = Node(groups, (), weights.ravel() / weights.sum())
     if (target := lesson.binned_target()) is not None:
-        prior, is_own = weights.sum(axis=1), np.eye(classes, dtype=bool)[:, :, None]
+        prior = weights.sum(axis=1)
+        is_own = np.eye(classes, dtype=bool)[:, :, None]
         given = np.where(is_own, weights / prior[:, None], _OTHER_CLASS / weights.size).reshape(classes, -1)
         nodes[target.name] = Node(target.states, (), prior / prior.sum()).labelled(target.labels)
         group = Node(groups, (target.name,), given / given.sum(axis=1, keepdims=True))
     nodes[GROUP] = group.labelled(Labels(table=lesson.remembered(columns)))
-    tables, start = mixture.tables.transpose(0, 2, 1).reshape(len(groups), states), 0
+    tables = mixture.tables.transpose(0, 2, 1).reshape(len(groups), states)
+    start = 0
     for part in lesson.parts(columns):
         size = len(part[0].states) if len(part) == 1 else len(part)
-        table, start = tables[:, start : start + size], start + size
+        table = tables[:, start : start + size]
+        start = start + size
         if len(part) == 1:
             nodes[part[0].name] = Node(part[0].states, (GROUP,), table).labelled(part[0].labels)
             continue

@@ -57,8 +57,10 @@ class Lesson:
             raise ReadingError("the table is empty, so there is nothing to learn from")
         if not only_features:
             _check_no_header_among(given, rows, declared)
-        shares, with_points = _fields_with(table, SHOWN_AS_PERCENT), _fields_with(table, HAS_STRAY_POINTS)
-        columns, refused = {}, {}
+        shares = _fields_with(table, SHOWN_AS_PERCENT)
+        with_points = _fields_with(table, HAS_STRAY_POINTS)
+        columns = {}
+        refused = {}
         for name, each in given.items():
             role = Role.TARGET if name == target else Role.FEATURE if only_features else Role.OTHER
             try:
@@ -98,7 +100,8 @@ class Lesson:
 
     def encoded(self, fitted: Any = slice(None)) -> tuple[list[Column], Rows]:
         """The columns as states; and the rows, with a column for each of `parts`. The `fitted` rows choose the bins."""
-        target, labels = self.binned_target(), self.labels()
+        target = self.binned_target()
+        labels = self.labels()
         columns = [self._binned(each, None if target is None else labels, fitted) for each in self.columns]
         parts = self.parts(columns)
         codes = [each[0].codes if len(each) == 1 else which_is_set(each) for each in parts]
@@ -117,7 +120,8 @@ class Lesson:
         return LearnedTable(digest_of([each.codes for each in columns]), self.ignored, self.left_out, one_of)
 
     def _binned(self, column: Column, labels: Ints | None, fitted: Any) -> Column:
-        name, numbers = column.name, column.numbers
+        name = column.name
+        numbers = column.numbers
         if numbers is None:
             return column
         if (given := self.declared[name].edges) is not None:
@@ -188,7 +192,8 @@ def _check_no_header_among(cells: Mapping[str, Any], rows: int, declared: Mappin
 def _check_no_repeated_header(cells: Mapping[str, Any], rows: int) -> None:
     """Joined exports have it again, maybe with their columns in another order."""
     position = {name: at for at, name in enumerate(cells)}
-    is_header, named = np.ones(rows, bool), []
+    is_header = np.ones(rows, bool)
+    named = []
     for each in cells.values():
         values, places = distinct_cells(each)
         if isinstance(values, np.ndarray):

@@ -34,7 +34,8 @@ class Rows(NamedTuple):
     def of(codes: Ints, sizes: Ints, labels: Ints, classes: int) -> "Rows":
         """From `codes`, shaped (rows, columns) and below 0 for a gap."""
         read = codes >= 0
-        places, ends = (codes + (np.cumsum(sizes) - sizes))[read], np.append(0, read.sum(axis=1).cumsum())
+        places = (codes + (np.cumsum(sizes) - sizes))[read]
+        ends = np.append(0, read.sum(axis=1).cumsum())
         ones = csr_array((np.ones(len(places), np.float32), places, ends), shape=(len(codes), sizes.sum()))
         return Rows(ones, labels, sizes, classes)
 
@@ -71,14 +72,14 @@ def fit(
         for some in spans(len(own), _BLOCK_ROWS)
     ]
     overall = _in_each_column(rows.ones.sum(axis=0, dtype=float)[None, :, None] + 1, rows.sizes)
-    shape, mixture, last = (rows.classes, groups, runs), None, -np.inf
+    shape = (rows.classes, groups, runs)
+    mixture = None
+    last = -np.inf
     most = iterations or _ITERATIONS
     for done in range(most):
-        counts, masses, likelihood = (
-            np.zeros((rows.classes, rows.ones.shape[1], groups * runs)),
-            np.zeros(shape),
-            0.0,
-        )
+        counts = np.zeros((rows.classes, rows.ones.shape[1], groups * runs))
+        masses = np.zeros(shape)
+        likelihood = 0.0
         logs = None if mixture is None else [np.log(each).astype(np.float32) for each in mixture]
         for block in blocks:
             likelihood += block.count(logs, counts, masses, random)
@@ -86,7 +87,8 @@ def fit(
         weights = (masses / masses.sum(axis=(0, 1))).reshape(rows.classes, -1)
         mixture = Mixture(weights, _in_each_column(counts + _PRIOR_ROWS * overall, rows.sizes))
         advance(1 / most)
-        gain, last = (likelihood - last) / (runs * len(order)), likelihood if done else -np.inf
+        gain = (likelihood - last) / (runs * len(order))
+        last = likelihood if done else -np.inf
         is_one_count = groups == 1 and rows.labels.min() >= 0
         if iterations is None and (is_one_count or (done > 8 and gain < _SETTLED)):
             break
@@ -111,7 +113,9 @@ class _Block:
     """Some rows of one class, or of none."""
 
     def __init__(self, ones: Any, label: int, weights: Floats) -> None:
-        self._ones, self._label, self._weights = ones, label, weights.astype(np.float32)
+        self._ones = ones
+        self._label = label
+        self._weights = weights.astype(np.float32)
 
     def count(
         self, logs: list[Any] | None, counts: Floats, masses: Floats, random: np.random.Generator

@@ -11,7 +11,8 @@ from tensorsdp.model.states import BLANK
 
 def one_hot_sets(columns: Sequence[Column]) -> list[list[Column]]:
     """The runs of adjacent columns that have a single 1 in every row, as far as their gaps let one tell."""
-    sets, start = [], 0
+    sets = []
+    start = 0
     while start < len(columns):
         size = _size_of_set(columns[start:])
         if size:

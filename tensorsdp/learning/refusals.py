@@ -87,7 +87,8 @@ def check_no_codes(cells: DistinctCells, elsewhere: Collection[float]) -> None:
     if not codes and len(numbers) > 1 and numbers[0] in elsewhere and numbers[0] < 2 * min(numbers[1], 0):
         codes = [float(numbers[0])]
     if codes:
-        others, is_code = np.setdiff1d(numbers, codes), np.isin(cells.numbers, codes)
+        others = np.setdiff1d(numbers, codes)
+        is_code = np.isin(cells.numbers, codes)
         first = cells.places[np.argmax(is_code[cells.places])]
         raise ReadingError(
             f"{cells.where(first)}: {looks_like_a_code(codes, cells.name, others[0], others[-1])}"
@@ -97,7 +98,8 @@ def check_no_codes(cells: DistinctCells, elsewhere: Collection[float]) -> None:
 def check_one_kind(cells: DistinctCells, needs_numbers: bool) -> None:
     """For a column with texts. Those such as 0, 1 and 2+ are categories, but a text among measurements is a mistake."""
     _check_not_numbers_in_disguise(cells)
-    numbers, texts = cells.finite_numbers()[0], cells.texts
+    numbers = cells.finite_numbers()[0]
+    texts = cells.texts
     are_labels = all(_NUMBERED.fullmatch(str(cell)) for cell in texts.values()) and not (numbers % 1).any()
     if are_labels and not needs_numbers and len(numbers) > max(FEW, cells.counts[~cells.is_gap].sum() / 2):
         why = (
@@ -153,7 +155,8 @@ def check_no_id(name: str, numbers: Floats, rows: int) -> None:
     """For the distinct whole numbers of a column, which has them in so many rows."""
     if len(numbers) <= FEW:
         return
-    days, months = numbers % 100, numbers // 100 % 100
+    days = numbers % 100
+    months = numbers // 100 % 100
     if (
         (numbers > 19e6) & (numbers < 21e6) & (days >= 1) & (days <= 31) & (months >= 1) & (months <= 12)
     ).all():
@@ -176,7 +179,8 @@ def check_no_copy(name: str, cells: Ints, target: str, labels: Ints) -> None:
     Those of numbers rise with the numbers.
     """
     has_both = (cells >= 0) & (labels >= 0)
-    cells, labels = cells[has_both], labels[has_both]
+    cells = cells[has_both]
+    labels = labels[has_both]
     count = np.count_nonzero(np.bincount(labels))
     if len(labels) < _LEAST_MATCHED or count < 2 or np.count_nonzero(np.bincount(cells)) != count:
         return

@@ -34,7 +34,8 @@ def answer(
 
     `annotate` gives further columns that follow from the readings alone. Rows that are not ok keep those.
     """
-    options, rows = engine.spec.options, reader.rows
+    options = engine.spec.options
+    rows = reader.rows
     if options.device != "cpu":
         check_device(engine.spec, job)
     if rows == 0:
@@ -81,7 +82,10 @@ class _Call:
     """
 
     def __init__(self, engine: Engine, job: Job, reader: EvidenceReader, annotate: Annotate | None) -> None:
-        self._engine, self._job, self._reader, self._annotate = engine, job, reader, annotate
+        self._engine = engine
+        self._job = job
+        self._reader = reader
+        self._annotate = annotate
         self._keys = self._few_readings() if reader.rows > tuning.ROWS_A_READING else ()
         self.plan: Plan | None = None
         if isinstance(job, Task):
@@ -112,7 +116,8 @@ class _Call:
         return columns
 
     def all_chunks(self, workers: Workers) -> Columns:
-        rows, plan = self._reader.rows, self.plan
+        rows = self._reader.rows
+        plan = self.plan
         if rows == 1:
             return self.chunk(slice(0, 1), workers)
         # Cheap rows share out among the threads by chunks. Other chunks get all the threads and memory in turn.
@@ -125,7 +130,8 @@ class _Call:
             size = min(size, max(tuning.THREAD_ROWS, math.ceil(rows / count)))
         if size >= rows and not self._keys:
             return self.chunk(slice(0, rows), workers)
-        collector, memory = Collector(rows), 2 * plan.memory if plan and in_parallel else math.inf
+        collector = Collector(rows)
+        memory = 2 * plan.memory if plan and in_parallel else math.inf
         if self._keys:
             known = _KnownReadings(self._keys, self._annotated)
             workers.map(lambda some, w: self._look_up(known, some, collector, w), spans(rows, size), memory)
@@ -161,7 +167,10 @@ class _Call:
 
     def _few_readings(self) -> tuple[Key, ...]:
         """A key for each column, if there are far fewer possible readings than rows."""
-        pattern, spec, readings, keys = self._reader.pattern, self._engine.spec, 1, []
+        pattern = self._reader.pattern
+        spec = self._engine.spec
+        readings = 1
+        keys = []
         for at, name in enumerate(() if spec.rule.drawn else pattern.observed):
             keys.append(Key(at, -1, len(spec.network.states(name)) + 1))
             readings *= keys[-1].codes
@@ -177,8 +186,11 @@ class _KnownReadings:
 
     def __init__(self, keys: tuple[Key, ...], work: Callable[[Evidence, Workers], Columns]) -> None:
         readings = math.prod(key.codes for key in keys)
-        self._keys, self._run, self.answers = keys, work, Collector(readings)
-        self._new, self._lock = np.ones(readings, bool), threading.Lock()
+        self._keys = keys
+        self._run = work
+        self.answers = Collector(readings)
+        self._new = np.ones(readings, bool)
+        self._lock = threading.Lock()
 
     def places(self, evidence: Evidence, workers: Workers) -> Ints:
         """The place of each row's reading among the answers, which are all there once this returns."""

@@ -24,7 +24,8 @@ class PlanCache:
     """
 
     def __init__(self, most_bytes: float) -> None:
-        self._most_bytes, self.nbytes = most_bytes, 0
+        self._most_bytes = most_bytes
+        self.nbytes = 0
         self._entries: dict[Hashable, _Entry] = {}
         self._clock = itertools.count()
 
@@ -43,8 +44,11 @@ class PlanCache:
         return value
 
     def _shrink_to(self, nbytes: float) -> None:
-        kept, total = {}, 0
+        kept = {}
+        total = 0
         for key, entry in sorted(self._entries.copy().items(), key=lambda item: -item[1].used):
             if total + entry.nbytes <= nbytes:
-                kept[key], total = entry, total + entry.nbytes
-        self._entries, self.nbytes = kept, total
+                kept[key] = entry
+                total = total + entry.nbytes
+        self._entries = kept
+        self.nbytes = total

@@ -34,13 +34,12 @@ class CertifiedPlan(InferredPlan):
 
     def __init__(self, request: Request, inference: Plan, row: Evidence) -> None:
         super().__init__(request, inference)
-        rule, options = request.spec.rule, request.spec.options
+        rule = request.spec.rule
+        options = request.spec.options
         assert rule.cutoff is not None
-        self._cutoff, self._classes, self._decided = (
-            rule.cutoff,
-            rule.classes.ravel(),
-            listing(rule.variables),
-        )
+        self._cutoff = rule.cutoff
+        self._classes = rule.classes.ravel()
+        self._decided = listing(rule.variables)
         self._graph = request.relevant_graph()
         self._condensed = Condensed(self._graph, row, options.working_memory)
         self._decision = set(self._graph.factors[0].scope[1:])
@@ -74,8 +73,11 @@ class CertifiedPlan(InferredPlan):
         return with_interval(columns, lower, upper, self.method)
 
     def _interval(self, decided: Decided, workers: Workers) -> tuple[float, float]:
-        spec, options = self.request.spec, self.request.spec.options
-        p, lower, upper = float(decided.reported[0]), 0.0, 1.0
+        spec = self.request.spec
+        options = self.request.spec.options
+        p = float(decided.reported[0])
+        lower = 0.0
+        upper = 1.0
         tolerance = float(spec.tolerance(level=spec.levels and spec.levels[decided.action[0]]))
         needed = math.nan if spec.levels is None else spec.levels[decided.action[0]] * SLACK
         if decided.rule.reported[decided.action[0], 1]:  # The probability reported is that of not-d.
@@ -97,18 +99,22 @@ class CertifiedPlan(InferredPlan):
             tuning.FIRST_POINTS[1],
             options.max_work / (tuning.LATTICE_POINT * root),
         )
-        step, stalls, answered = max(deviation / max(points, tuning.FIRST_POINTS[0]), _FINEST), 0, False
+        step = max(deviation / max(points, tuning.FIRST_POINTS[0]), _FINEST)
+        stalls = 0
+        answered = False
         spare = options.max_work / 16  # For a coarse pass, should the first one overrun.
         budget = Budget(
             options.max_work - spare, min(workers.memory / POINT_BYTES, tuning.LONGEST_CONVOLUTION)
         )
         while True:
-            before, width = budget.operations, upper - lower
+            before = budget.operations
+            width = upper - lower
             try:
                 reach = [self._reach(each, level, blur, step, budget, workers) for each in terms]
             except OverBudget:
                 if budget.operations < 0:
-                    budget.operations, spare = spare, 0
+                    budget.operations = spare
+                    spare = 0
                 if answered or not budget.operations or step > deviation:
                     break
                 step *= 32
@@ -117,7 +123,9 @@ class CertifiedPlan(InferredPlan):
             certain = 1 - math.prod(float(term.masses.sum()) for term in terms[0])
             low, high = (p * (reach[0][end] + certain) + (1 - p) * reach[1][end] for end in (0, 1))
             low, high = (low, high) if decided.action[0] == 0 else (1 - high, 1 - low)
-            lower, upper, answered = max(lower, low - round_off), min(upper, high + round_off), True
+            lower = max(lower, low - round_off)
+            upper = min(upper, high + round_off)
+            answered = True
             stalls = stalls + 1 if upper - lower > 0.9 * width else 0
             spent = before - budget.operations
             if settled(lower, upper, needed, tolerance) or step <= _FINEST or not deviation:
@@ -137,8 +145,11 @@ class CertifiedPlan(InferredPlan):
 
     def _groups(self) -> list[list[int]]:
         """The lists that stay connected once D is taken out."""
-        lists, users = self._condensed.lists, self._condensed.users
-        seen, passed, groups = {0}, set(self._decision), []
+        lists = self._condensed.lists
+        users = self._condensed.users
+        seen = {0}
+        passed = set(self._decision)
+        groups = []
         for start in lists:
             if start not in seen:
                 seen.add(start)
@@ -173,7 +184,8 @@ class CertifiedPlan(InferredPlan):
 
     def _multiplied(self, group: list[int]) -> int:
         """One list in place of a group, over D alone."""
-        condensed, live = self._condensed, set(group)
+        condensed = self._condensed
+        live = set(group)
         if len(group) > 1:
             scopes = [condensed.lists[at].scope for at in group]
             for v in [*elimination_order(scopes, condensed.sizes, self._decision).variables, None]:
@@ -212,7 +224,8 @@ class CertifiedPlan(InferredPlan):
         members = ExtendedFloat.of(np.equal.outer([0, 1], self._classes).astype(float))
         weights = members * self._weights(self._blocks)
         totals = weights.sum(axis=1, keepdims=True)
-        mixture, likelihoods = weights / totals, []
+        mixture = weights / totals
+        likelihoods = []
         for at in self._blocks:
             table = self._condensed.lists[at].table
             if table.shape[1] > 1:

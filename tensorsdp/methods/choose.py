@@ -90,7 +90,8 @@ def choose(request: Request, evidence: Evidence, share: float = 1) -> Iterator[C
             yield choice._replace(rows=left[choice.rows])
         if not untaken.any():
             return
-        left, evidence = left[untaken], evidence.take(untaken)
+        left = left[untaken]
+        evidence = evidence.take(untaken)
 
 
 def shared_plan(request: Request) -> Plan | None:
@@ -122,7 +123,8 @@ def _in_pools(request: Request, evidence: Evidence, budget: float) -> Iterator[C
     """Step 2."""
     if not request.task.merges or request.task.method == "dense" or not _tries_batch(request):
         return
-    choices, log_cells = [], _log_cells(request, evidence)
+    choices = []
+    log_cells = _log_cells(request, evidence)
     for group in sorted(pooled_rows(request, evidence), key=lambda group: log_cells[group.rows].max()):
         effort = request.effort.for_rows(len(group.rows))._replace(ceiling=tuning.PLANNING)
         plan = batch_plan(request._replace(pattern=group.pattern, effort=effort))
@@ -139,10 +141,12 @@ def _in_pools(request: Request, evidence: Evidence, budget: float) -> Iterator[C
 
 def _by_draws(request: Request, evidence: Evidence, budget: float) -> Iterator[Choice]:
     """Step 3."""
-    method, rule = _method(request), request.spec.rule
+    method = _method(request)
+    rule = request.spec.rule
     if method not in _MAY_BE_SAMPLED:
         return
-    candidates, why = np.arange(evidence.rows), list[str]()
+    candidates = np.arange(evidence.rows)
+    why = list[str]()
     if method == "auto":
         is_drawn = out_of_reach(request, evidence, request.spec.options.trial_work)
         if budget < math.inf and not is_drawn.all():
@@ -153,7 +157,8 @@ def _by_draws(request: Request, evidence: Evidence, budget: float) -> Iterator[C
         candidates = np.flatnonzero(is_drawn)
         why.append("the exact SDP is past the limit on work")
     for group, pattern in kinds_of_rows(request, evidence.take(candidates)) if len(candidates) else ():
-        of_kind, rows = request._replace(pattern=pattern), candidates[group]
+        of_kind = request._replace(pattern=pattern)
+        rows = candidates[group]
         if isinstance(sampler := _sampler(of_kind), Refusal):
             continue
         cells = sampler.open_cells(evidence.take(rows))
@@ -171,12 +176,14 @@ def _by_draws(request: Request, evidence: Evidence, budget: float) -> Iterator[C
 
 def _by_listing(request: Request, evidence: Evidence) -> Iterator[Choice]:
     """Step 4. It saves making a plan for each row, where every row leaves a few other variables open."""
-    spec, task = request.spec, request.task
+    spec = request.spec
+    task = request.task
     if not (
         isinstance(task, SameDecision) and task.merges and task.method != "dense" and _tries_batch(request)
     ):
         return
-    general, patterns = request._replace(pattern=request.pattern.widest()), evidence.patterns()
+    general = request._replace(pattern=request.pattern.widest())
+    patterns = evidence.patterns()
     sizes = [len(spec.network.states(name)) for name in spec.hidden] + [
         each.mechanisms for each in spec.sensors
     ]
@@ -184,7 +191,7 @@ def _by_listing(request: Request, evidence: Evidence) -> Iterator[Choice]:
         return
     log_cells = _log_cells(request, evidence)
     most = np.minimum(tuning.PLANNING / np.bincount(patterns)[patterns], spec.options.max_work) / each
-    (rows,) = np.nonzero(log_cells <= np.log(most))
+    rows = np.flatnonzero(log_cells <= np.log(most))
     if len(rows) and not isinstance(sampler := _sampler(general), Refusal):
         listed = _listed(general, sampler, evidence.take(rows))
         if not isinstance(listed, Refusal):
@@ -193,12 +200,14 @@ def _by_listing(request: Request, evidence: Evidence) -> Iterator[Choice]:
 
 def _by_blanks(request: Request, evidence: Evidence) -> Iterator[Choice]:
     """Step 5. A group of rows with the same blanks shares one plan with the others, unless its own pays."""
-    task, patterns = request.task, evidence.patterns()
-    together, sharing = None, np.zeros(evidence.rows, bool)
+    task = request.task
+    patterns = evidence.patterns()
+    together = None
+    sharing = np.zeros(evidence.rows, bool)
     if patterns.max() > 0 and task.plans_for != "one pattern" and _tries_batch(request):
         together = _together(request, evidence)
         sharing = np.bincount(patterns)[patterns] * together.probe(evidence) <= tuning.PLANNING
-    (to_check,) = np.nonzero(~sharing | (together is not None and together.skips_variance))
+    to_check = np.flatnonzero(~sharing | (together is not None and together.skips_variance))
     for rows in grouped(to_check, patterns[to_check]):
         alike = evidence.take(rows)
         own = request._replace(
@@ -269,7 +278,8 @@ def _past_the_budget(request: Request, evidence: Evidence, costs: Floats, budget
 
 def _exact_costs(request: Request, evidence: Evidence, budget: float) -> Floats:
     """About what steps 4 and 5 would spend on each row. The estimate is refined only while it is above the budget."""
-    spec, patterns = request.spec, evidence.patterns()
+    spec = request.spec
+    patterns = evidence.patterns()
     most = min(spec.options.trial_work, tuning.EXACT_JOB / 10) + tuning.ROW_PLANNING
     costs = np.full(evidence.rows, most)
     if costs.sum() > budget and request.task.plans_for != "one pattern":
@@ -325,7 +335,9 @@ def _is_for_own_rule(request: Request) -> bool:
 
 def _for_own_rule(request: Request, evidence: Evidence) -> Iterator[Choice]:
     """Whole points are summed exactly. Otherwise a row with few ways to be completed lists them, and the rest draw."""
-    spec, rule, pattern = request.spec, request.spec.rule, request.pattern
+    spec = request.spec
+    rule = request.spec.rule
+    pattern = request.pattern
     assert isinstance(rule, OwnRule)
     if (scopes := request.task.joint_with(spec, pattern)) is None:
         return rule.require_matrix(request.task.name)
@@ -335,7 +347,8 @@ def _for_own_rule(request: Request, evidence: Evidence) -> Iterator[Choice]:
     )
     plain = request._replace(spec=plain_spec, cache=cache, task=Inference())
     effort = request.effort.for_share(evidence.rows)._replace(reach=tuning.FAR_REACH)
-    inference, left = _helper(plain, Inference(), pattern, effort), np.arange(evidence.rows)
+    inference = _helper(plain, Inference(), pattern, effort)
+    left = np.arange(evidence.rows)
     if (
         rule.whole_points
         and spec.options.method != "sampled"
@@ -417,7 +430,8 @@ def _method(request: Request) -> Method:
 
 def _row_plans(request: Request) -> list[Callable[[Request, Evidence], Plan]]:
     """The first of these that is not refused is used."""
-    task, method = request.task, request.task.method
+    task = request.task
+    method = request.task.method
     if method in ("enumerate", "certified", "sampled"):
         return [{"enumerate": _enumerated, "certified": _certified, "sampled": _sampled_row}[method]]
     ways: list[Callable[[Request, Evidence], Plan]] = []
@@ -447,7 +461,8 @@ def _exact_row(request: Request, row: Evidence) -> Plan:
 
 def _by_candidates(request: Request, row: Evidence) -> Plan:
     """For expected SDPs: the cheaper of sweeps with the candidates open, and an SDP for each outcome."""
-    sweeps, sdp = batch_plan(_with(request, reach=tuning.NEAR_REACH)), request._replace(task=SameDecision())
+    sweeps = batch_plan(_with(request, reach=tuning.NEAR_REACH))
+    sdp = request._replace(task=SameDecision())
     whole = _attempt(sdp, lambda: ExactRowPlan(sdp, _row_inference(request), row))
     most = min(sweeps.operations, _on_trial(request).spec.options.max_work)
     if isinstance(whole, Refusal) or cost_of_outcomes(request, whole) >= most:
@@ -498,7 +513,8 @@ def _sampled_row(request: Request, row: Evidence) -> Plan:
 
 def _sampled(request: Request, evidence: Evidence) -> Plan:
     """The plan for rows of one of the kinds that `kinds_of_rows` gives."""
-    task, rule = request.task, request.spec.rule
+    task = request.task
+    rule = request.spec.rule
     if isinstance(sampler := _sampler(request), Refusal):
         return sampler
     effort = request.effort.for_share(evidence.rows * usual_draws(request))
@@ -563,9 +579,11 @@ def _sampler(request: Request, also: tuple[str, ...] = ()) -> Sampler | Refusal:
 def _inference(request: Request, sampler: Sampler, evidence: Evidence, task: Task | None = None) -> Plan:
     """In a cheap network one plan serves all calls. In another, it is fitted to what these rows read."""
     if sampler.serves_any_row:
-        pattern, effort = request.pattern, request.effort.for_share(evidence.rows)
+        pattern = request.pattern
+        effort = request.effort.for_share(evidence.rows)
     else:
-        pattern, effort = request.pattern.fitted(evidence), request.effort.for_rows(evidence.rows)
+        pattern = request.pattern.fitted(evidence)
+        effort = request.effort.for_rows(evidence.rows)
     return _helper(request, task or Inference(), pattern, effort._replace(reach=tuning.FAR_REACH))
 
 

@@ -73,7 +73,8 @@ class Collector:
     """Gathers the answers for so many rows, in any order. Threads may put different rows at the same time."""
 
     def __init__(self, rows: int, columns: Columns | None = None) -> None:
-        self._rows, self.columns = rows, {} if columns is None else columns
+        self._rows = rows
+        self.columns = {} if columns is None else columns
 
     def column(self, name: str, like: NDArray[Any]) -> NDArray[Any]:
         if name not in self.columns:

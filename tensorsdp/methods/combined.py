@@ -20,10 +20,13 @@ class Refusal(Plan):
     An impossible row has an answer whatever its size. `support` is a plan that tells which rows are impossible.
     """
 
-    method, operations, memory = "none", math.inf, math.inf
+    method = "none"
+    operations = math.inf
+    memory = math.inf
 
     def __init__(self, request: Request, error: TooLargeError, support: Plan | None = None) -> None:
-        self._request, self._support = request, support
+        self._request = request
+        self._support = support
         self.error = error.with_traceback(None)  # Its frames would keep whatever was made for the plan.
 
     def describe(self) -> str:
@@ -39,7 +42,10 @@ class Wrapper(Plan):
     """A plan that adds something to another, and has its costs."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.method, self.operations, self.memory = plan, plan.method, plan.operations, plan.memory
+        self.plan = plan
+        self.method = plan.method
+        self.operations = plan.operations
+        self.memory = plan.memory
 
     def describe(self) -> str:
         return self.plan.describe()
@@ -64,7 +70,8 @@ class WithVariance(Wrapper):
 
     def __init__(self, request: Request, interval: Plan, variance: list[Choice]) -> None:
         super().__init__(interval)
-        self._rule, self._variance = request.spec.rule, variance
+        self._rule = request.spec.rule
+        self._variance = variance
 
     def run(self, evidence: Evidence, workers: Workers) -> Columns:
         exact = run_choices(self._variance, evidence, workers.scaled(0))
@@ -82,19 +89,21 @@ class InferredPlan(Plan):
     """A plan that starts from each row's decision on its reading alone, which the plan `inference` gives."""
 
     def __init__(self, request: Request, inference: Plan) -> None:
-        self.request, self._inference = request, inference
+        self.request = request
+        self._inference = inference
 
     @abstractmethod
     def answer(self, rows: Inferred, workers: Workers) -> Columns:
         """The columns of some possible rows, but for "log_evidence". Progress adds up to their number."""
 
     def run(self, evidence: Evidence, workers: Workers) -> Columns:
-        spec, found = self.request.spec, self._inference.run(evidence, workers.scaled(0))
+        spec = self.request.spec
+        found = self._inference.run(evidence, workers.scaled(0))
         rows = Inferred(
             evidence, Decided(spec.rule, found["action"], found["reported"]), found["log_evidence"]
         )
         collector = Collector(evidence.rows, self.request.task.blank_rows(spec, evidence.rows))
-        (possible,) = np.nonzero(found["action"] >= 0)
+        possible = np.flatnonzero(found["action"] >= 0)
         workers.advance(evidence.rows - len(possible))
         if len(possible):
             collector.put(possible, self.answer(rows.take(possible), workers))

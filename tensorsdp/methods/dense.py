@@ -43,10 +43,14 @@ class DensePlan(Plan):
     method = "dense"
 
     def __init__(self, request: Request, task: Task) -> None:
-        self._request, self._task, self.graph = request, task, request.graph()
-        options, classes = request.spec.options, request.spec.rule.class_count
+        self._request = request
+        self._task = task
+        self.graph = request.graph()
+        options = request.spec.options
+        classes = request.spec.rule.class_count
         self._extended = request.effort.arithmetic is Arithmetic.EXTENDED
-        cells, entry_bytes = self.graph.cells, EXTENDED_BYTES if self._extended else 8
+        cells = self.graph.cells
+        entry_bytes = EXTENDED_BYTES if self._extended else 8
         what = f"the dense table of {show_count(cells)} cells{', where Pr(s) underflows,' if self._extended else ''}"
         remedies = [HIDE_FEWER]
         if options.method == "dense" and task.merges:
@@ -56,7 +60,8 @@ class DensePlan(Plan):
         key = "einsum", self.graph, self._extended
         self._expression, operations, largest = request.cache.get(key, self._find_path)
         self.operations = classes * operations + tables * cells
-        self.memory, self.nbytes = entry_bytes * max(tables * cells, 3 * largest + cells), self.graph.nbytes
+        self.memory = entry_bytes * max(tables * cells, 3 * largest + cells)
+        self.nbytes = self.graph.nbytes
         options.check_limits(what, *remedies, operations=self.operations, memory=self.memory)
 
     def describe(self) -> str:
@@ -90,7 +95,8 @@ class DensePlan(Plan):
                     ExtendedFloat.of(indicator), *operands, backend=ExtendedFloat.__module__
                 )
                 table = table.reshape((-1, shape[2]))
-                masses.mantissa[at], masses.exponent[at] = table.mantissa, table.exponent
+                masses.mantissa[at] = table.mantissa
+                masses.exponent[at] = table.exponent
             else:
                 masses[at] = self._expression(indicator, *operands, backend="numpy").reshape(-1, shape[2])
         (by_row,), log_evidence = normalised([masses.transpose((1, 0, 2))], masses.sum(axis=(0, 2)))
@@ -103,7 +109,8 @@ class DensePlan(Plan):
         graph = self.graph
         program = search_graph(graph, Goal(1), QUICK, 1).program
         # A step of the planner names its two slots. opt_einsum counts among the tables that are still left.
-        live, path = list(range(len(graph.factors))), []
+        live = list(range(len(graph.factors)))
+        path = []
         for slot, step in enumerate([*program.steps, program.outputs], program.inputs):
             if places := sorted(live.index(each) for each in step if each in live):
                 path.append(tuple(places))

@@ -41,7 +41,8 @@ class Engine:
     """Answers the tasks of one query. Its only state is its cache."""
 
     def __init__(self, spec: QuerySpec) -> None:
-        self.spec, self.cache = spec, PlanCache(spec.options.cache_memory)
+        self.spec = spec
+        self.cache = PlanCache(spec.options.cache_memory)
 
     def request(self, task: Task, pattern: EvidencePattern, rows: int) -> Request:
         """The request for a call on so many rows. Its effort is the only place where the query's past counts.
@@ -49,7 +50,8 @@ class Engine:
         A long call pays at once for what the calls so far have earned. For short ones, see `remember`.
         """
         usage = self.cache.get((type(task), pattern), _Usage)
-        usage.rows, usage.calls = usage.rows + rows, usage.calls + 1
+        usage.rows = usage.rows + rows
+        usage.calls = usage.calls + 1
         if rows > tuning.SHORT_CALL:
             is_repeated = usage.calls >= tuning.REPEATED_CALLS
             usage.earned_rows = max(usage.rows, tuning.MANY_ROWS * is_repeated)
@@ -74,14 +76,17 @@ class Engine:
             return
 
         def rehearse() -> None:
-            rows, workers = max(usage.rows, tuning.MANY_ROWS), Workers(1, self.spec.options.working_memory)
+            rows = max(usage.rows, tuning.MANY_ROWS)
+            workers = Workers(1, self.spec.options.working_memory)
             for task, kept in usage.short_calls:
                 again = request._replace(
                     task=task, effort=Effort(rounded(rows), rounded(kept.rows), tuning.REPEATED_CALLS)
                 )
                 with suppress(TensorSDPError):  # The call itself has reported it.
                     run(again, shared_plan(again), kept, workers)
-            usage.earned_rows, usage.earned_calls, usage.short_calls = rows, tuning.REPEATED_CALLS, []
+            usage.earned_rows = rows
+            usage.earned_calls = tuning.REPEATED_CALLS
+            usage.short_calls = []
 
         rehearsal.start(rehearse)
 

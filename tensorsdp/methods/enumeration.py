@@ -25,8 +25,10 @@ class EnumerationPlan(Plan):
     method = "enumerate"
 
     def __init__(self, request: Request) -> None:
-        self._request, self._graph = request, request.graph()
-        hidden, factors = set(self._graph.hidden), self._graph.factors
+        self._request = request
+        self._graph = request.graph()
+        hidden = set(self._graph.hidden)
+        factors = self._graph.factors
         self._scopes = [tuple(v for v in factor.scope if v not in hidden) for factor in factors]
         self._order = elimination_order(self._scopes, self._graph.sizes, [self._graph.classes])
         cells = min(self._graph.cells, 10**100)
@@ -52,7 +54,8 @@ class EnumerationPlan(Plan):
 
     def _enumerate(self, row: Evidence, workers: Workers) -> ExtendedFloat:
         """Pr(class, h, s), shaped `(classes, cells)`."""
-        graph, extended = self._graph, self._request.effort.arithmetic is Arithmetic.EXTENDED
+        graph = self._graph
+        extended = self._request.effort.arithmetic is Arithmetic.EXTENDED
         tables = [factor.gather(row, extended) for factor in graph.factors]
         joint = ExtendedFloat(*np.empty((2, graph.sizes[graph.classes], graph.cells)))
         for at, h in enumerate(itertools.product(*(range(graph.sizes[v]) for v in graph.hidden))):
@@ -63,6 +66,7 @@ class EnumerationPlan(Plan):
             ]
             masses = eliminate(given, self._order.variables, (graph.classes,))
             masses = masses if extended else ExtendedFloat.of(masses)
-            joint.mantissa[:, at], joint.exponent[:, at] = masses.mantissa, masses.exponent
+            joint.mantissa[:, at] = masses.mantissa
+            joint.exponent[:, at] = masses.exponent
             workers.advance(1 / graph.cells)
         return joint

@@ -33,7 +33,8 @@ _SWEEPS: dict[Sweep, str] = {
 
 
 def describe_cut(program: Halves, names: tuple[str, ...], kind: Sweep) -> str:
-    (g, i, j, k, _), cut = program.extent, program.cut
+    g, i, j, k, _ = program.extent
+    cut = program.cut
     shape = " × ".join(map(show_count, (g, i, j) if g > 1 else (i, j)))
     through = listing(names[v] for v in cut.g + cut.k)
     return f"The cut through {through} has rank {show_count(k)}, and leaves {shape} cells. {_SWEEPS[kind]}."
@@ -43,12 +44,15 @@ class ExactPlan(Plan):
     method = "exact"
 
     def __init__(self, request: Request, task: ScenarioTask) -> None:
-        self._request, self._task = request, task
-        options, effort = request.spec.options, request.effort
+        self._request = request
+        self._task = task
+        options = request.spec.options
+        effort = request.effort
         self.graph, self.goal, what, remedies, self.skips_variance = task.needs(request)
         # However well the network is cut, a half has the square root of the cells, and only the sorted sweep
         # takes less than an operation for each. Refusing now saves a search.
-        cells, least = self.graph.cells, tuning.HALF_ENTRY * math.isqrt(self.graph.cells)
+        cells = self.graph.cells
+        least = tuning.HALF_ENTRY * math.isqrt(self.graph.cells)
         if cells > max(options.memory_limit, 2**40) ** 2:
             options.check_limits(what, *remedies, memory=least)
         if least > effort.ceiling:
@@ -56,10 +60,13 @@ class ExactPlan(Plan):
         if not self.goal.sortable:
             options.check_limits(what, *remedies, operations=cells)
         planned = plan_program(request, self.graph, self.goal)
-        self.compiled, self._sweep, self.nbytes = planned.compiled, planned.sweep, planned.nbytes
+        self.compiled = planned.compiled
+        self._sweep = planned.sweep
+        self.nbytes = planned.nbytes
         program = self.compiled.program
         sweeps, self._extra_bytes = task.extra_cost(self.graph, program, request.spec.rule)
-        self.operations, self.work = sweeps * planned.operations, sweeps * self.compiled.work
+        self.operations = sweeps * planned.operations
+        self.work = sweeps * self.compiled.work
         self.memory = planned.memory(effort.arithmetic) + self._extra_bytes
         options.check_limits(what, *remedies, operations=self.work, memory=self.memory)
         self._unchecked = least_unchecked_log(request)
@@ -72,7 +79,9 @@ class ExactPlan(Plan):
         return f"One program of {len(program.steps)} steps serves all rows. {cut}"
 
     def run(self, evidence: Evidence, workers: Workers) -> Columns:
-        backend, rule, rows = self.backend(), self._request.spec.rule, evidence.rows
+        backend = self.backend()
+        rule = self._request.spec.rule
+        rows = evidence.rows
         fused = self.fuses and backend.fused(self.compiled, rule, self.goal.spread, rows, workers.memory)
         if fused and rows == 1:  # A monitor's calls are this short, so they skip what they can.
             columns = self._task.from_kernel(*fused.run(evidence))
@@ -98,7 +107,8 @@ class ExactPlan(Plan):
         tiled = self._task.fuses and self._sweep == "tiled"
         if not (tiled and evidence.rows >= 4 * rows and self.operations > tuning.WORTH_A_PROBE):
             return self.operations
-        backend, program = self.backend(), self.compiled.program
+        backend = self.backend()
+        program = self.compiled.program
         workers = Workers(1, self._request.spec.options.working_memory)
         some = evidence.take(np.arange(rows) * (evidence.rows // rows))
         left = self._map(lambda cells, backend, _: backend.cells_after_merging(cells), backend, some, workers)

@@ -33,7 +33,8 @@ class Budget:
     """What is left to spend."""
 
     def __init__(self, operations: float, points: float) -> None:
-        self.operations, self.points = operations, points
+        self.operations = operations
+        self.points = points
 
     def spend(self, points: float) -> None:
         self.operations -= _POINT_WORK * points * math.log2(points + 1)
@@ -68,7 +69,13 @@ def tail_bounds(
     first, *rest = terms
     trim = risk / (4 * len(terms))
     stack: list[_Pmf] = []
-    origins, least, most, mean, squares, trimmed, noise = [], 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+    origins = []
+    least = 0.0
+    most = 0.0
+    mean = 0.0
+    squares = 0.0
+    trimmed = 0.0
+    noise = 0.0
 
     def convolve() -> None:
         nonlocal trimmed, noise
@@ -78,7 +85,8 @@ def tail_bounds(
         masses = _convolve(a.masses, b.masses)
         # An FFT errs by about eps·log(n) in the 2-norm, and the 1-norm is at most √n times that.
         noise += 16 * _EPSILON * math.sqrt(points) * math.log2(2 * points) + 2 * _EPSILON * min(points, 128)
-        rising, falling = np.cumsum(masses), np.cumsum(masses[::-1])
+        rising = np.cumsum(masses)
+        falling = np.cumsum(masses[::-1])
         low = min(int(np.searchsorted(rising, trim)), points - 1)
         high = max(points - int(np.searchsorted(falling, trim)), low + 1)
         trimmed += 2 * trim * (high - low < points)
@@ -88,13 +96,19 @@ def tail_bounds(
     for values, masses in rest:
         rare = masses < trim / len(masses)
         if rare.any() and not rare.all():
-            values, masses, trimmed = values[~rare], masses[~rare], trimmed + trim
+            values = values[~rare]
+            masses = masses[~rare]
+            trimmed = trimmed + trim
         origin = values[masses.argmax()]
         places = np.rint((values - origin) / step)
         errors = values - origin - places * step
-        low, high, start = errors.min(), errors.max(), places.min()
+        low = errors.min()
+        high = errors.max()
+        start = places.min()
         origins.append(origin)
-        least, most, squares = least + low, most + high, squares + (high - low) ** 2
+        least = least + low
+        most = most + high
+        squares = squares + (high - low) ** 2
         mean += errors @ masses / masses.sum()
         budget.spend(places.max() - start + 1)
         stack.append(_Pmf(int(start), np.bincount((places - start).astype(np.intp), masses).view(float), 1))

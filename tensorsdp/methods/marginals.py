@@ -52,7 +52,8 @@ class MarginalTask(OutputsTask):
 
     def graph(self, request: Request) -> FactorGraph:
         """Every marginal is joint with the graph's open variable; or, if it has none, with its classes."""
-        scopes, rule = self.scopes(request.spec, request.pattern), request.spec.rule
+        scopes = self.scopes(request.spec, request.pattern)
+        rule = request.spec.rule
         graph = holding(
             request.graph(list(dict.fromkeys(name for scope in scopes for name in scope))), scopes
         )
@@ -65,7 +66,8 @@ class MarginalTask(OutputsTask):
         return replace(graph, hidden=())
 
     def outputs(self, request: Request, graph: FactorGraph, forward: Halves) -> Outputs:
-        scopes, carried = self.scopes(request.spec, request.pattern), (*graph.hidden, graph.classes)[0]
+        scopes = self.scopes(request.spec, request.pattern)
+        carried = (*graph.hidden, graph.classes)[0]
         number = {name: v for v, name in enumerate(graph.names)}
         present = {v for factor in graph.factors for v in factor.scope}
         wanted = [tuple(number[name] for name in scope if number[name] in present) for scope in scopes]
@@ -124,7 +126,8 @@ class ScoredClasses(Classes):
 
 def holding(graph: FactorGraph, scopes: Sequence[tuple[str, ...]]) -> FactorGraph:
     """The graph with a table of ones for each scope that no factor holds, so that some step of its program does."""
-    number, factors = {name: v for v, name in enumerate(graph.names)}, graph.factors
+    number = {name: v for v, name in enumerate(graph.names)}
+    factors = graph.factors
     present = {v for factor in factors for v in factor.scope}
     for names in (each for each in scopes if len(each) > 1):
         scope = tuple(number[name] for name in names if number[name] in present)
@@ -140,7 +143,8 @@ def _restored(
 
     Those are of variables that are known, that have one state, or whose states are the classes.
     """
-    spec, pattern = request.spec, request.pattern
+    spec = request.spec
+    pattern = request.pattern
     for place, name in enumerate(scope, 2):
         if name not in axes:
             states = len(spec.network.states(name))

@@ -61,7 +61,8 @@ class OutputsPlan(Plan):
     method = "exact"
 
     def __init__(self, request: Request, task: OutputsTask) -> None:
-        self._request, self._task = request, task
+        self._request = request
+        self._task = task
         self._graph = request.cache.get(("graph of", task, request.pattern), lambda: task.graph(request))
         forward = plan_program(request, self._graph, Goal(self._graph.sizes[-1], task.fusable, spread=False))
 
@@ -87,7 +88,8 @@ class OutputsPlan(Plan):
         return f"One program of {len(self._compiled.program.steps)} steps serves all rows."
 
     def run(self, evidence: Evidence, workers: Workers) -> Columns:
-        backend, collector = self._backend(), Collector(evidence.rows)
+        backend = self._backend()
+        collector = Collector(evidence.rows)
         runner = backend.runner(
             self._compiled, self._request.effort.arithmetic, evidence.rows, workers.memory
         )

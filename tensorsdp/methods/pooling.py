@@ -73,8 +73,11 @@ def pooled_rows(request: Request, evidence: Evidence) -> Iterator[PooledRows]:
 
 def _pools(request: Request) -> tuple[list[list[int]], list[int]]:
     """The columns of each pool, and the other columns whose blanks decide what is open."""
-    spec, network, pattern = request.spec, request.spec.network, request.pattern
-    hidden, sensors = set(spec.hidden), {sensor.name for sensor in spec.sensors}
+    spec = request.spec
+    network = request.spec.network
+    pattern = request.pattern
+    hidden = set(spec.hidden)
+    sensors = {sensor.name for sensor in spec.sensors}
     leaves = hidden.difference(sensors, pattern.soft, *map(network.parents, network.variables))
     kinds = defaultdict(list)
     for at, name in enumerate(pattern.observed):

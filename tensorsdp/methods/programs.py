@@ -39,7 +39,9 @@ class Planned(NamedTuple):
 
 def plan_program(request: Request, graph: FactorGraph, goal: Goal) -> Planned:
     """The best program that the request's effort justifies searching for. It may be past the limits."""
-    effort, options, factors = request.effort, request.spec.options, len(graph.factors)
+    effort = request.effort
+    options = request.spec.options
+    factors = len(graph.factors)
 
     def found(level: int, rows: int) -> Planned:
         def make() -> Planned:
@@ -84,8 +86,11 @@ class BackendChoice:
     """The back end for a program. It is asked for each call, since Numba may load meanwhile."""
 
     def __init__(self, request: Request, program: Program, cells: float = 0) -> None:
-        self._options, self._effort, self._steps = request.spec.options, request.effort, len(program.steps)
-        rows, calls = request.effort.rows, request.effort.calls
+        self._options = request.spec.options
+        self._effort = request.effort
+        self._steps = len(program.steps)
+        rows = request.effort.rows
+        calls = request.effort.calls
         self._work = calls * steps.operations(program, rows / calls) + tuning.NUMPY_CELL * rows * min(
             cells, 1e100
         )
@@ -98,6 +103,7 @@ class BackendChoice:
 
 def program_cost(program: Program) -> float:
     """The operations for one row of a program that the planner did not make."""
-    fetched, written = sum(program.entries[: program.inputs]), sum(program.entries[program.inputs :])
+    fetched = sum(program.entries[: program.inputs])
+    written = sum(program.entries[program.inputs :])
     each = program.multiply_adds + tuning.GATHER * fetched + tuning.WRITE * written
     return float(min(each, 1e100)) + tuning.STEP * len(program.scopes)

@@ -59,7 +59,8 @@ class Request(NamedTuple):
 
     def relevant_graph(self, also: Iterable[int] = ()) -> FactorGraph:
         """The graph in which only the part of H that can change the decision is open, and these variables of H."""
-        whole, also = self.graph(), frozenset(also)
+        whole = self.graph()
+        also = frozenset(also)
         key = "relevant", self.pattern, also
         return self.cache.get(key, lambda: whole.keeping({*whole.relevant, *also}))
 

@@ -39,7 +39,8 @@ def out_of_reach(request: Request, evidence: Evidence, limit: float) -> Bools:
     if bounds is None:
         return np.zeros(evidence.rows, bool)
     whole, *pieces = bounds.with_nothing_read[:, None] - bounds.less_for_each_column @ (evidence.codes >= 0)
-    swept, cut = whole + math.log(tuning.LEAST_CELL), np.min(pieces, axis=0) + math.log(tuning.SORTED_VECTOR)
+    swept = whole + math.log(tuning.LEAST_CELL)
+    cut = np.min(pieces, axis=0) + math.log(tuning.SORTED_VECTOR)
     return np.minimum(swept, cut) > math.log(limit)
 
 
@@ -49,7 +50,9 @@ def cost_alone(cells: Floats, rule: Rule) -> Floats:
 
 
 def _bounds(request: Request) -> _Bounds | None:
-    spec, network, observed = request.spec, request.spec.network, request.pattern.observed
+    spec = request.spec
+    network = request.spec.network
+    observed = request.pattern.observed
     inner = {parent for name in network.variables for parent in network.parents(name)}
     if request.pattern.soft or not inner.union(sensor.name for sensor in spec.sensors).isdisjoint(observed):
         return None
@@ -63,7 +66,8 @@ def _bounds(request: Request) -> _Bounds | None:
         return None
     condensed = Condensed(graph, Evidence(np.zeros((0, 1), np.int32)), spec.options.working_memory)
     pieces = [graph.hidden, *_largest_pieces(graph)]
-    logs, column = np.zeros((len(pieces), len(observed) + 1)), {name: at for at, name in enumerate(observed)}
+    logs = np.zeros((len(pieces), len(observed) + 1))
+    column = {name: at for at, name in enumerate(observed)}
     for line, piece in zip(logs, pieces, strict=True):
         for v in piece:
             line[column.get(graph.names[v], -1)] += math.log(graph.sizes[v])
@@ -79,7 +83,8 @@ def _largest_pieces(graph: FactorGraph) -> Iterator[list[int]]:
     for line, factor in zip(touches, graph.factors[1:], strict=True):
         line[list(factor.scope)] = True
     own = [v for v in graph.hidden if touches[:, v].sum() == 1]
-    homes, logs = touches[:, own].argmax(axis=0), np.log([graph.sizes[v] for v in own])
+    homes = touches[:, own].argmax(axis=0)
+    logs = np.log([graph.sizes[v] for v in own])
     touches[:, list(graph.hidden)] = False
     binary = ([v] for v in np.flatnonzero(touches.any(axis=0)).tolist() if graph.sizes[v] == 2)
     for cut in [list(graph.factors[0].scope), *binary]:

@@ -60,8 +60,10 @@ class SameDecision(ScenarioTask):
         return np.abs(columns["reported"])
 
     def needs(self, request: Request) -> Needs:
-        graph, spec = request.relevant_graph(), request.spec
-        goal, remedies = self.goal(spec, graph.cells), (HIDE_FEWER, *estimate_instead(spec))
+        graph = request.relevant_graph()
+        spec = request.spec
+        goal = self.goal(spec, graph.cells)
+        remedies = (HIDE_FEWER, *estimate_instead(spec))
         if goal.spread and spec.rule.has_variance and spec.options.method != "bound":
             remedies = (Remedy("pass {}", "variance", False), *remedies)
         what = f"the exact SDP over {show_count(graph.cells)} cells"
@@ -79,7 +81,8 @@ class SameDecision(ScenarioTask):
         return (len(rule.actions) // rule.class_count if rule.has_many_actions else 1), 0
 
     def reduce(self, scenarios: Scenarios, backend: Backend, workers: Workers) -> Columns:
-        decided, spread = scenarios.decided, scenarios.goal.spread
+        decided = scenarios.decided
+        spread = scenarios.goal.spread
         sums = backend.sweep(scenarios.sweep, scenarios.cells, decided, spread, workers)
         if not spread:
             sums[2] = np.nan
@@ -89,7 +92,8 @@ class SameDecision(ScenarioTask):
         sums = lost = np.zeros(())
         for columns in parts:
             part = columns.pop("sums") - lost
-            sums, lost = sums + part, (sums + part - sums) - part  # Kahan's sum, since slices can be many.
+            lost = (sums + part - sums) - part  # Kahan's sum, since slices can be many.
+            sums = sums + part
         same, other, spread = sums
         mass = np.where(same + other > 0, same + other, 1)
         return columns | {"sdp": same / mass, "spread": spread / mass}
@@ -117,9 +121,11 @@ class SameDecision(ScenarioTask):
         }
 
     def from_masses(self, request: Request, masses: Floats) -> Columns:
-        rule, mass = request.spec.rule, masses.sum(axis=0)
+        rule = request.spec.rule
+        mass = masses.sum(axis=0)
         _, action, reported = rule.decide(masses.sum(axis=2))
-        same, spread = rule.choose(masses) == action[:, None], np.full(len(mass), np.nan)
+        same = rule.choose(masses) == action[:, None]
+        spread = np.full(len(mass), np.nan)
         if self.goal(request.spec, 0).spread:
             spread = rule.spread(masses, action[:, None], reported[:, None]).sum(axis=1)
         sums = np.array([(same * mass).sum(axis=1), (~same * mass).sum(axis=1), spread])

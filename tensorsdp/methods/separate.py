@@ -70,7 +70,9 @@ class SeparatePlan(InferredPlan):
         self, request: Request, inference: Plan, task: SeparateMarginals, marginals: Plan, drawn: InferredPlan
     ) -> None:
         super().__init__(request, inference)
-        self._marginals, self._drawn, self._ends = marginals, drawn, np.cumsum(task.sizes)
+        self._marginals = marginals
+        self._drawn = drawn
+        self._ends = np.cumsum(task.sizes)
         self.operations = marginals.operations + tuning.SEPARATE_ENTRY * sum(task.sizes)
         self.memory = max(marginals.memory, drawn.memory)
 
@@ -81,7 +83,8 @@ class SeparatePlan(InferredPlan):
         )
 
     def answer(self, rows: Inferred, workers: Workers) -> Columns:
-        count, (_, action, reported) = rows.evidence.rows, rows.decided
+        count = rows.evidence.rows
+        _, action, reported = rows.decided
         lower, upper = np.empty((2, count))
 
         def bound(some: slice, workers: Workers) -> None:
@@ -107,12 +110,15 @@ class SeparatePlan(InferredPlan):
 
     def _intervals(self, joint: Floats, action: Ints) -> tuple[Floats, Floats]:
         """Markov's bound settles a row whose probability is extreme. The others get ever finer lattices."""
-        spec, cutoff = self.request.spec, self.request.spec.rule.cutoff
+        spec = self.request.spec
+        cutoff = self.request.spec.rule.cutoff
         assert cutoff is not None
-        classes, is_yes = joint[:, :, : self._ends[0]].sum(axis=2), action == 0
+        classes = joint[:, :, : self._ends[0]].sum(axis=2)
+        is_yes = action == 0
         shares = np.array([spec.rule.rivals(each)[1] for each in (0, 1)])[action]
         rivals = np.where(is_yes, classes[:, 1], classes[:, 0])
-        lower, upper = 1 - np.minimum(rivals / np.maximum(shares, 1e-300), 1), np.ones(len(joint))
+        lower = 1 - np.minimum(rivals / np.maximum(shares, 1e-300), 1)
+        upper = np.ones(len(joint))
         points = np.full(len(joint), tuning.SEPARATE_POINTS[0])
         going = np.flatnonzero(self._is_too_wide(lower, upper) & classes.all(axis=1))
         while len(going):

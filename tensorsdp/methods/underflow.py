@@ -27,10 +27,12 @@ def least_unchecked_log(request: Request) -> float:
 
 def screen(columns: Columns, request: Request, graph: FactorGraph) -> Columns:
     """Blank the impossible rows. Mark those that may have lost digits in a column "underflowed"."""
-    logs, task = columns["log_evidence"], request.task
+    logs = columns["log_evidence"]
+    task = request.task
     if request.effort.arithmetic is not Arithmetic.PLAIN:
         return blank(columns, logs == -np.inf)
-    trusted, deep = trusted_log(request), math.log(task.check_underflow_below)
+    trusted = trusted_log(request)
+    deep = math.log(task.check_underflow_below)
     if (logs[0] if len(logs) == 1 else logs.min()) > max(trusted, deep):
         return columns
     doubtful = ~(logs > trusted)

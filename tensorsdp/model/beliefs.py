@@ -120,7 +120,9 @@ class BeliefLayout:
 
     def __init__(self, spec: QuerySpec, timing: Timing, watches: bool = True) -> None:
         """Format version 1 of the saved state has the layout in which no sensor is watched."""
-        self._spec, self._timing, network = spec, timing, spec.given
+        self._spec = spec
+        self._timing = timing
+        network = spec.given
         self.watched = {
             each.name: Watched(spec.health.of(each.name), timing.lasts[each.health])
             for each in sorted(spec.sensors, key=lambda each: each.name)
@@ -174,7 +176,9 @@ class BeliefLayout:
 
     def fingerprint(self) -> str:
         """A hash of all that beliefs depend on. Saved files hold it, so it must stay the same in every release."""
-        spec, timing, digest = self._spec, self._timing, hashlib.sha256()
+        spec = self._spec
+        timing = self._timing
+        digest = hashlib.sha256()
         sensors = sorted(each.name for each in spec.sensors)
         health = [spec.health.of(name) if isinstance(spec.health, Stuck) else spec.health for name in sensors]
         described = [sensors, health, sorted(timing.lasts.items()), timing.time is None, timing.unit is None]
@@ -188,7 +192,8 @@ class BeliefLayout:
         return digest.hexdigest()
 
     def _fault(self, sensor: Sensor) -> Lasting | None:
-        spec, name = self._spec, sensor.name
+        spec = self._spec
+        name = sensor.name
         duration = self._timing.lasts.get(sensor.health, 0.0)
         if name in self.watched:
             return None
@@ -205,7 +210,8 @@ class BeliefLayout:
         return Lasting(sensor.health, lasting.nodes[sensor.health].table, duration, name)
 
     def _step(self, network: Network, earlier: tuple[str, ...]) -> Step:
-        spec, tables = self._spec, network.to_tables()
+        spec = self._spec
+        tables = network.to_tables()
         faults = {each.sensor: each for each in self.lasting if each.sensor}
         sensors = [self._sensor(network, each.name, faults.get(each.name)) for each in spec.sensors]
         axis = {sensor.health: next(iter(sensor.nodes)) for sensor in sensors if sensor.nodes}
@@ -221,7 +227,7 @@ class BeliefLayout:
         carried = {*linked, *lasting}
         fresh = [name for name in spec.hidden if name not in carried]
         fresh += [each.health for each in sensors if each.name not in summed]
-        (decided, *others) = spec.rule.variables
+        decided, *others = spec.rule.variables
         own = dataclasses.replace(spec, given=Network(tables), sensors=tuple(sensors))
         step = Step(
             own,
@@ -256,7 +262,8 @@ class BeliefLayout:
 
 def _with_fewest_entries(whole: Step) -> Step:
     """Take transitions out of a step's table, but for those whose other parents would add more axes than they save."""
-    network, sensors = whole.spec.network, {each.name for each in whole.spec.sensors}
+    network = whole.spec.network
+    sensors = {each.name for each in whole.spec.sensors}
     apart = [
         name
         for name in whole.linked

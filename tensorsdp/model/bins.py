@@ -83,7 +83,8 @@ class Bins:
     """
 
     def __init__(self, intervals: Sequence[Interval], exact: bool = False) -> None:
-        self.intervals, self.exact = tuple(intervals), exact
+        self.intervals = tuple(intervals)
+        self.exact = exact
         filled = [at for at, interval in enumerate(intervals) if not interval._is_empty]
         self._order = sorted(filled, key=lambda at: intervals[at]._first)
         self._edges = {end for interval in intervals for end in interval[:2] if math.isfinite(end)}
@@ -101,7 +102,8 @@ class Bins:
         numbers = numbers.astype(float, copy=False)
         if not self._twins or not len(numbers):
             return self._cut(numbers)
-        least, most = float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))
+        least = float(np.fmin.reduce(numbers))
+        most = float(np.fmax.reduce(numbers))
         return overrule(self._cut(numbers), numbers, self._twins, least, most)
 
     def is_in_open_end(self, number: float) -> bool:
@@ -169,7 +171,8 @@ class Bins:
                 cuts = np.where(beyond, np.nextafter(ends, kind.type(np.inf)), ends).ravel()
             codes = np.column_stack([self._order, [INVALID] * len(low)]).ravel()
             if high[-1] == np.inf and holds_high[-1]:
-                cuts, codes = cuts[:-1], codes[:-1]
+                cuts = cuts[:-1]
+                codes = codes[:-1]
             cuts = np.maximum.accumulate(cuts)
             kept = np.append(cuts[:-1] != cuts[1:], True)
             self._tables[kind] = cuts[kept], np.append(INVALID, codes[kept]).astype(np.int32)
@@ -194,7 +197,8 @@ def check_bins(given: Any, states: Sequence[str], where: str, exact: bool = Fals
     ends = [
         _ends(each, f"{where}: the bin of {quote(state)}") for state, each in zip(states, pairs, strict=True)
     ]
-    highest, points = max(high for _, high in ends), {low for low, high in ends if low == high}
+    highest = max(high for _, high in ends)
+    points = {low for low, high in ends if low == high}
     intervals = []
     for each, (low, high) in zip(pairs, ends, strict=True):
         holds = (

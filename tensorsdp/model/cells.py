@@ -147,7 +147,8 @@ class CellMeanings:
 
     def code(self, number: float) -> int:
         """The position of the state whose bin holds a number, with any marks; or one of the negative codes."""
-        bins, seen = self.labels.bins, self._seen
+        bins = self.labels.bins
+        seen = self._seen
         assert bins is not None
         if number in self._unbinned:
             return self._unbinned[number]
@@ -162,7 +163,8 @@ class CellMeanings:
         codes = self.labels.bins.codes(numbers)
         if not len(numbers):
             return codes
-        least, most = float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))
+        least = float(np.fmin.reduce(numbers))
+        most = float(np.fmax.reduce(numbers))
         if self._seen is not None and (least < self._seen[0] or most > self._seen[1]):
             self._mark_outside(codes, numbers, *self._seen)
         unbinned = self._unbinned
@@ -173,7 +175,9 @@ class CellMeanings:
 
     def complaint(self, cell: Any, variable: str) -> str:
         """The message for a cell that does not match exactly one state."""
-        bins, shown, of = self.labels.bins, quote(cell), f"of {quote(variable)}"
+        bins = self.labels.bins
+        shown = quote(cell)
+        of = f"of {quote(variable)}"
         if self.read(cell) == STRANGE:
             return self._why_strange(cell, variable)
         if bins is not None and (percent := self._percent(cell)) is not None:
@@ -190,7 +194,8 @@ class CellMeanings:
             )
         if str(plain_cell(cell)).startswith("="):
             return f"{shown} is a formula that was never calculated; recalculate it in a spreadsheet, and save again"
-        no_state, given = unknown(cell, f"a state {of}", self.states), self.quantity(cell)
+        no_state = unknown(cell, f"a state {of}", self.states)
+        given = self.quantity(cell)
         notations = other_notations(cell, self.notation)
         if bins is None and given is None and not notations:
             return no_state
@@ -296,7 +301,8 @@ class CellMeanings:
 
     def _mark_outside(self, codes: NDArray[np.int32], numbers: NDArray[Any], low: float, high: float) -> None:
         # A number that has passed through a float32 has moved a little.
-        below, above = np.float64(low - ROUND_OFF * abs(low)), np.float64(high + ROUND_OFF * abs(high))
+        below = np.float64(low - ROUND_OFF * abs(low))
+        above = np.float64(high + ROUND_OFF * abs(high))
         rows = np.flatnonzero((numbers < below) | (numbers > above))
         rows = rows[codes[rows] >= 0]
         codes[rows] |= OUTSIDE
@@ -319,7 +325,8 @@ class CellMeanings:
         return {number: code for number, code in found.items() if number not in states}
 
     def _titled(self, cell: Any) -> list[int]:
-        titles, cell = self.labels.state_titles, plain_cell(cell)
+        titles = self.labels.state_titles
+        cell = plain_cell(cell)
         if not titles or not isinstance(cell, str | int | float) or cell == "":
             return []
         exact = [at for at, title in enumerate(titles) if title == str(cell)]
@@ -347,7 +354,8 @@ class CellMeanings:
 
     def _hundred_percent(self, given: float | Interval) -> float | None:
         """The number that 100% stands for in this variable: 100 or 1. It is None if nothing tells which."""
-        bins, column = self.labels.bins, self.labels.column
+        bins = self.labels.bins
+        column = self.labels.column
         if column is not None and column.percent is not None:
             return column.percent
         if isinstance(given, Interval):

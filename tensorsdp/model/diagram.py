@@ -30,8 +30,11 @@ class Model:
         transitions: Mapping[str, tuple[tuple[Any, ...], Floats]],
         unread_utilities: Iterable[str] = (),
     ) -> None:
-        self.network, self.decisions, self.transitions = network, tuple(known_before), dict(transitions)
-        self._known_before, self.utilities = dict(known_before), dict(utilities)
+        self.network = network
+        self.decisions = tuple(known_before)
+        self.transitions = dict(transitions)
+        self._known_before = dict(known_before)
+        self.utilities = dict(utilities)
         self._unread_utilities = tuple(unread_utilities)
 
     def best_action(self, name: str) -> Decision:

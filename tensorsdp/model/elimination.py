@@ -12,7 +12,8 @@ from tensorsdp.model.nodes import MAX_ENTRIES, Node
 
 def with_ancestors(nodes: Mapping[str, Node], names: Iterable[str]) -> list[str]:
     """These variables and their ancestors, in the network's order. All others sum out to 1."""
-    found, todo = set(), list(names)
+    found = set()
+    todo = list(names)
     while todo:
         name = todo.pop()
         if name not in found:

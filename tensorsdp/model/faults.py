@@ -135,7 +135,8 @@ def _default_health(network: Network, sensors: tuple[str, ...]) -> str:
 
 def stuck_somewhere(network: Network, name: str, rate: float) -> FaultySensor:
     """The fault is `truthful` or `stuck`. Within one row it does not matter where a sensor is stuck."""
-    own, fault = network.table(name), _inspection(name)
+    own = network.table(name)
+    fault = _inspection(name)
     tables = [own, np.full_like(own, 1 / own.shape[-1])]
     return _stuck_sensor(
         network, name, fault, Node(STUCK_MECHANISMS, (), np.array([1 - rate, rate])), tables, {}
@@ -144,7 +145,8 @@ def stuck_somewhere(network: Network, name: str, rate: float) -> FaultySensor:
 
 def stuck_at_a_state(network: Network, name: str, rate: float, fault: str) -> FaultySensor:
     """The fault is `truthful`, or the state that the sensor is stuck at."""
-    own, count = network.table(name), len(network.states(name))
+    own = network.table(name)
+    count = len(network.states(name))
     tables = [own, *(np.broadcast_to(row, own.shape) for row in np.eye(count))]
     root = Node(tuple(map(str, range(1 + count))), (), stuck_prior(count, rate))
     shown = Node(STUCK_MECHANISMS, (fault,), np.eye(2)[[0] + [1] * count])
@@ -166,7 +168,8 @@ def with_function(network: Network, sensor: FunctionSensor, fault: str) -> Fault
                 f"{quote(sensor.name)} can fail in more than {_MOST_FUNCTIONS:,} ways, too many for its health to "
                 "last; use health=ts.stuck(0.01)"
             )
-    own, readings = network.table(sensor.name), range(len(sensor.truthful))
+    own = network.table(sensor.name)
+    readings = range(len(sensor.truthful))
     gives = np.equal.outer(readings, list(priors))  # (readings, functions, configurations)
     places = [{each.tobytes(): at for at, each in enumerate(sensor.sets(reading)[0])} for reading in readings]
     kinds = np.array([[places[r].get(members.tobytes(), 0) for members in gives[r]] for r in readings])
@@ -201,7 +204,8 @@ def _faulty(
     inspection: str | None,
 ) -> FaultySensor:
     """The first of the `added` nodes is the fault. `tables` and the columns of `kinds` go with its states."""
-    (fault, root), parents = next(iter(added.items())), network.parents(name)
+    fault, root = next(iter(added.items()))
+    parents = network.parents(name)
     node = Node(network.states(name), (*parents, fault), np.stack(tables, axis=-2))
     likelihoods = node.table.reshape(-1, len(node.states)).T
     kinds = np.tile(kinds, likelihoods.shape[1] // len(tables))

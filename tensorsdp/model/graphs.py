@@ -82,7 +82,9 @@ def build_graph(spec: QuerySpec, pattern: EvidencePattern, hidden: Sequence[str]
 
 class _Builder:
     def __init__(self, spec: QuerySpec, pattern: EvidencePattern, hidden: Sequence[str]) -> None:
-        self._spec, self._pattern, network = spec, pattern, spec.network
+        self._spec = spec
+        self._pattern = pattern
+        network = spec.network
         pooled = {name for pool in pattern.pools for name in pool.members}
         self._column = {name: at for at, name in enumerate(pattern.observed)}
         self._read = {name: how for name, how in zip(pattern.observed, pattern.read, strict=False) if how}
@@ -128,21 +130,28 @@ class _Builder:
             # The first members lend their axes to whichever ones a row leaves open.
             tables = np.stack([self._spec.network.table(name) for name in members])
             for name in members[:count]:
-                axes, key = (*self._spec.network.parents(name), name), Key(column, 0, len(members))
+                axes = (*self._spec.network.parents(name), name)
+                key = Key(column, 0, len(members))
                 factors.append(self._factor(tables, axes, by=key, child=name))
-                hidden, column = (*hidden, self._number[name]), column + 1
+                hidden = (*hidden, self._number[name])
+                column = column + 1
         return FactorGraph(tuple(self._size), sizes, tuple(factors), hidden).keeping(hidden)
 
     def _factors_of(self, name: str) -> list[Factor]:
-        network, sensor = self._spec.network, self._sensors.get(name)
-        table, axes = network.table(name), network.parents(name)
+        network = self._spec.network
+        sensor = self._sensors.get(name)
+        table = network.table(name)
+        axes = network.parents(name)
         if name == self._spec.joint_likelihood and name in self._soft:
             return [replace(self._factor(table[..., 0], axes), soft=self._soft[name])]
         # `given` has a table for each reading. `first` is the health of an unread sensor: leaving it in its
         # first state is as good as summing it out.
-        given, first, factors = table.transpose(-1, *range(len(axes))), _ONE, []
+        given = table.transpose(-1, *range(len(axes)))
+        first = _ONE
+        factors = []
         if sensor is not None and sensor.health in self._size:
-            given, axes = sensor.table(), (sensor.health, *axes)
+            given = sensor.table()
+            axes = (sensor.health, *axes)
             first = np.eye(1, sensor.mechanisms)[0]
             factors += self._indicator(sensor.health)
         elif sensor is not None:
@@ -151,7 +160,8 @@ class _Builder:
             factors.append(self._factor(given, (name, *axes), owner=name))
         elif name in self._read and name not in self._needed:
             stack = np.empty((1 + len(given), *given.shape[1:]))
-            stack[0], stack[1:] = first.reshape(first.shape + (1,) * (table.ndim - 1)), given
+            stack[0] = first.reshape(first.shape + (1,) * (table.ndim - 1))
+            stack[1:] = given
             factors.append(self._factor(stack, axes, by=name, owner=name))
         elif sensor is not None:
             states = np.einsum("r...,rs->r...s", given, np.eye(self._size[name]))
@@ -173,7 +183,8 @@ class _Builder:
 
     def _entries(self, name: str) -> int:
         """The entries that reading a variable adds to the network's own tables."""
-        sensor, entries = self._sensors.get(name), 0
+        sensor = self._sensors.get(name)
+        entries = 0
         if sensor is not None:
             entries = self._size.get(sensor.health, 1) * sensor.likelihoods.size
         if name in self._known or (name not in self._needed and name in self._spec.network):
@@ -192,14 +203,17 @@ class _Builder:
         owner: str = "",
     ) -> Factor:
         """`table` runs over `axes`. A first axis may run over the codes of `by`; a variable's start with blank."""
-        size, column, known = self._size, self._column, self._known
+        size = self._size
+        column = self._column
+        known = self._known
         keys = [Key(column[by], -1, size[by] + 1)] if isinstance(by, str) else [by] if by else []
         if not known.isdisjoint(axes):
             order = sorted(range(len(axes)), key=lambda at: axes[at] not in known)
             table = table.transpose(*range(len(keys)), *(len(keys) + at for at in order))
             keys += [Key(column[name], 0, size[name]) for name in axes if name in known]
         kept = [name for name in axes if name not in known and size[name] > 1]
-        scope, shape = tuple(map(self._number.__getitem__, kept)), map(size.__getitem__, kept)
+        scope = tuple(map(self._number.__getitem__, kept))
+        shape = map(size.__getitem__, kept)
         number = self._number.get
         return Factor(
             scope, table.reshape(-1, *shape), tuple(keys), None, number(child), number(owner or child)

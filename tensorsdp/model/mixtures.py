@@ -21,7 +21,8 @@ Nodes = Mapping[str, Node]
 
 
 def mixture(listed: list[Nodes], weights: Any, name: Any) -> Nodes:
-    first, states = listed[0], tuple(str(at + 1) for at in range(len(listed)))
+    first = listed[0]
+    states = tuple(str(at + 1) for at in range(len(listed)))
     if not isinstance(name, str) or name in first:
         raise NetworkError(
             f"mixture: the name {quote(name)} must be a string that is no variable yet; give another name"
@@ -43,11 +44,13 @@ def mixture(listed: list[Nodes], weights: Any, name: Any) -> Nodes:
 
 
 def resample(network: Nodes, n: Any, sample_size: Any, variables: Any, seed: Any) -> list[Nodes]:
-    n, seed = check_whole("n", n, 1), check_whole("seed", seed, 0)
+    n = check_whole("n", n, 1)
+    seed = check_whole("seed", seed, 0)
     if isinstance(sample_size, Mapping):
         sized = check_variables(network, "sample_size", list(sample_size), ())
     else:
-        sized, sample_size = tuple(network), dict.fromkeys(network, sample_size)
+        sized = tuple(network)
+        sample_size = dict.fromkeys(network, sample_size)
     names = sized if variables is None else check_variables(network, "variables", variables, ())
     if missing := [name for name in names if name not in sample_size]:
         raise QueryError(f"sample_size has no number for {listing(missing)}")
@@ -56,7 +59,8 @@ def resample(network: Nodes, n: Any, sample_size: Any, variables: Any, seed: Any
             raise QueryError(f"sample_size is {quote(size)}, but must be a positive, finite number")
     if n * sum(network[name].table.size + _TABLE_ENTRIES for name in network) > _MOST_ENTRIES:
         raise QueryError(f"{n:,} such networks would take more than 2 GiB; ask for fewer")
-    nodes, place = dict(network), {name: at for at, name in enumerate(network)}
+    nodes = dict(network)
+    place = {name: at for at, name in enumerate(network)}
     drawn = {
         name: _dirichlet(sample_size[name], network[name].table, n, [seed, place[name]]) for name in names
     }
@@ -69,7 +73,8 @@ def resample(network: Nodes, n: Any, sample_size: Any, variables: Any, seed: Any
 
 def _dirichlet(size: float, table: Floats, count: int, seed: list[int]) -> Floats:
     """In logarithms, since a whole row of gamma variates underflows where its counts are small."""
-    random, counts = np.random.default_rng(seed), np.broadcast_to(size * table, (count, *table.shape))
+    random = np.random.default_rng(seed)
+    counts = np.broadcast_to(size * table, (count, *table.shape))
     with np.errstate(divide="ignore", over="ignore"):
         logs = np.log(random.gamma(counts + 1)) - random.exponential(size=counts.shape) / counts
     logs = np.where(table > 0, np.maximum(logs, np.finfo(float).min), -np.inf)
@@ -79,7 +84,8 @@ def _dirichlet(size: float, table: Floats, count: int, seed: list[int]) -> Float
 
 def _aligned(first: Nodes, other: Nodes, name: str, number: int) -> Floats:
     """The other network's table, with its parents in the first one's order."""
-    parents, own = first[name].parents, other[name].parents
+    parents = first[name].parents
+    own = other[name].parents
     for what, ours, theirs in (
         ("states", first[name].states, other[name].states),
         ("parents", sorted(parents), sorted(own)),
@@ -89,7 +95,8 @@ def _aligned(first: Nodes, other: Nodes, name: str, number: int) -> Floats:
                 f"mixture: {quote(name)} has the {what} {listing(ours)} in network 1, "
                 f"but {listing(theirs)} in network {number}"
             )
-    bins, own_bins = first[name].labels.bins, other[name].labels.bins
+    bins = first[name].labels.bins
+    own_bins = other[name].labels.bins
     if own_bins and own_bins.intervals != (bins and bins.intervals):
         raise NetworkError(f"mixture: {quote(name)} has other bins in network {number} than in network 1")
     return other[name].table.transpose(*map(own.index, parents), -1)

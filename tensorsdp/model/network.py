@@ -57,7 +57,8 @@ class Network:
             table, tuple(map(len, named.values())), "the joint table", "one axis a variable"
         )
         rescale(joint.reshape(-1), "the joint table", {})
-        names, tables = list(named), {}
+        names = list(named)
+        tables = {}
         for at in reversed(range(len(names))):
             total = joint.sum(axis=-1, keepdims=True)
             # The row of an impossible configuration is never used, so any distribution will do.

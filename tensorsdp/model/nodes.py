@@ -50,7 +50,8 @@ def validate(tables: Mapping[str, Any], places: Mapping[str, str]) -> dict[str, 
     def where(name: str) -> str:
         return f"{places[name] + ': ' if name in places else ''}variable {quote(name)}"
 
-    states, parents = {}, {}
+    states = {}
+    parents = {}
     for name, entry in tables.items():
         if not isinstance(name, str) or not name:
             raise NetworkError(f"{where(name)}: a name must be a non-empty string")

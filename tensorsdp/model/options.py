@@ -69,7 +69,8 @@ class Options:
             cause = f"{what} needs {show_bytes(memory)}, past the limit of {show_bytes(self.memory_limit)}"
             raise TooLargeError(cause, Remedy("raise {}", "memory_limit"), *remedies)
         if operations > self.max_work:
-            needed, most = show_count(operations), show_count(self.max_work)
+            needed = show_count(operations)
+            most = show_count(self.max_work)
             cause = f"{what} needs {needed} operations for one row, past the limit of {most}"
             raise TooLargeError(cause, Remedy("raise {}", "max_work"), *remedies)
 

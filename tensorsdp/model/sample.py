@@ -27,7 +27,8 @@ class Sample(Table):
     """Draws from a network, with a column of state names for each variable. It can be given as readings."""
 
     def __init__(self, states: Mapping[str, tuple[str, ...]], codes: Mapping[str, Ints]) -> None:
-        self._states, self._codes = states, codes
+        self._states = states
+        self._codes = codes
 
     def __len__(self) -> int:
         return len(next(iter(self._codes.values())))
@@ -72,7 +73,8 @@ def _conditionals(
 
     The ancestors of the reading are eliminated, and drawn in the reverse order. The others follow their parents.
     """
-    elimination, found = Elimination(nodes, known, (), "inference on this reading"), {}
+    elimination = Elimination(nodes, known, (), "inference on this reading")
+    found = {}
 
     def note(v: int, scope: Scope, table: Any) -> None:
         given = tuple(u for u in scope if u != v)

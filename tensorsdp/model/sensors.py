@@ -134,7 +134,8 @@ class _Independent(FunctionSensor):
 
     def sets(self, reading: int) -> tuple[Bools, Floats]:
         bits = 1 << np.arange(self.truthful.shape[1])
-        everything, true = self.mechanisms, int(bits[self.truthful[reading]].sum())
+        everything = self.mechanisms
+        true = int(bits[self.truthful[reading]].sum())
         order = dict.fromkeys([true, everything, everything - true, *range(everything)])
         sets = (np.array([each for each in order if each])[:, None] & bits) != 0
         return sets, np.where(sets, self.likelihoods[reading], self._otherwise[reading]).prod(axis=1)
@@ -169,7 +170,8 @@ class _NoLying(FunctionSensor):
         return 1 + bool((self.truthful.any(axis=1) & ~self.truthful.all(axis=1)).any())
 
     def sets(self, reading: int) -> tuple[Bools, Floats]:
-        members, stuck = self.truthful[reading], self.stuck[reading]
+        members = self.truthful[reading]
+        stuck = self.stuck[reading]
         everywhere = np.ones_like(members)
         if members.any() and not members.all():
             return np.array([members, everywhere]), np.array([self.works, stuck])
@@ -209,7 +211,8 @@ def _truthful_outputs(
     """Each configuration's likeliest output. Ties are settled by name, so the order of states plays no part."""
     if table.shape == (2, 2):
         (seen,) = (each for each in parent_states if len(each) == 2)
-        straight, crossed = table[0, 0] + table[1, 1], table[0, 1] + table[1, 0]
+        straight = table[0, 0] + table[1, 1]
+        crossed = table[0, 1] + table[1, 0]
         if math.isclose(straight, crossed, rel_tol=_NEGLIGIBLE):
             return [0, 1] if (seen[0] < seen[1]) == (states[0] < states[1]) else [1, 0]
         return [0, 1] if straight > crossed else [1, 0]

@@ -253,7 +253,8 @@ def _inspections(sensors: tuple[Sensor, ...]) -> dict[str, str]:
 
 
 def _check_observed(network: Network, rule: Rule, sensors: tuple[Sensor, ...], names: Any) -> tuple[str, ...]:
-    listed, inspections = check_names("observed", names), _inspections(sensors)
+    listed = check_names("observed", names)
+    inspections = _inspections(sensors)
     _check_known(network, rule, "observed", [name for name in listed if name not in inspections])
     return tuple(inspections.get(name, name) for name in listed)
 

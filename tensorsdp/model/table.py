@@ -68,8 +68,10 @@ class Table(ABC):
 
     def _repr_html_(self) -> str:
         """The first lines, without the columns that are empty."""
-        columns, undecided = self.to_dict(), self._undecided()
-        lines, texts = max(map(len, columns.values()), default=0), {}
+        columns = self.to_dict()
+        undecided = self._undecided()
+        lines = max(map(len, columns.values()), default=0)
+        texts = {}
         for name, column in list(columns.items())[:_SHOWN_COLUMNS]:
             cells = column[:SHOWN_ROWS].astype(object)
             cells[undecided.get(name, np.zeros(lines, bool))[:SHOWN_ROWS]] = None
@@ -89,7 +91,8 @@ class LongTable(Table):
     """
 
     def __init__(self, present: Bools, index: Any) -> None:
-        self._present, self._row_index = present, index
+        self._present = present
+        self._row_index = index
 
     def __len__(self) -> int:
         return len(self._present)

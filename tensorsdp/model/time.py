@@ -102,13 +102,12 @@ def check_timing(
         raise QueryError(f"unit is {quote(unit)}, but must be the name of a column")
     if unit in times:
         raise QueryError(f"time and unit are both {quote(unit)}, but need a column each")
-    lasts, transitions = (
-        _mapping("lasts", lasts, "duration"),
-        _mapping("transitions", transitions, "(parents, table)"),
-    )
+    lasts = _mapping("lasts", lasts, "duration")
+    transitions = _mapping("transitions", transitions, "(parents, table)")
     if not lasts and not transitions:
         raise QueryError("over_time needs lasts or transitions: with neither, nothing ties a row to the next")
-    network, sensors = spec.given, {sensor.name for sensor in spec.sensors}
+    network = spec.given
+    sensors = {sensor.name for sensor in spec.sensors}
     roots = [name for name in network.variables if not network.parents(name) and name not in sensors]
     may_last = [*roots, *(sensor.health for sensor in spec.sensors)]
     lasts = _without_globs(lasts, may_last, network)
@@ -225,7 +224,8 @@ def _seconds(name: str, duration: Any, timed: bool) -> float:
     >>> [_seconds("X", each, True) for each in ("90s", "1.5 h", timedelta(days=2), "inf")]
     [90.0, 5400.0, 172800.0, inf]
     """
-    where, (amount, unit) = f"{name} is {quote(duration)}", _amount(duration)
+    where = f"{name} is {quote(duration)}"
+    amount, unit = _amount(duration)
     if not is_number(amount) or not amount > 0:
         raise QueryError(
             f"{where}, but must be a positive number, a timedelta, text such as '90s', '15min', '6h' or '2d', "
@@ -241,12 +241,15 @@ def _seconds(name: str, duration: Any, timed: bool) -> float:
 def _later_network(
     spec: QuerySpec, transitions: Mapping[str, Any]
 ) -> tuple[Network, dict[str, str], tuple[str, ...]]:
-    network, earlier, fixed = spec.given, {}, []
+    network = spec.given
+    earlier = {}
+    fixed = []
     tables: dict[str, Any] = network.to_tables() if transitions else {}
     for name, entry in transitions.items():
         if name not in network:
             raise QueryError(f"transitions: {unknown(name, 'a variable of the network', network.variables)}")
-        where, states = f"transitions[{quote(name)}]", network.states(name)
+        where = f"transitions[{quote(name)}]"
+        states = network.states(name)
         if not (isinstance(entry, tuple | list) and len(entry) == 2 and isinstance(entry[0], tuple | list)):
             raise QueryError(f"{where} is {quote(entry)}, but must be ([parents], table)")
         for parent in entry[0]:

@@ -32,7 +32,9 @@ def in_order(
     tables: Mapping[Axes, Floats], start: Axes, end: Axes, sizes: Mapping[str, int]
 ) -> tuple[Transition, ...]:
     """From a table over `start` to one over `end`. The next transition is the one that leaves the smallest table."""
-    left, axes, found = list(tables), start, []
+    left = list(tables)
+    axes = start
+    found = []
 
     def after(family: Axes) -> Axes:
         needed = {*end, *(name for other in left if other != family for name in other)}

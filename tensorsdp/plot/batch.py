@@ -57,22 +57,26 @@ class Cloud:
     def __init__(self, below: float | None) -> None:
         if below is not None and not (is_number(below) and 0 <= below <= 1):
             raise QueryError(f"below is {quote(below)}, but must be an SDP: a number in [0, 1]")
-        self._below, self._exact = below, True
+        self._below = below
+        self._exact = True
         self._rule: Rule | None = None
         self._cuts: tuple[float, ...] = ()
         # The stable rows have the first grid, and the fragile ones the second.
         self._counts = np.zeros(2 * _SIDE**2, np.int64)
-        self._sdp, self._probability = np.full(len(self._counts), np.inf), np.zeros(len(self._counts))
+        self._sdp = np.full(len(self._counts), np.inf)
+        self._probability = np.zeros(len(self._counts))
 
     def add(self, result: Result) -> None:
         self._rule = rule = rule_of(result)
         levels = levels_of(result) if self._below is None else None
         self._cuts = levels or (USUAL_CUT if self._below is None else float(self._below),)
         fragile = ~result.stable if levels else result.sdp_lower < self._cuts[0] * SLACK
-        values, (least, most) = getattr(result, rule.quantity), rule.scale
+        values = getattr(result, rule.quantity)
+        least, most = rule.scale
         for some in spans(len(result), _CHUNK_ROWS):
             ok = result.ok[some]
-            probability, sdp = values[some][ok], result.sdp_lower[some][ok]
+            probability = values[some][ok]
+            sdp = result.sdp_lower[some][ok]
             self._exact &= np.array_equal(sdp, result.sdp[some][ok])
             across, up = (
                 (each * _SIDE).astype(np.intp).clip(0, _SIDE - 1)
@@ -128,7 +132,8 @@ class Cloud:
         """Under a score or a predictor, the probability is the SDP itself. So this counts the rows at each SDP."""
         both = self._counts.reshape(2, _SIDE, _BARS, -1).sum(axis=(1, 3))
         for (colour, name), counts, shift in zip(kinds, both, (0.5, 0), strict=True):
-            starts, name = (np.arange(_BARS) + shift) / _BARS, f"{name}: {counts.sum():,} of {both.sum():,}"
+            starts = (np.arange(_BARS) + shift) / _BARS
+            name = f"{name}: {counts.sum():,} of {both.sum():,}"
             ax.bar(starts, counts, 0.5 / _BARS, align="edge", color=colour, label=name)
         ax.set(
             yscale="log",

@@ -58,7 +58,8 @@ def picture(path: str | os.PathLike[str]) -> Iterator[Figure]:
 
 def as_png(draw: Callable[[Axes], object], size: tuple[float, float]) -> bytes:
     """A picture for a page, sharp enough to print. Its size in bytes does not grow with what it shows."""
-    figure, drawn = matplotlib("figure").Figure(figsize=size, layout="constrained"), io.BytesIO()
+    figure = matplotlib("figure").Figure(figsize=size, layout="constrained")
+    drawn = io.BytesIO()
     draw(figure.subplots())
     figure.savefig(drawn, format="png", dpi=_DPI * 1.2, metadata={"Software": None})
     return drawn.getvalue()

@@ -32,7 +32,9 @@ def cost_curve(replays: Mapping[Any, Replay], *, ax: Axes | None = None) -> Axes
         if not summary.cases:
             raise QueryError(f"the replay {quote(name)} has no case that is ok")
     points.sort(key=lambda point: point[1].mean_cost)
-    costs, rule, ax = [summary.mean_cost for _, summary in points], points[0][1]._rule, axes_or_new(ax)
+    costs = [summary.mean_cost for _, summary in points]
+    rule = points[0][1]._rule
+    ax = axes_or_new(ax)
     shares = [list(summary.missed.values()) for _, summary in points]
     counts = [sum(each[at].count for each in shares) for at in range(len(rule.actions))]
     missed = 0 if rule.thresholds else counts.index(max(counts))

@@ -44,7 +44,8 @@ def distribution(
     if check_whole("bins", bins, 1) > _MOST_BINS:
         raise QueryError(f"bins is {bins:,}, but must be at most {_MOST_BINS:,}")
     row = _Row("distribution", query, reading, likelihoods, log_likelihoods)
-    threshold, width = row.threshold, 1 / bins
+    threshold = row.threshold
+    width = 1 / bins
     grid = threshold + width * np.arange(-bins, bins + 1)
     starts = np.unique([0, threshold, *grid[(grid > 1e-9) & (grid < 1 - 1e-9)]])
     sdp = row.curve(starts)
@@ -87,7 +88,8 @@ def sdp_curve(
     row = _Row("sdp_curve", query, reading, likelihoods, log_likelihoods)
     turn = np.minimum(1, [row.probability, row.probability * (1 + 1e-9)])
     thresholds = np.unique([*np.linspace(0, 1, _CURVE_STEPS + 1), *turn, row.threshold])
-    sdp, reaches = row.curve(thresholds), row.reaches(thresholds)
+    sdp = row.curve(thresholds)
+    reaches = row.reaches(thresholds)
     present = sdp[thresholds.searchsorted(row.threshold)]
 
     ax = axes_or_new(ax)
@@ -113,7 +115,8 @@ def actions(
     check_axes(ax)
     row = _Row("actions", query, reading, likelihoods, log_likelihoods)
     task = Choices("cheapest" if spec_of(query).options.allows_intervals else "exact")
-    shares, own = answer(row.engine, task, row.reader)["sdp"][0], row.action
+    shares = answer(row.engine, task, row.reader)["sdp"][0]
+    own = row.action
     shown = sorted(range(len(shares)), key=lambda at: (at != own, -shares[at]))[:_MOST_BARS]
     ax = axes_or_new(ax)
     ax.barh(0, shares[own], color=STABLE, label=f"same decision (SDP): {shares[own]:.4g}")
@@ -144,7 +147,8 @@ def sensitivity(
     check_axes(ax)
     row = _Row("sensitivity", query, reading, likelihoods, log_likelihoods)
     table = sensitivity_of(row.engine, row.reader, check_whole("top", top, 1))
-    ax, lines = axes_or_new(ax), np.arange(len(table))
+    ax = axes_or_new(ax)
+    lines = np.arange(len(table))
     ax.hlines(lines, table.value, table.flips_at, color=INK, linewidth=1)
     ax.plot(table.value, lines, "o", color=STABLE, label="its value")
     ax.plot(table.flips_at, lines, "X", color=FRAGILE, label="where the decision turns")
@@ -165,7 +169,8 @@ class _Row:
         if not isinstance(query, Query):
             raise QueryError(f"{call} takes a Query, such as compile returns, not {quote(query)}")
         self.engine, self.reader = prepare(query, reading, likelihoods, log_likelihoods)
-        self._call, (self.action, self.probability) = call, decide(self.engine, self.reader, call)
+        self._call = call
+        (self.action, self.probability) = decide(self.engine, self.reader, call)
 
     @property
     def threshold(self) -> float:

@@ -55,8 +55,11 @@ class History:
         from tensorsdp.tasks.tracking.results import series_of
 
         series = series_of(result)
-        units, times, self._clock = series.units, series.times, series.clock
-        self._rule, self._sensors = rule_of(result), result.health.sensors
+        units = series.units
+        times = series.times
+        self._clock = series.clock
+        self._rule = rule_of(result)
+        self._sensors = result.health.sensors
         self.units |= dict.fromkeys(units)
         self.unit = next(iter(self.units), None) if self.unit is None else self.unit
         if self.unit in units:
@@ -75,7 +78,8 @@ class History:
                 if self.units
                 else "there are no rows to plot"
             )
-        (times, values, sdp, *doubts), rule = np.hstack(self._parts), self._rule
+        times, values, sdp, *doubts = np.hstack(self._parts)
+        rule = self._rule
         times = np.arange(1.0, len(times) + 1) if self._clock is None else times
         if self._clock:
             dates = matplotlib("dates")
@@ -85,7 +89,8 @@ class History:
         name = f"Pr({label(rule.event)} | rows so far)"
         if rule.quantity != "probability":
             least, most = rule.scale
-            values, name = (values - least) / (most - least), f"{rule.label}, from {least:.4g} to {most:.4g}"
+            values = (values - least) / (most - least)
+            name = f"{rule.label}, from {least:.4g} to {most:.4g}"
         style: dict[str, Any] = {"linewidth": 1, "marker": "." if len(times) <= 100 else None}
         ax.plot(times, sdp, color=STABLE, label="SDP", **style)
         ax.plot(times, values, color=INK, label=name, **style)
@@ -98,10 +103,8 @@ class History:
     def _draw_doubts(self, ax: Axes, times: Floats, doubts: Floats) -> None:
         """A column of a strip shows the most doubt among its rows. Of many sensors, the most doubted are shown."""
         shown = np.sort(np.argsort(-np.nansum(doubts, axis=1), kind="stable")[:_MOST_SENSORS])
-        firsts, height = (
-            np.arange(0, len(times), -(-len(times) // _COLUMNS)),
-            min(0.12, 1 / max(1, len(shown))),
-        )
+        firsts = np.arange(0, len(times), -(-len(times) // _COLUMNS))
+        height = min(0.12, 1 / max(1, len(shown)))
         edges = -0.06 - height * np.arange(len(shown) + 1)
         if len(shown):
             end = times[-1] + (np.ptp(times) / len(times) or 1e-3)

@@ -35,7 +35,8 @@ class Input:
     """Whether some pool has different values, as a bin's has."""
 
     def __init__(self, cells: Any, codes: StateCodes) -> None:
-        self._meanings, self._states = codes.meanings, codes.states
+        self._meanings = codes.meanings
+        self._states = codes.states
         column = codes.meanings.labels.column
         self.unanswered = column is not None and column.unanswered
         values, self.places = distinct_cells(cells)
@@ -70,7 +71,8 @@ class Input:
 
     def give_gaps(self, wanted: bool) -> None:
         """Say whether the model gets a gap for the state "unanswered". Otherwise any value is drawn for it."""
-        self._gives_gaps, self.values = wanted, self.values[: self._own]
+        self._gives_gaps = wanted
+        self.values = self.values[: self._own]
         rows = self.row_codes
         pools = [np.sort(self.places[rows == at]) for at in range(len(self._states))]
         every = np.sort(self.places[~self._is_gap[self.places]])
@@ -82,7 +84,8 @@ class Input:
                 takes_any = len(every) and (is_unanswered or state == OTHER)
                 pools[at] = every if takes_any else self._added(self._made_up(at))
         self._counts = np.array(list(map(len, pools)), np.uint64)
-        self._starts, self._pools = np.cumsum(self._counts) - self._counts, np.concatenate(pools)
+        self._starts = np.cumsum(self._counts) - self._counts
+        self._pools = np.concatenate(pools)
         self.is_drawn = any(pool[0] != pool[-1] for pool in pools)
         self._firsts = self._pools[self._starts]
 
@@ -109,7 +112,8 @@ class Input:
         return kept, np.where(is_kept, np.cumsum(is_kept) - 1, -1)[places]
 
     def _numbers_as_read(self, column: ReadColumn) -> tuple[NDArray[Any], Ints] | None:
-        numbers, codes = column.numbers(), column.codes
+        numbers = column.numbers()
+        codes = column.codes
         if self._meanings.labels.bins is not None and (np.isnan(numbers) & (codes >= 0)).any():
             numbers = np.where(np.isnan(numbers), self._limits(column), numbers)
         is_kept = ~np.isnan(numbers) & (codes != BLANK)
@@ -152,7 +156,8 @@ class Input:
 
     def _only_names_its_state(self, cell: Any, code: int) -> bool:
         """Whether a cell is the network's word for a state, for which the model knows another."""
-        state, labels = self._states[code], self._meanings.labels
+        state = self._states[code]
+        labels = self._meanings.labels
         pool = np.unique(self._pools[self._starts[code] : self._starts[code] + self._counts[code]])
         if _kind(cell) is not _kind(self._example):
             return (
@@ -186,7 +191,8 @@ class Input:
 
     def _made_up(self, at: int) -> Any:
         """A value for a state that the background lacks: a number within its bin, or its name."""
-        state, bins = self._states[at], self._meanings.labels.bins
+        state = self._states[at]
+        bins = self._meanings.labels.bins
         has_numbers = self.takes_numbers or not math.isnan(self._meanings.number(self._example))
         if bins is not None and has_numbers and at < len(bins.intervals):
             is_whole = self.takes_numbers and not np.any(self.values[: self._own][~self._is_gap] % 1)

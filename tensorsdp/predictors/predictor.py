@@ -51,7 +51,8 @@ class _Asked:
         if found.dtype.kind == "O":
             cells = found.ravel().tolist()
             known = {label: at for at, label in enumerate(dict.fromkeys(cells))}
-            labels, places = list(known), np.fromiter(map(known.__getitem__, cells), np.intp, rows)
+            labels = list(known)
+            places = np.fromiter(map(known.__getitem__, cells), np.intp, rows)
         else:
             distinct, places = np.unique(found.ravel(), return_inverse=True)
             labels = distinct.tolist()
@@ -152,10 +153,8 @@ class Predictor(Decision):
         return with_left_out(network, self.background, self._names(network))
 
     def rule(self, network: Network, options: Options) -> Rule:
-        background, asked = (
-            Background(self.background, network, self._names(network)),
-            _Asked(self.model, self.threshold),
-        )
+        background = Background(self.background, network, self._names(network))
+        asked = _Asked(self.model, self.threshold)
         if self.threshold is not None and len(asked.classes) not in (0, 2):
             raise QueryError(
                 f"a threshold decides between two classes, but the model has {listing(asked.classes)}"
@@ -192,7 +191,9 @@ def _settle_gaps(asked: _Asked, background: Background) -> None:
         codes, verbatim = background.own_rows(rows, with_gaps_in=at)
         if not len(own.gap_rows):
             own.give_gaps(True)
-            codes[at], verbatim.places[at] = -1, -1  # The last state is "unanswered".
+            # The last state is "unanswered".
+            codes[at] = -1
+            verbatim.places[at] = -1
         try:
             asked.labels(background.table(codes, verbatim, mixed(rows)), len(rows))
         except Exception:  # It takes no gap here. Any other fault shows again when it is asked in earnest.
@@ -234,7 +235,8 @@ def _labels_found(asked: _Asked, background: Background, network: Network) -> li
 
 def _random_states(network: Network, names: tuple[str, ...]) -> Codes:
     """`(names, rows)`. The last two rows have all first and all last states. A one-hot set always has its one 1."""
-    sizes, random = np.array([len(network.states(name)) for name in names])[:, None], np.random.default_rng(0)
+    sizes = np.array([len(network.states(name)) for name in names])[:, None]
+    random = np.random.default_rng(0)
     codes = np.hstack([random.integers(0, sizes, (len(names), _TRIED_ROWS)), 0 * sizes, sizes - 1])
     table = learned_table(network)
     for members in () if table is None else table.one_of:

@@ -35,11 +35,13 @@ class Log:
         self._episodes = EpisodeLog()
         self._longest: dict[bool, list[_Episode]] = {True: [], False: []}
         """By whether they are of a decision, so that those do not crowd out the sensors'."""
-        self._counts, self._lengths = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+        self._counts = Counter[tuple[str, str]]()
+        self._lengths = Counter[tuple[str, str]]()
         self._zone = ""
 
     def add(self, result: TrackedResult) -> None:
-        series, self._zone = series_of(result), " (UTC)" if series_of(result).is_zoned else ""
+        series = series_of(result)
+        self._zone = " (UTC)" if series_of(result).is_zoned else ""
         self.units.update(series.units)
         for unit in series.units:
             if unit not in self.histories and len(self.histories) < MOST_UNITS:

@@ -40,7 +40,9 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 _OTHER_LEVELS = (0.8, 0.9, 0.95, 0.99)
-_SIZE, _WIDE = (5.2, 3.8), (6.4, 4.4)  # In inches. A small figure keeps its text legible on a phone.
+# In inches. A small figure keeps its text legible on a phone.
+_SIZE = (5.2, 3.8)
+_WIDE = (6.4, 4.4)
 
 
 class _Picture(NamedTuple):
@@ -106,12 +108,18 @@ class Report:
         if not Path(path).parent.is_dir():
             raise QueryError(f"{path}: there is no folder {quote(str(Path(path).parent))} to write it in")
         matplotlib("figure")
-        self._spec, self._schema, self._path = spec_of(query), schema_of(query), path
-        self._query, self._tally = query if isinstance(query, Query) else Query(self._spec), Tally(self._spec)
-        self._costs, self._errors, self._ids = costs, errors, None if ids is None else check_names("ids", ids)
+        self._spec = spec_of(query)
+        self._schema = schema_of(query)
+        self._path = path
+        self._query = query if isinstance(query, Query) else Query(self._spec)
+        self._tally = Tally(self._spec)
+        self._costs = costs
+        self._errors = errors
+        self._ids = None if ids is None else check_names("ids", ids)
         self._by = check_candidates(self._spec, None, costs, by).by
         self._replays: dict[str, Replay] = {}
-        self._tracker, self._options = None, options_of(self._spec)
+        self._tracker = None
+        self._options = options_of(self._spec)
         self._checksums = [("The network’s tables", checksum_of(self._spec.given))]
         self._checksums += [
             (Path(each).name, _checksum_of_file(each)) for each in files if os.path.isfile(each)
@@ -121,7 +129,8 @@ class Report:
         if not isinstance(query, Query):
             from tensorsdp.reporting.log import Log, options_of_tracker  # These load Numba.
 
-            self._tracker, self._log = query.copy(), Log()
+            self._tracker = query.copy()
+            self._log = Log()
             self._options |= options_of_tracker(query)
 
     @property
@@ -136,7 +145,8 @@ class Report:
     def add(self, readings: Any, progress: Progress = False) -> None:
         """Take the next rows: a `Batch` of a file, or a table."""
         if isinstance(readings, Batch):
-            table, kept = readings.readings, readings.kept
+            table = readings.readings
+            kept = readings.kept
             ids: Ids = partial(_texts_at, kept.select(self._id_columns(kept.column_names)))
         else:
             readings = list(readings) if isinstance(readings, Iterator) else readings
@@ -152,7 +162,8 @@ class Report:
 
     def add_cases(self, cases: Any) -> None:
         """Replay a table of past cases: under the query's `min_sdp`, and under some other levels for the curve."""
-        spec, table = self._spec, open_readings(cases, schema_of(self._query), self._errors)
+        spec = self._spec
+        table = open_readings(cases, schema_of(self._query), self._errors)
         if not table.rows:
             raise ReadingError("there are no cases to replay")
         self._replays = {"as used": self._query.replay(table, self._costs, by=self._by, errors=self._errors)}
@@ -175,7 +186,9 @@ class Report:
             temporary.write_text(page, "utf-8")
 
     def _sections(self) -> Iterator[tuple[str, Iterable[Part | _Picture]]]:
-        spec, tally, decided = self._spec, self._tally, int(self._tally.decided.sum())
+        spec = self._spec
+        tally = self._tally
+        decided = int(self._tally.decided.sum())
         question = in_words(spec)
         if spec.levels is None:
             question[-1] += f" Here a decision is called stable if its SDP is at least {percent(USUAL_CUT)}."
@@ -207,7 +220,8 @@ class Report:
         )
 
     def _decisions(self) -> _Picture:
-        rule, draw = self._spec.rule, self._tally.cloud.draw
+        rule = self._spec.rule
+        draw = self._tally.cloud.draw
         if rule.inputs:
             return _picture(
                 draw, "The rows by their SDP. The further left, the likelier the decision is to change."
@@ -229,7 +243,8 @@ class Report:
                 )
 
     def _fragile(self) -> Iterator[Part]:
-        rows, fragile = self._tally.fragile.rows, int((self._tally.decided - self._tally.stable).sum())
+        rows = self._tally.fragile.rows
+        fragile = int((self._tally.decided - self._tally.stable).sum())
         which = (
             "These are all the fragile rows"
             if len(rows) == fragile

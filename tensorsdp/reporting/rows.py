@@ -32,12 +32,14 @@ class Lowest:
 
     def __init__(self, most: int) -> None:
         self.rows: list[Row] = []
-        self._most, self._keys = most, np.zeros(0)
+        self._most = most
+        self._keys = np.zeros(0)
 
     def offer(self, keys: Floats, row_at: Callable[[int], Row]) -> None:
         """A key of infinity or NaN is never kept."""
-        (places,) = np.nonzero(keys < (self._keys[-1] if len(self.rows) == self._most else np.inf))
-        held, keys = len(self.rows), np.append(self._keys, keys[places])
+        places = np.flatnonzero(keys < (self._keys[-1] if len(self.rows) == self._most else np.inf))
+        held = len(self.rows)
+        keys = np.append(self._keys, keys[places])
         order = np.argsort(keys, kind="stable")[: self._most]
         self.rows = [self.rows[at] if at < held else row_at(int(places[at - held])) for at in order]
         self._keys = keys[order]
@@ -49,7 +51,8 @@ class KeptReadings(Readings):
     was_inspected = True
 
     def __init__(self, rows: Sequence[Row]) -> None:
-        self._kept, self.rows = rows, len(rows)
+        self._kept = rows
+        self.rows = len(rows)
         self.observed = tuple(dict.fromkeys(name for row in rows for name in row.codes))
 
     def codes(self, start: int, stop: int) -> Codes:

@@ -33,7 +33,8 @@ def levels_for_reasons(spec: QuerySpec) -> dict[str, float]:
 
 
 def decisions(spec: QuerySpec, tally: Tally) -> Iterator[Part]:
-    decided, stable = int(tally.decided.sum()), int(tally.stable.sum())
+    decided = int(tally.decided.sum())
+    stable = int(tally.stable.sum())
     if decided:
         yield (
             f"Of {counted(decided, 'decision')}, {stable:,} ({percent(stable / decided)}) "
@@ -64,7 +65,8 @@ def decisions(spec: QuerySpec, tally: Tally) -> Iterator[Part]:
 
 def fragile_rows(spec: QuerySpec, rows: Sequence[Row], reasons: Reasons | None, tests: Sequence[Any]) -> Grid:
     """A tracked log has no `reasons`, since its decisions rest on the earlier rows too."""
-    rule, is_probability = spec.rule, spec.rule.quantity == "probability"
+    rule = spec.rule
+    is_probability = spec.rule.quantity == "probability"
     ids = dict.fromkeys(name for row in rows for name in row.ids)
     words = {
         "Decision": [rule.actions[row.action] for row in rows],
@@ -99,10 +101,8 @@ def commonest_reasons(spec: QuerySpec, rows: Sequence[Row], reasons: Reasons, to
     actions = np.array([row.action for row in rows])
     for action, count in Counter(actions.tolist()).most_common(_COMMONEST // 2):
         own = reasons.reading[(actions == action) & reasons.sufficient]
-        sets, single = (
-            Counter(frozenset(each.items()) for each in own),
-            Counter(pair for each in own for pair in each.items()),
-        )
+        sets = Counter(frozenset(each.items()) for each in own)
+        single = Counter(pair for each in own for pair in each.items())
         spelt = {frozenset(each.items()): _findings(each) or _USUAL for each in own}
         lines = [
             (_cut(spelt[key]), f"{times:,}", percent(times / count))

@@ -26,14 +26,22 @@ Ids = Callable[[int], dict[str, str]]
 
 class Tally:
     def __init__(self, spec: QuerySpec) -> None:
-        self._spec, self.rows, self.sampled, self.unread = spec, 0, 0, 0
+        self._spec = spec
+        self.rows = 0
+        self.sampled = 0
+        self.unread = 0
         self.decided, self.stable = np.zeros((2, len(spec.rule.actions)), np.int64)
-        self.not_ok, self.first_not_ok = Counter[str](), dict[str, int]()
+        self.not_ok = Counter[str]()
+        self.first_not_ok = dict[str, int]()
         self.evidence: dict[str, None] = {}
-        self.cloud, self.fragile, self.sample = Cloud(None), Lowest(MOST_FRAGILE), Lowest(SAMPLED_ROWS)
+        self.cloud = Cloud(None)
+        self.fragile = Lowest(MOST_FRAGILE)
+        self.sample = Lowest(SAMPLED_ROWS)
 
     def add(self, readings: Readings, result: Result, ids: Ids) -> None:
-        spec, action, ok = self._spec, action_of(result), result.ok
+        spec = self._spec
+        action = action_of(result)
+        ok = result.ok
         is_unread = ok & (result.n_observed == 0)
         is_stable = result.stable if spec.levels else (result.sdp_lower >= USUAL_CUT * SLACK) & ~is_unread
         self.decided += np.bincount(action[ok], minlength=len(self.decided))
@@ -47,10 +55,8 @@ class Tally:
                     self.not_ok[str(status)] += int(count)
                     self.first_not_ok.setdefault(str(status), self.rows + int(first) + 1)
         self.cloud.add(result)
-        reported, binned = (
-            getattr(result, spec.rule.quantity),
-            list(filter(spec.network.bins, readings.observed)),
-        )
+        reported = getattr(result, spec.rule.quantity)
+        binned = list(filter(spec.network.bins, readings.observed))
 
         inputs = [name for name in spec.rule.inputs if name in readings.observed]
 
@@ -79,10 +85,8 @@ class Tally:
 
 def checksum_of_readings(spec: QuerySpec, readings: Readings) -> str:
     """For a table in memory: of its evidence, as states and numbers."""
-    digest, binned = (
-        hashlib.sha256(ascii(readings.observed).encode()),
-        list(filter(spec.network.bins, readings.observed)),
-    )
+    digest = hashlib.sha256(ascii(readings.observed).encode())
+    binned = list(filter(spec.network.bins, readings.observed))
     for some in spans(readings.rows, 2**14):
         digest.update(readings.codes(some.start, some.stop).astype("<i4").tobytes())
         for name in binned:

@@ -75,11 +75,16 @@ class _Places:
     def __init__(
         self, request: Request, graph: FactorGraph, program: Program, entries: Entries, owners: list[str]
     ) -> None:
-        spec, column = request.spec, {name: at for at, name in enumerate(request.pattern.observed)}
-        self._places, self._values = np.full((graph.sizes[-1], len(entries.values)), -1), entries.values
-        conditions, start = [np.zeros((3, 0), int)], 0
+        spec = request.spec
+        column = {name: at for at, name in enumerate(request.pattern.observed)}
+        self._places = np.full((graph.sizes[-1], len(entries.values)), -1)
+        self._values = entries.values
+        conditions = [np.zeros((3, 0), int)]
+        start = 0
         for name, slot in zip(owners, program.outputs, strict=True):
-            table, scope, shape = spec.given.table(name), program.scopes[slot], program.shape(slot)
+            table = spec.given.table(name)
+            scope = program.scopes[slot]
+            shape = program.shape(slot)
             own = np.arange(table.size) + entries.start_of[name]
             # A stuck sensor follows its own table where its fault, the last parent, is in its first state.
             states = dict.fromkeys(spec.network.parents(name), np.zeros_like(own))
@@ -120,11 +125,10 @@ class _Places:
         found: Any
         values: Any = self._values[self._decided]
         if isinstance(outputs[0], ExtendedFloat):
-            mantissas, exponents = [each.mantissa for each in outputs], [each.exponent for each in outputs]
-            found, values = (
-                ExtendedFloat.of(gathered(mantissas), gathered(exponents)),
-                ExtendedFloat.of(values),
-            )
+            mantissas = [each.mantissa for each in outputs]
+            exponents = [each.exponent for each in outputs]
+            found = ExtendedFloat.of(gathered(mantissas), gathered(exponents))
+            values = ExtendedFloat.of(values)
         else:
             found = gathered(outputs)
         joint = (found[..., self._decided] * values).sum(axis=2)  # Pr(class, s) is linear in any one table.

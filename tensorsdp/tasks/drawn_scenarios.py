@@ -48,7 +48,10 @@ class DrawnScenarios(NamedTuple):
 
 def draw_scenarios(engine: Engine, reader: EvidenceReader) -> DrawnScenarios:
     """Half are drawn given the rivals of the decision, since those that would change it may be rare."""
-    spec, pattern, row, drawn = engine.spec, reader.pattern, reader.one_row("why"), list[Codes]()
+    spec = engine.spec
+    pattern = reader.pattern
+    row = reader.one_row("why")
+    drawn = list[Codes]()
     ((_, sampler),) = samplers(engine.request(Inference(), pattern, 1), row)
 
     def keep(draws: Draws) -> Ints:
@@ -56,8 +59,10 @@ def draw_scenarios(engine: Engine, reader: EvidenceReader) -> DrawnScenarios:
         return np.zeros((len(draws.firsts), 1), np.int64)
 
     with working(spec) as workers:
-        now, first = engine.run(Inference(), pattern, row, workers), np.zeros(1, np.int64)
-        decided, workers = Decided(spec.rule, now["action"], now["reported"]), workers.scaled(0)
+        now = engine.run(Inference(), pattern, row, workers)
+        first = np.zeros(1, np.int64)
+        decided = Decided(spec.rule, now["action"], now["reported"])
+        workers = workers.scaled(0)
         classes = engine.run(Classes(), pattern, row, workers)["classes"]
         rivals = spec.rule.rivals(now["action"][0])[0][None]
         if not (sampler.takes_classes and classes[rivals].sum() > 0):
@@ -72,7 +77,8 @@ def draw_scenarios(engine: Engine, reader: EvidenceReader) -> DrawnScenarios:
         )
         logs = tuple(each.repeat(codes.shape[1], axis=0) for each in row.logs)
         found = engine.run(Classes(), with_h, Evidence(codes, logs), workers)
-    axes, order = open_axes(spec, pattern.observed, row), np.argsort(-found["log_evidence"], kind="stable")
+    axes = open_axes(spec, pattern.observed, row)
+    order = np.argsort(-found["log_evidence"], kind="stable")
     states = codes[[with_h.observed.index(name) for name in axes.variables]]
     masses = np.exp(found["log_evidence"] - now["log_evidence"])
     return DrawnScenarios(decided, axes, states[:, order], found["classes"][order].T, masses[order])

@@ -35,7 +35,8 @@ def evaluate(engine: Engine, reader: EvidenceReader, progress: Progress = False)
 
 def sdp_task(spec: QuerySpec) -> SameDecision:
     """The task that the user's `method`, `variance` and `min_sdp` ask for."""
-    method, variance = spec.options.method, spec.options.variance
+    method = spec.options.method
+    variance = spec.options.variance
     if method == "bound" or (method == "auto" and variance is True and spec.rule.has_variance):
         return SameDecision("exact", variance=True)  # The variance costs what the exact SDP costs.
     if method == "auto" and spec.levels is not None:
@@ -68,7 +69,8 @@ class ColumnCounts:
 
     def __init__(self, spec: QuerySpec, pattern: EvidencePattern) -> None:
         self._takes_any_cell = spec.rule.takes_any_cell
-        sensors, hidden = {sensor.name for sensor in spec.sensors}, set(spec.hidden)
+        sensors = {sensor.name for sensor in spec.sensors}
+        hidden = set(spec.hidden)
         # Reading a sensor opens its health, and reading a hidden variable closes it.
         opens = [(name in sensors) - (name in hidden) for name in pattern.observed] + [0] * len(pattern.soft)
         self.weights = np.array([[1] * len(opens), opens], np.int32)
@@ -95,7 +97,8 @@ class ColumnCounts:
             counts = self.weights.dot(read) + self.unread
             return {"n_observed": counts[0], "n_hidden": counts[1]}
         # For many rows, sums of bytes are far quicker than a matrix product of integers.
-        narrow, opens = np.min_scalar_type(len(read)), self.weights[1]
+        narrow = np.min_scalar_type(len(read))
+        opens = self.weights[1]
         hidden = np.full(read.shape[1], self.unread[1, 0])
         if opens.any():
             hidden += read[opens > 0].view(np.uint8).sum(axis=0, dtype=narrow)

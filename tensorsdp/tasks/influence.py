@@ -36,7 +36,8 @@ class Influence(LongTable):
 
     def __init__(self, rule: Rule, variables: tuple[str, ...], columns: Columns, index: Any) -> None:
         super().__init__(columns["action"] >= 0, index)
-        self.variables, self.decision = variables, rule.outcomes(columns["action"])
+        self.variables = variables
+        self.decision = rule.outcomes(columns["action"])
         self.probability = rule.report("probability", columns["reported"])
         self.expected_utility = rule.report("expected_utility", columns["reported"])
 
@@ -51,7 +52,8 @@ class Influence(LongTable):
 
 
 def influence(engine: Engine, reader: EvidenceReader, progress: Progress = False) -> Influence:
-    spec, read = engine.spec, dict.fromkeys(reader.pattern.observed + reader.pattern.soft)
+    spec = engine.spec
+    read = dict.fromkeys(reader.pattern.observed + reader.pattern.soft)
     variables = tuple(name for name in read if name not in spec.rule.required)
     columns = answer(engine, _LeaveOneOut(variables), reader, progress)
     return Influence(spec.rule, spec.as_given(variables), columns, reader.readings.index)
@@ -70,14 +72,18 @@ class _LeaveOneOut(Procedure):
 
     def run(self, engine: Engine, pattern: EvidencePattern, evidence: Evidence, workers: Workers) -> Columns:
         whole = engine.run(Inference(), pattern, evidence, workers.scaled(0))
-        rule, own, observed, soft = engine.spec.rule, whole["action"], pattern.observed, pattern.soft
+        rule = engine.spec.rule
+        own = whole["action"]
+        observed = pattern.observed
+        soft = pattern.soft
         columns = self.blank_rows(engine.spec, evidence.rows)
         place = {name: at for at, name in enumerate(self.variables)}
         places = np.array([place.get(name, -1) for name in observed + soft], int)
         all_rows, all_lines = np.nonzero((evidence.codes >= 0).T & (own >= 0)[:, None] & (places >= 0))
         row_bytes = 16 * (len(places) + rule.class_count + sum(each.shape[1] for each in evidence.logs))
         for some in spans(len(all_rows), tuning.DRAW_BYTES / row_bytes):
-            rows, lines = all_rows[some], all_lines[some]
+            rows = all_rows[some]
+            lines = all_lines[some]
             fewer = evidence.take(rows)
             fewer.codes[lines, np.arange(len(rows))] = BLANK
             for line, logs in enumerate(fewer.logs, len(observed)):

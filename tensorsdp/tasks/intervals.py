@@ -25,12 +25,15 @@ def warn_of_intervals(spec: QuerySpec, what: str, method: Method, columns: Colum
     """Warn of an interval that stands in for an exact value, or that misses the tolerance; and pass the columns on."""
     if "guarantee" not in columns or not columns["guarantee"].any():
         return columns
-    (lower, upper), notes = ends_of(columns), []
+    lower, upper = ends_of(columns)
+    notes = []
     # The tolerance follows the estimate. Under the method "certified", it is that of an SDP of 1.
-    levels, tolerances = np.nan, spec.tolerance(1 if method == "certified" else columns["sdp"])
+    levels = np.nan
+    tolerances = spec.tolerance(1 if method == "certified" else columns["sdp"])
     if spec.levels is not None:  # A verdict needs no narrow interval.
         own = np.array(spec.levels)[columns["action"]] if lower.ndim == 1 else max(spec.levels)
-        levels, tolerances = own * SLACK if lower.ndim == 1 else np.nan, spec.tolerance(level=own)
+        levels = own * SLACK if lower.ndim == 1 else np.nan
+        tolerances = spec.tolerance(level=own)
     tolerances = np.broadcast_to(tolerances, lower.shape)
     widths = np.nan_to_num(upper - lower) / 2
     kinds = [GUARANTEES[at] for at in np.unique(columns["guarantee"]) if at]

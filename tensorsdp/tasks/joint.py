@@ -90,12 +90,15 @@ class _WholeTable(Task):
         return np.abs(columns["with_decision"]).min(axis=1)
 
     def from_masses(self, request: Request, masses: Floats) -> Columns:
-        rule, graph = request.spec.rule, request.graph()
+        rule = request.spec.rule
+        graph = request.graph()
         reported = rule.reported[rule.decide(masses.sum(axis=2)).action[0]]
-        axes, sizes = graph.open_scope(self.variables), dict(zip(self.variables, self.shape, strict=True))
+        axes = graph.open_scope(self.variables)
+        sizes = dict(zip(self.variables, self.shape, strict=True))
         # A health variable's axis is as long as its most mechanisms under any reading.
         used: Any = tuple(slice(sizes[graph.names[v]]) for v in axes)
-        shape, order = [graph.sizes[v] for v in graph.hidden], [graph.hidden.index(v) for v in axes]
+        shape = [graph.sizes[v] for v in graph.hidden]
+        order = [graph.hidden.index(v) for v in axes]
         tables = {"with_decision": reported @ masses[:, 0], "total": masses.sum(axis=0)}
         return {
             name: each.reshape(shape).transpose(order)[used].reshape(1, -1) for name, each in tables.items()

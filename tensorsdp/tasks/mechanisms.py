@@ -48,7 +48,9 @@ class Mechanisms(Table):
     def __init__(
         self, variables: tuple[str, ...], scenarios: NDArray[np.str_], fields: dict[str, Any]
     ) -> None:
-        self.variables, self.scenarios, self._fields = variables, scenarios, fields
+        self.variables = variables
+        self.scenarios = scenarios
+        self._fields = fields
         vars(self).update(fields)
 
     def to_dict(self) -> dict[str, NDArray[Any]]:
@@ -65,7 +67,8 @@ class Mechanisms(Table):
 
 
 def mechanisms(engine: Engine, reader: EvidenceReader, top: int, flipping: bool) -> Mechanisms:
-    spec, rule = engine.spec, engine.spec.rule
+    spec = engine.spec
+    rule = engine.spec.rule
     variables, labels = open_axes(spec, reader.pattern.observed, reader.one_row("mechanisms"))
     top = min(top, math.prod(map(len, labels)))
     longest = max((len(label) for each in labels for label in each), default=0)
@@ -73,7 +76,8 @@ def mechanisms(engine: Engine, reader: EvidenceReader, top: int, flipping: bool)
     spec.options.check_limits(f"a table of {top:,} scenarios", Remedy("lower {}", "top"), memory=memory)
     columns = answer(engine, _Likeliest(variables, top, flipping), reader)
     found = columns["masses"][0].sum(axis=1) > 0
-    states, masses = columns["states"][0, found].T, columns["masses"][0, found].T
+    states = columns["states"][0, found].T
+    masses = columns["masses"][0, found].T
     return as_mechanisms(rule, Axes(variables, labels), states, masses, columns["action"][0])
 
 
@@ -82,8 +86,10 @@ def as_mechanisms(rule: Rule, axes: Axes, states: Ints, masses: Floats, action: 
     variables, labels = axes
     mantissa, exponent = np.frexp(masses.sum(axis=0))
     order = np.lexsort([*states[::-1], -np.ldexp(np.rint(mantissa * _SHOWN_DIGITS), exponent)])
-    states, masses = states[:, order], masses[:, order]
-    posterior, actions = masses.sum(axis=0), rule.choose(masses)
+    states = states[:, order]
+    masses = masses[:, order]
+    posterior = masses.sum(axis=0)
+    actions = rule.choose(masses)
     reported = rule.reported[action] @ masses / posterior
     fields = {
         "posterior": posterior,
@@ -126,10 +132,13 @@ class _Likeliest(ScenarioTask):
 
     def reduce(self, scenarios: Scenarios, backend: Backend, workers: Workers) -> Columns:
         assert scenarios.compiled is not None
-        cut, graph, action = scenarios.compiled.program.cut, scenarios.graph, scenarios.decided.action
+        cut = scenarios.compiled.program.cut
+        graph = scenarios.graph
+        action = scenarios.decided.action
         unless = int(action[0]) if self.flipping else None
         places, found = likeliest(scenarios.cells, self.top, unless, scenarios.rule, workers)
-        states, masses = np.zeros((self.top, len(self.variables)), np.intp), np.zeros((self.top, len(found)))
+        states = np.zeros((self.top, len(self.variables)), np.intp)
+        masses = np.zeros((self.top, len(found)))
         masses[: len(places)] = found.T
         for v in reversed(cut.g + cut.i + cut.j):
             column = self.variables.index(graph.names[v])

@@ -58,9 +58,14 @@ class DeviceResult:
 
 def device_result(spec: QuerySpec, columns: dict[str, Any]) -> DeviceResult:
     """From the columns of `evaluate_in_place`. Call this within `device.on_gpu`."""
-    rule, action, sdp = spec.rule, columns["action"], columns["sdp"]
+    rule = spec.rule
+    action = columns["action"]
+    sdp = columns["sdp"]
     lower, upper = (columns[name] if name in columns else sdp.copy() for name in ("sdp_lower", "sdp_upper"))
-    reported, spread, ok, stable = columns["reported"], columns["spread"], action >= 0, None
+    reported = columns["reported"]
+    spread = columns["spread"]
+    ok = action >= 0
+    stable = None
     if spec.levels is not None:
         has_something = columns["n_observed"] + columns["n_hidden"] > 0
         stable = ok & has_something & (lower >= device.upload(np.array(spec.levels) * SLACK)[action])
@@ -98,14 +103,18 @@ def evaluate_in_place(
 
     It gives None if the codes are not a valid array, or the rows are too large for a thread each.
     """
-    xp, spec, observed = device.cupy(), engine.spec, schema.observed or ()
+    xp = device.cupy()
+    spec = engine.spec
+    observed = schema.observed or ()
     if codes.shape[1:] != (len(observed),) or codes.dtype.kind not in "iu" or not codes.size:
         return None
     if spec.rule.required:  # The host checks that each row gives them.
         return None
     if not set(observed).isdisjoint(spec.inspections.values()):  # Only the host can count what they close.
         return None
-    task, pattern, rows = sdp_task(spec), EvidencePattern.general(observed), len(codes)
+    task = sdp_task(spec)
+    pattern = EvidencePattern.general(observed)
+    rows = len(codes)
     # Compiling the kernel takes far longer than the search for a good program, however few the rows.
     request = engine.request(task, pattern, max(rows, tuning.MANY_ROWS))
     if spec.options.method in ("bound", "sampled") or not isinstance(plan := batch_plan(request), ExactPlan):
@@ -114,7 +123,8 @@ def evaluate_in_place(
     if (kernel := backend.row_kernel(plan.compiled, spec.rule, plan.goal.spread)) is None:
         return None
     survey = _Survey(schema, ColumnCounts(spec, pattern), codes.dtype)
-    unchecked, columns = least_unchecked_log(request), {}
+    unchecked = least_unchecked_log(request)
+    columns = {}
     with working(spec, rows, progress) as workers:
         row_bytes = 16 * len(observed) + 4 * kernel.row_bytes
         for some in spans(rows, min(tuning.GPU_RESIDENT_ROWS, workers.memory / row_bytes)):
@@ -140,14 +150,17 @@ class _Survey:
 
     def __init__(self, schema: Schema, counts: ColumnCounts, dtype: Any) -> None:
         states = [len(schema.network.states(name)) for name in schema.code_columns()]
-        self._schema, self._unread = schema, int(counts.unread[1, 0])
+        self._schema = schema
+        self._unread = int(counts.unread[1, 0])
         self._weights = device.upload(np.vstack([counts.weights, states]).astype(np.int32))
         name = f"{'signed' if dtype.kind == 'i' else 'unsigned'} {_C_TYPES[dtype.itemsize]}"
         self._kernel = device.kernel(device.source("survey", CODE=name), "survey")
 
     def __call__(self, given: Any, offset: int) -> tuple[Any, Any]:
-        xp, (rows, columns) = device.cupy(), given.shape
-        checked, counts = xp.empty((columns, rows), np.int32), xp.empty((2, rows), np.int32)
+        xp = device.cupy()
+        rows, columns = given.shape
+        checked = xp.empty((columns, rows), np.int32)
+        counts = xp.empty((2, rows), np.int32)
         strides = (stride // given.dtype.itemsize for stride in given.strides)
         device.launch(
             self._kernel, rows, columns, *strides, given, self._weights, self._unread, checked, counts

@@ -24,7 +24,8 @@ from tensorsdp.model.spec import QuerySpec
 def posteriors(
     engine: Engine, reader: EvidenceReader, variables: Any, progress: Progress
 ) -> dict[str, Floats]:
-    network, unknowable = engine.spec.given, engine.spec.rule.unknowable
+    network = engine.spec.given
+    unknowable = engine.spec.rule.unknowable
     every = [name for name in network.variables if name not in unknowable]
     names = check_variables(network.variables, "variables", every if variables is None else variables, ())
     for name in names:

@@ -12,7 +12,8 @@ _NAMED = 30
 
 def in_words(spec: QuerySpec) -> list[str]:
     """What is decided, what might change that, and what counts as stable."""
-    rule, doubts = spec.rule, []
+    rule = spec.rule
+    doubts = []
     if spec.hidden:
         doubts.append(f"its row’s gaps in any of these were filled: {some_of(spec.hidden)}")
     if spec.sensors:

@@ -42,7 +42,10 @@ class Result(Table):
         levels: tuple[float, ...] | None = None,
     ) -> None:
         self._levels = levels
-        self.observed, self._rule, self._columns, self._index = observed, rule, columns, index
+        self.observed = observed
+        self._rule = rule
+        self._columns = columns
+        self._index = index
 
     def __len__(self) -> int:
         return len(self._columns["action"])
@@ -204,9 +207,11 @@ class Result(Table):
         """A text field, as its words and the position of each row's word."""
         if name == "status":
             return _STATUSES, (~self.ok).astype(np.int8) + self._columns.get("invalid", False)
-        words, codes = (*self._rule.actions, ""), self._columns["action"]
+        words = (*self._rule.actions, "")
+        codes = self._columns["action"]
         if name == "guarantee":
-            words, codes = (*GUARANTEES, "none"), self._columns.get("guarantee", np.zeros((), int))
+            words = (*GUARANTEES, "none")
+            codes = self._columns.get("guarantee", np.zeros((), int))
         return words, np.where(self.ok, codes, len(words) - 1).astype(np.int32)
 
 

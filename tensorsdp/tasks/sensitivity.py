@@ -35,8 +35,11 @@ class Sensitivity(Table):
     def __init__(
         self, network: Network, entries: Entries, lines: Ints, slope: Floats, flips_at: Floats
     ) -> None:
-        self.value, self.slope, self.flips_at = entries.values[lines], slope, flips_at
-        self._network, self._names = network, entries.names
+        self.value = entries.values[lines]
+        self.slope = slope
+        self.flips_at = flips_at
+        self._network = network
+        self._names = entries.names
         self._owners = entries.starts.searchsorted(lines, side="right") - 1
         self._places = lines - entries.starts[self._owners]
 
@@ -70,10 +73,8 @@ class Sensitivity(Table):
         rows: dict[int, list[dict[str, str]]] = {}
         for owner, place in zip(self._owners.tolist(), self._places.tolist(), strict=True):
             if owner not in rows:
-                parents, count = (
-                    self._network.parents(self._names[owner]),
-                    len(self._network.states(self._names[owner])),
-                )
+                parents = self._network.parents(self._names[owner])
+                count = len(self._network.states(self._names[owner]))
                 configurations = product(*map(self._network.states, parents))
                 rows[owner] = [
                     row for each in configurations for row in [dict(zip(parents, each, strict=True))] * count
@@ -99,14 +100,18 @@ def sensitivity(engine: Engine, reader: EvidenceReader, top: int | None) -> Sens
     reader.one_row("sensitivity")
     entries = engine.cache.get("entries", lambda: Entries(spec.given))
     columns = answer(engine, Derivatives(entries), reader)
-    (yes, no), (own,) = columns["classes"][0], columns["derivatives"]
+    yes, no = columns["classes"][0]
+    (own,) = columns["derivatives"]
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         others = _of_the_others(entries, own)
-        (up, down), sizes = own - others, own + others
+        up, down = own - others
+        sizes = own + others
         slope = up * no - down * yes
-        (lines,) = np.nonzero(np.abs(slope) > _ROUND_OFF * (sizes[0] * no + sizes[1] * yes))
-        slope, value = slope[lines], entries.values[lines]
-        gap, rate = threshold * no - (1 - threshold) * yes, (1 - threshold) * up - threshold * down
+        lines = np.flatnonzero(np.abs(slope) > _ROUND_OFF * (sizes[0] * no + sizes[1] * yes))
+        slope = slope[lines]
+        value = entries.values[lines]
+        gap = threshold * no - (1 - threshold) * yes
+        rate = (1 - threshold) * up - threshold * down
         flips_at = value + gap / rate[lines]
     flips_at = np.where(np.abs(flips_at - 0.5) <= 0.5 + _ROUND_OFF, flips_at.clip(0, 1), np.nan)
     order = np.lexsort([-np.abs(slope), np.abs(flips_at - value)])[:top]
@@ -117,7 +122,8 @@ def _of_the_others(entries: Entries, derivatives: Floats) -> Floats:
     """For each entry, the mean derivative of the rest of its row, weighted as that rest is scaled."""
     found = np.empty_like(derivatives)
     for states, span in entries.groups.items():
-        rows, own = entries.values[span].reshape(-1, states), derivatives[:, span].reshape(2, -1, states)
+        rows = entries.values[span].reshape(-1, states)
+        own = derivatives[:, span].reshape(2, -1, states)
         # The others are added up, since a total less the entry's own term would lose small ones.
         others = 1 - np.eye(states)
         rest = rows @ others

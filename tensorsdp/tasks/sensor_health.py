@@ -40,9 +40,13 @@ class SensorHealth(Table):
     """(rows, sensors): the posterior that the sensor is truthful; NaN if it is unread."""
 
     def __init__(self, spec: QuerySpec, columns: Columns, index: Any) -> None:
-        self.sensors, self._index = tuple(sensor.name for sensor in spec.sensors), index
-        self._models, self._options, self._parents = spec.sensors, spec.options, columns["parents"]
-        self._readings, self._spans = columns["readings"], _spans(spec)
+        self.sensors = tuple(sensor.name for sensor in spec.sensors)
+        self._index = index
+        self._models = spec.sensors
+        self._options = spec.options
+        self._parents = columns["parents"]
+        self._readings = columns["readings"]
+        self._spans = _spans(spec)
         self._readings[np.isnan(columns["log_evidence"])] = BLANK
         self.truthful = np.empty(self._readings.shape)
         for at, sensor in enumerate(spec.sensors):
@@ -67,17 +71,16 @@ class SensorHealth(Table):
             Remedy("use `truthful`"),
             memory=16 * sensor.mechanisms * len(self),
         )
-        readings, parents = self._readings[:, at], self._parents[:, self._spans[at]]
+        readings = self._readings[:, at]
+        parents = self._parents[:, self._spans[at]]
         # The labels depend on a reading only through the configurations under which it is the truthful one.
         kinds = [members.tobytes() for members in sensor.truthful]
         labels = {kind: sensor.labels(kinds.index(kind)) for kind in dict.fromkeys(kinds)}
         line = {label: n for n, label in enumerate(dict.fromkeys(itertools.chain(*labels.values())))}
         table = np.tile(np.where(readings >= 0, 0.0, np.nan), (len(line), 1))
         for reading in np.unique(readings[readings >= 0]):
-            (rows,), lines = (
-                np.nonzero(readings == reading),
-                [line[label] for label in labels[kinds[reading]]],
-            )
+            rows = np.flatnonzero(readings == reading)
+            lines = [line[label] for label in labels[kinds[reading]]]
             table[np.array(lines)[:, None], rows] = sensor.given_parents(reading) @ parents[rows].T
         if "truthful" in line:
             table[line["truthful"]] = self.truthful[:, at]  # To the last digit.
@@ -91,7 +94,8 @@ class SensorHealth(Table):
 
 
 def sensor_health(engine: Engine, reader: EvidenceReader, progress: Progress = False) -> SensorHealth:
-    spec, column = engine.spec, {name: at for at, name in enumerate(reader.pattern.observed)}
+    spec = engine.spec
+    column = {name: at for at, name in enumerate(reader.pattern.observed)}
     if not spec.sensors:
         warn(
             TensorSDPWarning,
@@ -123,7 +127,8 @@ class _SensorParents(MarginalTask):
         return [spec.network.parents(spec.sensors[at].name) for at in _read(spec, pattern)]
 
     def finish(self, request: Request, marginals: list[Floats], evidence: Evidence) -> Columns:
-        columns, spans = self.zeros(request.spec, evidence.rows), _spans(request.spec)
+        columns = self.zeros(request.spec, evidence.rows)
+        spans = _spans(request.spec)
         for at, marginal in zip(_read(request.spec, request.pattern), marginals, strict=True):
             columns["parents"][:, spans[at]] = marginal.reshape(evidence.rows, -1)
         return columns

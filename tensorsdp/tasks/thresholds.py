@@ -117,7 +117,8 @@ class _Curve(_OfDistribution):
     def _on_own_side(self, histogram: Any, probability: Floats) -> Any:
         """From the amounts between the cutoffs, to the amount on the same side of each as the row's probability."""
         sums = histogram.cumsum(axis=1)
-        total, below = sums[:, -1:], sums[:, :-1]
+        total = sums[:, -1:]
+        below = sums[:, :-1]
         return np.where(probability[:, None] >= self.cutoffs, total - below, below)
 
 

@@ -39,8 +39,10 @@ def decide(engine: Engine, reader: EvidenceReader, call: str) -> tuple[int, floa
 
 
 def why(engine: Engine, reader: EvidenceReader, top: int, table_entries: bool, level: Any) -> Why:
-    spec, decided = engine.spec, decide(engine, reader, "why")
-    reading, has_threshold = next(reader.states(slice(0, 1))), bool(spec.rule.thresholds)
+    spec = engine.spec
+    decided = decide(engine, reader, "why")
+    reading = next(reader.states(slice(0, 1)))
+    has_threshold = bool(spec.rule.thresholds)
     refused: dict[str, TooLargeError] = {}
     from_draws: set[str] = set()
     drawn = functools.cache(lambda: draw_scenarios(engine, reader))
@@ -106,9 +108,12 @@ def _threats(engine: Engine, reader: EvidenceReader, action: int, top: int) -> l
     ranking = rank_observations(
         engine, reader, check_candidates(spec, None, None, None), False, verdicts=False
     )
-    flips, gains, threats = ranking.flip_probability[0], ranking.gain()[0], list[Threat]()
+    flips = ranking.flip_probability[0]
+    gains = ranking.gain()[0]
+    threats = list[Threat]()
     for at in np.lexsort([-gains.round(12), -flips.round(12)]):
-        name, turns = ranking.candidates[at], {}
+        name = ranking.candidates[at]
+        turns = {}
         if np.isnan(flips[at]):
             continue
         if flips[at] and name in spec.network and len(threats) < top:
@@ -120,12 +125,14 @@ def _threats(engine: Engine, reader: EvidenceReader, action: int, top: int) -> l
 
 def _actions_if_read(engine: Engine, reader: EvidenceReader, variable: str) -> list[int]:
     """The action if the row also read each state of a variable; -1 where that is impossible."""
-    observed, soft = reader.pattern.observed, reader.pattern.soft
+    observed = reader.pattern.observed
+    soft = reader.pattern.soft
     states = np.arange(len(engine.spec.network.states(variable)), dtype=np.int32)
     rows = reader.one_row("why").take(np.zeros(len(states), int))
     if variable in observed:
         rows.codes[observed.index(variable)] = states
     else:
-        observed, rows = (variable, *observed), replace(rows, codes=np.vstack([states, rows.codes]))
+        observed = (variable, *observed)
+        rows = replace(rows, codes=np.vstack([states, rows.codes]))
     with working(engine.spec) as workers:
         return list(engine.run(Inference(), EvidencePattern.general(observed, soft), rows, workers)["action"])

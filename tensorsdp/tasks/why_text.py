@@ -116,7 +116,8 @@ class Why:
         return as_read(state, self.numbers[name]) if name in self.numbers else state
 
     def _sdp(self, result: Result) -> Lines:
-        is_exact, verdict = result.guarantee[0] == "exact", ""
+        is_exact = result.guarantee[0] == "exact"
+        verdict = ""
         if hasattr(result, "stable"):
             verdict = ", so stable" if result.stable[0] else ", so not stable"
         if is_exact:
@@ -137,10 +138,12 @@ class Why:
 
     def _drivers(self, found: Influence) -> Lines:
         """The readings without which the decision would change, and then those that move it most."""
-        rule, every = self._rule, range(len(self._rule.actions))
+        rule = self._rule
+        every = range(len(self._rule.actions))
         name_of = dict(zip(rule.outcomes(np.array(every)).tolist(), rule.actions, strict=True))
         without = [name_of.get(each) for each in found.decision[0].tolist()]
-        reported, changes = getattr(found, rule.quantity)[0], np.array(without) != rule.actions[self._action]
+        reported = getattr(found, rule.quantity)[0]
+        changes = np.array(without) != rule.actions[self._action]
         moves = (self._reported - reported).round(12) + 0.0  # Adding 0 turns -0 into 0.
         order = [at for at in np.lexsort([-np.abs(moves), ~changes]) if not np.isnan(moves[at])]
         rows = [
@@ -209,7 +212,8 @@ class Why:
             yield from ("", f"No {'drawn ' if is_drawn else ''}scenario changes the decision.")
 
     def _scenario_table(self, title: str, table: Mechanisms) -> Lines:
-        variables, chosen = np.array(table.variables), getattr(table, self._rule.field, None)
+        variables = np.array(table.variables)
+        chosen = getattr(table, self._rule.field, None)
         varies = (table.scenarios != table.scenarios[0]).any(axis=0) | (len(variables) <= _FEW_COLUMNS)
         shown = varies & (varies.cumsum() <= _MOST_COLUMNS)
         outcomes = [
@@ -220,7 +224,8 @@ class Why:
         rows = list(
             zip(*table.scenarios.T[shown], map(_share, table.posterior), numbers, outcomes, strict=True)
         )
-        names, width = [*variables[shown], "Pr(h|s)", self._heading("s,h"), "decision"], int(shown.sum())
+        names = [*variables[shown], "Pr(h|s)", self._heading("s,h"), "decision"]
+        width = int(shown.sum())
         yield _table(f"{title} (together {table.posterior.sum():.6g})", names, rows, (width, width + 1))
         if left_out := np.count_nonzero(varies & ~shown):
             yield f"They differ in {left_out:,} more."

@@ -49,13 +49,15 @@ def _masses(left: Floats, row: int, c: int, g: int, i: int, columns: Any) -> Any
 @kernel
 def histogram(left: Floats, right: Floats, cutoffs: Floats, guide: Ints, out: Floats) -> None:
     """`cutoffs` end in inf. `guide[n]` is the bin of Q = n / (len(guide) − 1)."""
-    scratch, sums = np.empty((right.shape[2] + 2) * _TILE), np.empty((out.shape[1], _COPIES))
-    qs, masses, tile = (
-        pointer(scratch),
-        advance(pointer(scratch), _TILE),
-        advance(pointer(scratch), 2 * _TILE),
-    )
-    limits, first, copies, steps = pointer(cutoffs), pointer(guide), pointer(sums), len(guide) - 1
+    scratch = np.empty((right.shape[2] + 2) * _TILE)
+    sums = np.empty((out.shape[1], _COPIES))
+    qs = pointer(scratch)
+    masses = advance(pointer(scratch), _TILE)
+    tile = advance(pointer(scratch), 2 * _TILE)
+    limits = pointer(cutoffs)
+    first = pointer(guide)
+    copies = pointer(sums)
+    steps = len(guide) - 1
     for row in range(len(left)):
         sums[:] = 0
         for g in range(left.shape[2]):
@@ -91,15 +93,19 @@ def marginals(
 ) -> None:
     """`cutoff` is NaN for a rule that has none. Then `scores` is the rule's `scoring` of the left half."""
     _, classes, n_g, n_k, n_i = left.shape
-    actions, weights = by_i.shape[1] - classes, np.empty((classes, n_k))
+    actions = by_i.shape[1] - classes
+    weights = np.empty((classes, n_k))
     scratch = np.empty((n_k + actions) * _TILE + 2 * actions * WIDTH)
-    tile, zero, order = pointer(scratch), splat(0.0), np.argsort(groups, kind="mergesort")
+    tile = pointer(scratch)
+    zero = splat(0.0)
+    order = np.argsort(groups, kind="mergesort")
     columns = advance(tile, n_k * _TILE)
     sums = advance(columns, actions * _TILE)
     for row in range(len(left)):
         for g in range(n_g):
             for start in range(0, right.shape[3], _TILE):
-                length, fresh = _fetch(right, row, g, start, tile), True
+                length = _fetch(right, row, g, start, tile)
+                fresh = True
                 for place in range(n_i):
                     i = order[place]
                     if fresh:
@@ -118,7 +124,8 @@ def marginals(
                             yes = _masses(left, row, 0, g, i, advance(tile, j))
                             mass = yes + _masses(left, row, 1, g, i, advance(tile, j))
                             taken = if_at_least(yes, splat(cutoff) * mass, mass, zero)
-                            above, below = above + taken, below + (mass - taken)
+                            above = above + taken
+                            below = below + (mass - taken)
                             store(columns, j, load(columns, j) + taken)
                             store(columns, _TILE + j, load(columns, _TILE + j) + (mass - taken))
                         store(sums, 0, above)
@@ -155,11 +162,13 @@ def _choose(
     columns: Any,
 ) -> None:
     """Give each cell's mass to the action that it chooses: in `sums` for this i, and in `columns` for each j."""
-    zero, held = splat(0.0), advance(sums, actions * WIDTH)
+    zero = splat(0.0)
+    held = advance(sums, actions * WIDTH)
     for action in range(actions):
         store(sums, action * WIDTH, zero)
     for j in range(0, length, WIDTH):
-        mass, top = zero, splat(-math.inf)
+        mass = zero
+        top = splat(-math.inf)
         for line in range(scores.shape[1]):
             score = _masses(scores, row, line, g, i, advance(tile, j))
             mass = mass + score

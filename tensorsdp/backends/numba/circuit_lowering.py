@@ -23,13 +23,16 @@ def lower_circuit(
     orders: Sequence[Scope] | None,
 ) -> Lowered:
     """As `lower`."""
-    lowering, places, exported = _Lowering(program, circuit, factors, soft_starts, width), [], 0
+    lowering = _Lowering(program, circuit, factors, soft_starts, width)
+    places = []
+    exported = 0
     for slot in range(program.inputs, len(program.scopes)):
         lowering.step(slot)
     for slot, order in zip(
         program.outputs, orders or [program.scopes[at] for at in program.outputs], strict=True
     ):
-        place, entries = lowering.spell_out(slot, order), program.entries[slot]
+        place = lowering.spell_out(slot, order)
+        entries = program.entries[slot]
         places.append(place if orders else exported)
         if orders is None:
             lowering.instructions.append([EXPORT, place, entries, exported])
@@ -50,8 +53,12 @@ class _Lowering:
         soft_starts: Mapping[int, int],
         width: int,
     ) -> None:
-        self._program, self._circuit, self._factors = program, circuit, factors
-        self._soft_starts, self._width, self._needed = soft_starts, width, needed_nodes(program, circuit)
+        self._program = program
+        self._circuit = circuit
+        self._factors = factors
+        self._soft_starts = soft_starts
+        self._width = width
+        self._needed = needed_nodes(program, circuit)
         self._offsets: dict[int, Ints] = {}  # Of each node of a slot, in the workspace.
         self._blocks: dict[int, tuple[int, int]] = {}
         self.workspace = Workspace()
@@ -69,7 +76,8 @@ class _Lowering:
         pairs = np.stack(
             [self._fetch(a)[of_a], (self._spread(b) if scaling else self._fetch(b))[of_b]], axis=-1
         )
-        counts, (nodes,) = np.count_nonzero(of_a, axis=1), np.nonzero(self._needed[slot])
+        counts = np.count_nonzero(of_a, axis=1)
+        nodes = np.flatnonzero(self._needed[slot])
         nodes = nodes[np.argsort(counts[nodes], kind="stable")]  # Each instruction has sums of one length.
         offsets = self._take(slot, nodes)
         for run in np.split(nodes, np.flatnonzero(np.diff(counts[nodes])) + 1) if len(nodes) else ():
@@ -86,7 +94,8 @@ class _Lowering:
         """Write every entry of a slot, with its axes in this order, and give their place."""
         scope = self._program.scopes[slot]
         nodes = self._circuit.nodes[slot].transpose([scope.index(v) for v in order]).ravel()
-        offsets, out = self._fetch(slot), self.workspace.take(len(nodes) * self._width)
+        offsets = self._fetch(slot)
+        out = self.workspace.take(len(nodes) * self._width)
         # Each entry is its node times 1. A zero is any number times 0.
         pairs = np.column_stack(
             [np.where(nodes > 0, offsets[nodes], self._any_number()), (nodes > 0) * self._width]
@@ -102,12 +111,14 @@ class _Lowering:
     def _fetch(self, slot: int) -> Ints:
         if slot in self._offsets:
             return self._offsets[slot]
-        factor, (nodes,) = self._factors[slot], np.nonzero(self._needed[slot])
+        factor = self._factors[slot]
+        nodes = np.flatnonzero(self._needed[slot])
         if factor.soft is not None:
             offsets = self._take(slot, nodes := np.arange(1, 1 + factor.tables.size))
             self.instructions.append([LIKELIHOOD, offsets[1], len(nodes), self._soft_starts[factor.soft]])
             return offsets
-        offsets, tables = self._take(slot, nodes), self._columns(slot, nodes)
+        offsets = self._take(slot, nodes)
+        tables = self._columns(slot, nodes)
         first, strides = replace(factor, tables=tables).addressing()
         keys = [each for pair in strides for each in pair]
         self.instructions.append(
@@ -117,7 +128,8 @@ class _Lowering:
 
     def _spread(self, slot: int) -> Ints:
         """Put a constant's nodes among the tables, each as a whole vector, and give their offsets there."""
-        (nodes,), offsets = np.nonzero(self._needed[slot]), np.zeros(len(self._needed[slot]), np.int64)
+        nodes = np.flatnonzero(self._needed[slot])
+        offsets = np.zeros(len(self._needed[slot]), np.int64)
         start = self._store(self._columns(slot, nodes).repeat(self._width))
         offsets[nodes] = start + self._width * np.arange(len(nodes))
         return offsets

@@ -23,7 +23,9 @@ CLOCK_FIELDS = HOLES + MOST_HOLES * HOLE_FIELDS
 PLACED, UNPLACED, LATE, REPEATED, AHEAD, TOO_LONG = range(6)
 
 # A time is in doubt if it comes after so many usual gaps, and so many seconds; or, with no usual gap yet, a year.
-_FAR_GAPS, _FAR_SECONDS, _YEAR = 100, 60, 365 * 86_400
+_FAR_GAPS = 100
+_FAR_SECONDS = 60
+_YEAR = 365 * 86_400
 _ROWS_TO_GO_BACK = 3
 _ROWS_WITH_NO_PACE = 1000  # For which a hole is kept, if no usual gap says how many would fill it.
 
@@ -55,9 +57,12 @@ def place(
     for row in range(len(units)):
         if fates[row] != PLACED:
             continue
-        unit, time = units[row], times[row]
+        unit = units[row]
+        time = times[row]
         clock = clocks[unit]
-        gap, usual, is_first = _since(time, clock, LAST), clock[USUAL], clock[LAST] == -math.inf
+        gap = _since(time, clock, LAST)
+        usual = clock[USUAL]
+        is_first = clock[LAST] == -math.inf
         if shifts[row] and abs(gap + shifts[row] - usual) < abs(gap - usual):
             time[0] += shifts[row]
             gap += shifts[row]
@@ -73,7 +78,8 @@ def place(
             refutes = resumes_before_the_jump or first_time_was_wrong
             goes_back = not refutes and _goes_back(clock, moment, -gap)
             if not refutes and not goes_back:
-                fates[row], gaps[row] = LATE, gap
+                fates[row] = LATE
+                gaps[row] = gap
                 continue
             gap = since_before if refutes else (moment - clock[BACK_FIRST]) / (_ROWS_TO_GO_BACK - 1)
         if longest < gap < math.inf:
@@ -94,8 +100,11 @@ def place(
             clock[BEFORE], clock[BEFORE + 1] = clock[LAST], clock[LAST + 1]
         if 0 < gap < math.inf and (was_far or not is_far):
             clock[USUAL] = gap
-        clock[LAST], clock[LAST + 1] = time[0], time[1]
-        gaps[row], last_rows[unit], last_digests[unit] = gap, row, digests[row]
+        clock[LAST] = time[0]
+        clock[LAST + 1] = time[1]
+        gaps[row] = gap
+        last_rows[unit] = row
+        last_digests[unit] = digests[row]
 
 
 @part
@@ -111,7 +120,8 @@ def _goes_back(clock: Any, moment: float, behind: float) -> bool:
     if not is_unseen or (clock[BACK_COUNT] and moment == clock[BACK_LAST]):
         return False
     if not clock[BACK_COUNT] or moment < clock[BACK_LAST]:
-        clock[BACK_COUNT], clock[BACK_FIRST] = 0, moment
+        clock[BACK_COUNT] = 0
+        clock[BACK_FIRST] = moment
     clock[BACK_COUNT] += 1
     clock[BACK_LAST] = moment
     return clock[BACK_COUNT] >= _ROWS_TO_GO_BACK
@@ -140,7 +150,8 @@ def _keep_holes(clock: Any, moment: float, gap: float, is_earlier: bool) -> None
         else:
             clock[free + OPENS] = moment - gap
         rows = gap / clock[USUAL] if clock[USUAL] else _ROWS_WITH_NO_PACE
-        clock[free + CLOSES], clock[free + ROWS_LEFT] = moment, clock[free + ROWS_LEFT] + rows
+        clock[free + CLOSES] = moment
+        clock[free + ROWS_LEFT] += rows
 
 
 @part

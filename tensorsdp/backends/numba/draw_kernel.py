@@ -48,21 +48,24 @@ def draw(
     recipe: Ints, shared: Floats, codes: Codes, keys: Keys, own: Floats, rows: Ints, numbers: Ints, out: Codes
 ) -> None:
     """Fill `out`, which has a column for each entry of `rows` and `numbers`."""
-    places, uniform, total, first = np.empty(_RUN, np.int32), np.empty(_RUN), len(rows), 0
+    places = np.empty(_RUN, np.int32)
+    uniform = np.empty(_RUN)
+    total = len(rows)
+    first = 0
     while first < total:
-        row, count, step = rows[first], 1, 0
+        row = rows[first]
+        count = 1
+        step = 0
         while count < min(_RUN, total - first) and rows[first + count] == row:
             count += 1
         counters = advance(pointer(numbers), first)
         while step < len(recipe):
             line = advance(pointer(recipe), step)
             step += 9 + 2 * line[8]
-            into, column, states, only_with = (
-                advance(pointer(out), line[0] * total + first),
-                line[1],
-                line[2],
-                line[4],
-            )
+            into = advance(pointer(out), line[0] * total + first)
+            column = line[1]
+            states = line[2]
+            only_with = line[4]
             read = codes[column, row] if column >= 0 else -1
             if read >= 0 or states == 0 or (only_with >= 0 and codes[only_with, row] < 0):
                 code = read if read >= 0 else line[3]
@@ -72,9 +75,11 @@ def draw(
             seed = _mixed(keys[row] ^ _mixed(np.uint64(line[5])))
             for at in range(count):
                 bits = _mixed(seed + np.uint64(counters[at]) * GAMMA) >> np.uint64(11)
-                uniform[at], places[at] = np.int64(bits) * 2.0**-53, 0
+                uniform[at] = np.int64(bits) * 2.0**-53
+                places[at] = 0
             for pair in range(9, 9 + 2 * line[8], 2):
-                given, stride = advance(pointer(out), line[pair] * total + first), np.int32(line[pair + 1])
+                given = advance(pointer(out), line[pair] * total + first)
+                stride = np.int32(line[pair + 1])
                 for at in range(count):
                     places[at] += stride * given[at]
             table = advance(pointer(own), row * own.shape[1]) if line[7] else pointer(shared)

@@ -59,7 +59,9 @@ class ExtendedLaneRunner(Runner):
         self.memory = compiled.made("extended bytes", lambda: _bytes(self.program))
 
     def outputs(self, evidence: Evidence) -> list[Any]:
-        program, factors, rows = self.program, self.compiled.factors, evidence.rows
+        program = self.program
+        factors = self.compiled.factors
+        rows = evidence.rows
 
         def prepare() -> Any:
             soft = SoftColumns.of(factors)
@@ -89,7 +91,11 @@ class ExtendedLaneRunner(Runner):
 @part
 def _product(at: Any, work: Any, mantissas: Any, exponents: Any) -> Any:
     """out[g, i, j] = Σ_k a[g, i, k] · b[g, j, k], where b may be a constant. Gives the next instruction."""
-    constant, n_g, n_i, n_j, n_k = at[0] != PRODUCT, at[1], at[2], at[3], at[4]
+    constant = at[0] != PRODUCT
+    n_g = at[1]
+    n_i = at[2]
+    n_j = at[3]
+    n_k = at[4]
     gs = advance(at, 5)
     rows = advance(gs, 3 * n_g)
     columns = advance(rows, 2 * n_i)
@@ -98,7 +104,8 @@ def _product(at: Any, work: Any, mantissas: Any, exponents: Any) -> Any:
         for i in range(0, 2 * n_i, 2):
             for j in range(0, 2 * n_j, 2):
                 a, b = advance(work, gs[g] + rows[i]), gs[g + 1] + columns[j]
-                top, total = splat(_LOWEST), splat(0.0)
+                top = splat(_LOWEST)
+                total = splat(0.0)
                 for k in range(0, 2 * n_k, 2):
                     other = splat(exponents[b + ks[k + 1]]) if constant else load(work, b + ks[k + 1] + WIDTH)
                     top = larger(load(a, ks[k] + WIDTH) + other, top)
@@ -108,7 +115,8 @@ def _product(at: Any, work: Any, mantissas: Any, exponents: Any) -> Any:
                     other = splat(exponents[place]) if constant else load(work, place + WIDTH)
                     scale = two_to_the(larger(load(a, ks[k] + WIDTH) + other - top, splat(-1023.0)))
                     total = fma(load(a, ks[k]) * mantissa, scale, total)
-                shift, out = exponent_of(total), advance(work, gs[g + 2] + rows[i + 1] + columns[j + 1])
+                shift = exponent_of(total)
+                out = advance(work, gs[g + 2] + rows[i + 1] + columns[j + 1])
                 store(out, 0, total * two_to_the(splat(0.0) - shift))
                 store(out, WIDTH, if_at_least(total, splat(LEAST), top + shift, splat(-math.inf)))
     return advance(ks, 2 * n_k)
@@ -126,10 +134,13 @@ def _run_rows(
     out: Floats,
 ) -> None:
     """Lanes past the last row repeat that row."""
-    workspace, places, rows = np.empty(floats), np.empty(WIDTH, np.int64), codes.shape[1]
+    workspace = np.empty(floats)
+    places = np.empty(WIDTH, np.int64)
+    rows = codes.shape[1]
     work = pointer(workspace)
     for first in range(0, rows, WIDTH):
-        at, lanes = pointer(instructions), min(WIDTH, rows - first)
+        at = pointer(instructions)
+        lanes = min(WIDTH, rows - first)
         while at[0] != END:
             if at[0] == EXPORT:
                 into = advance(pointer(out), 2 * at[3] * rows + first)

@@ -17,7 +17,8 @@ class _CompileListener(event.Listener):
         Compiling.depth += 1
 
     def on_end(self, _: object) -> None:
-        Compiling.depth, Compiling.last_ended = Compiling.depth - 1, time.monotonic()
+        Compiling.depth = Compiling.depth - 1
+        Compiling.last_ended = time.monotonic()
 
 
 event.register("numba:compile", _CompileListener())

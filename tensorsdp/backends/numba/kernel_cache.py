@@ -44,14 +44,16 @@ class _CheckedFiles:
     """A file for each key, which Numba makes of the kernel's argument types and of the processor."""
 
     def __init__(self, folder: Path, kernel: str) -> None:
-        self._folder, self._kernel = folder, kernel
+        self._folder = folder
+        self._kernel = kernel
 
     def load(self, key: Any) -> Any:
         try:
             contents = self._path(key).read_bytes()
         except OSError:
             return None
-        checksum, payload = contents[:_CHECKSUM_BYTES], contents[_CHECKSUM_BYTES:]
+        checksum = contents[:_CHECKSUM_BYTES]
+        payload = contents[_CHECKSUM_BYTES:]
         return pickle.loads(payload) if checksum == _checksum(key, payload) else None
 
     def save(self, key: Any, compiled: Any) -> None:

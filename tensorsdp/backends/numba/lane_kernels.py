@@ -51,19 +51,24 @@ def _run(
     while at[0] != END:
         kind = at[0]
         if kind < PRODUCT:
-            out, entries, start = advance(work, at[1]), at[2], at[3]
+            out = advance(work, at[1])
+            entries = at[2]
+            start = at[3]
             if kind == LIKELIHOOD:
                 for lane in range(WIDTH):
                     places[lane] = (first + min(lane, lanes - 1)) * soft.shape[1] + start
-                source, at = pointer(soft), advance(at, 4)
+                source = pointer(soft)
+                at = advance(at, 4)
             else:
                 for lane in range(WIDTH):
                     places[lane] = start
                 for key in range(at[4]):
-                    column, stride = advance(pointer(codes), at[5 + 2 * key] * rows + first), at[6 + 2 * key]
+                    column = advance(pointer(codes), at[5 + 2 * key] * rows + first)
+                    stride = at[6 + 2 * key]
                     for lane in range(lanes):
                         places[lane] += stride * column[lane]
-                source, at = tables, advance(at, 5 + 2 * at[4])
+                source = tables
+                at = advance(at, 5 + 2 * at[4])
             for entry in range(0, entries - 3, 4):
                 gather_four(advance(source, entry), places, advance(out, entry * WIDTH))
             for entry in range(entries & ~3, entries):
@@ -143,12 +148,12 @@ def run_rows(
     Pr(s), the SDP, the spread and the action. With `halves` to fill, it gets Pr(s). Otherwise it gets the
     exported lines.
     """
-    work, rows, sizes = aligned(workspace), codes.shape[1], pointer(shape)
-    left, right, scratch = (
-        advance(work, sizes[LEFT]),
-        advance(work, sizes[RIGHT]),
-        advance(work, sizes[SCRATCH]),
-    )
+    work = aligned(workspace)
+    rows = codes.shape[1]
+    sizes = pointer(shape)
+    left = advance(work, sizes[LEFT])
+    right = advance(work, sizes[RIGHT])
+    scratch = advance(work, sizes[SCRATCH])
     for first in range(0, rows, WIDTH):
         lanes = min(WIDTH, rows - first)
         _run(pointer(instructions), pointer(tables), codes, soft, first, work, pointer(places), out)
@@ -168,16 +173,20 @@ def run_rows(
 @part
 def _make_cells(left: Any, right: Any, n_gk: int, n_i: int, n_j: int, classes: int) -> Any:
     """Scale the halves as `Cells.of` does, and give Pr(s)."""
-    evidence, one, least = splat(0.0), splat(1.0), splat(LEAST)
+    evidence = splat(0.0)
+    one = splat(1.0)
+    least = splat(LEAST)
     for gk in range(n_gk):
-        weight, some = splat(0.0), advance(right, gk * n_j * WIDTH)
+        weight = splat(0.0)
+        some = advance(right, gk * n_j * WIDTH)
         for j in range(0, n_j * WIDTH, WIDTH):
             weight = weight + load(some, j)
         factor = one / larger(weight, least)
         for j in range(0, n_j * WIDTH, WIDTH):
             store(some, j, load(some, j) * factor)
         for c in range(classes):
-            mass, some = splat(0.0), advance(left, (c * n_gk + gk) * n_i * WIDTH)
+            mass = splat(0.0)
+            some = advance(left, (c * n_gk + gk) * n_i * WIDTH)
             for i in range(0, n_i * WIDTH, WIDTH):
                 entry = load(some, i) * weight
                 store(some, i, entry)

@@ -65,7 +65,8 @@ def kept_mass(mass: Any, own: Any, earlier: Any, top: Any, slack: Any, less_marg
 
     The scores are that action's own, the best of the actions before it, and the best of all.
     """
-    needed, zero = fma(less_margin, mass, top * slack), splat(0.0)
+    needed = fma(less_margin, mass, top * slack)
+    zero = splat(0.0)
     return if_at_least(earlier, needed, zero, if_at_least(own, needed, mass, zero))
 
 
@@ -80,8 +81,10 @@ def normalise(left: Any, right: Any, n_g: int, n_i: int, n_j: int, n_k: int) -> 
                 weight = weight + load(right, ((g * n_j + j) * n_k + k) * WIDTH)
             for i in range(n_i):
                 pair = ((g * n_i + i) * n_k + k) * 2 * WIDTH
-                some_yes, some_no = some_yes + load(left, pair), some_no + load(left, pair + WIDTH)
-            yes, no = fma(some_yes, weight, yes), fma(some_no, weight, no)
+                some_yes = some_yes + load(left, pair)
+                some_no = some_no + load(left, pair + WIDTH)
+            yes = fma(some_yes, weight, yes)
+            no = fma(some_no, weight, no)
     evidence = larger(yes + no, splat(LEAST))
     scale = splat(1.0) / evidence
     for pair in range(0, n_g * n_i * n_k * 2 * WIDTH, 2 * WIDTH):
@@ -95,12 +98,23 @@ def normalise(left: Any, right: Any, n_g: int, n_i: int, n_j: int, n_k: int) -> 
 def _two_cells(a: Any, b0: Any, n_k: int, has_second: bool) -> tuple[Any, Any, Any, Any]:
     """Pr(d, h | s) and Pr(h | s) of two neighbouring cells. Without a second, the first comes twice."""
     b1 = advance(b0, n_k * WIDTH if has_second else 0)
-    x0, x1, y0, y1 = load(a, 0), load(a, WIDTH), load(b0, 0), load(b1, 0)
-    yes0, mass0, yes1, mass1 = x0 * y0, x1 * y0, x0 * y1, x1 * y1
+    x0 = load(a, 0)
+    x1 = load(a, WIDTH)
+    y0 = load(b0, 0)
+    y1 = load(b1, 0)
+    yes0 = x0 * y0
+    mass0 = x1 * y0
+    yes1 = x0 * y1
+    mass1 = x1 * y1
     for k in range(WIDTH, n_k * WIDTH, WIDTH):
-        x0, x1, y0, y1 = load(a, 2 * k), load(a, 2 * k + WIDTH), load(b0, k), load(b1, k)
-        yes0, mass0 = fma(x0, y0, yes0), fma(x1, y0, mass0)
-        yes1, mass1 = fma(x0, y1, yes1), fma(x1, y1, mass1)
+        x0 = load(a, 2 * k)
+        x1 = load(a, 2 * k + WIDTH)
+        y0 = load(b0, k)
+        y1 = load(b1, k)
+        yes0 = fma(x0, y0, yes0)
+        mass0 = fma(x1, y0, mass0)
+        yes1 = fma(x0, y1, yes1)
+        mass1 = fma(x1, y1, mass1)
     return yes0, mass0, yes1, mass1
 
 
@@ -122,8 +136,12 @@ def sweep_ranges(
 ) -> tuple[Any, Any, Any]:
     """The mass whose Q lies in the range of each row's action, all the mass, and the spread."""
     n_g, n_i, n_j, n_k = extent(shape)
-    zero, low, high, leads = splat(0.0), load(own, 0), load(own, WIDTH), advance(own, 7 * WIDTH)
-    others, less_mean = len(ranges) - 1 if spread == REGRET else 0, zero - mean
+    zero = splat(0.0)
+    low = load(own, 0)
+    high = load(own, WIDTH)
+    leads = advance(own, 7 * WIDTH)
+    others = len(ranges) - 1 if spread == REGRET else 0
+    less_mean = zero - mean
     for line in range(others):  # What each other action's score exceeds the row's own by.
         for at in range(2):
             other = if_at_least(
@@ -150,11 +168,14 @@ def sweep_ranges(
                 if spread == REGRET:
                     lead0 = lead1 = zero
                     for line in range(others):
-                        base, slope = load(leads, 2 * line * WIDTH), load(leads, (2 * line + 1) * WIDTH)
+                        base = load(leads, 2 * line * WIDTH)
+                        slope = load(leads, (2 * line + 1) * WIDTH)
                         lead0 = larger(lead0, fma(slope, yes0, base * mass0))
                         lead1 = larger(lead1, fma(slope, yes1, base * mass1))
                     lost = lost + (lead0 + lead1)
-            all_same, all_mass, all_lost = all_same + same, all_mass + total, all_lost + lost
+            all_same = all_same + same
+            all_mass = all_mass + total
+            all_lost = all_lost + lost
     return all_same, all_mass, all_lost
 
 
@@ -177,8 +198,12 @@ def _weigh(matrix: Any, height: int, classes: int, masses: Any, out: Any) -> Non
 @part
 def decide(left: Any, right: Any, shape: Any, rule: Floats, scratch: Any) -> tuple[Any, Any, Any]:
     """Under any rule: Pr(s), the action chosen, and the number that is reported beside it."""
-    (n_g, n_i, n_j, n_k), classes, actions = extent(shape), shape[CLASSES], shape[ACTIONS]
-    zero, masses, weighted = splat(0.0), scratch, len(rule) > 3
+    n_g, n_i, n_j, n_k = extent(shape)
+    classes = shape[CLASSES]
+    actions = shape[ACTIONS]
+    zero = splat(0.0)
+    masses = scratch
+    weighted = len(rule) > 3
     for c in range(classes):
         store(masses, c * WIDTH, zero)
     for g in range(n_g):
@@ -199,7 +224,8 @@ def decide(left: Any, right: Any, shape: Any, rule: Floats, scratch: Any) -> tup
     top = load(scores, 0)
     for action in range(1, actions):
         top = larger(top, load(scores, action * WIDTH))
-    needed, chosen = fma(splat(-rule[2]), evidence, top * splat(rule[1])), zero
+    needed = fma(splat(-rule[2]), evidence, top * splat(rule[1]))
+    chosen = zero
     for action in range(actions - 1, -1, -1):
         chosen = if_at_least(load(scores, action * WIDTH), needed, splat(action), chosen)
     if weighted:
@@ -217,21 +243,30 @@ def sweep_scores(
 ) -> tuple[Any, Any, Any]:
     """Under any rule: the mass that keeps each row's action, the mass that changes it, and the regret."""
     n_g, n_i, n_j, n_k = extent(shape)
-    classes, actions, height = shape[CLASSES], shape[ACTIONS], shape[SCORES]
-    zero, lowest, slack, less_margin = splat(0.0), splat(-math.inf), splat(rule[1]), splat(-rule[2])
+    classes = shape[CLASSES]
+    actions = shape[ACTIONS]
+    height = shape[SCORES]
+    zero = splat(0.0)
+    lowest = splat(-math.inf)
+    slack = splat(rule[1])
+    less_margin = splat(-rule[2])
     all_same = all_other = all_regret = zero
     for g in range(n_g):
         for i in range(n_i):
             a = advance(left, (g * n_i + i) * n_k * classes * WIDTH)
             if len(rule) > 3:
                 for k in range(n_k):
-                    masses, scores = advance(a, k * classes * WIDTH), advance(scratch, k * height * WIDTH)
+                    masses = advance(a, k * classes * WIDTH)
+                    scores = advance(scratch, k * height * WIDTH)
                     _weigh(advance(pointer(rule), 3), height, classes, masses, scores)
                 a = scratch
             same = other = regret = zero
             for j in range(n_j):
                 b = advance(right, (g * n_j + j) * n_k * WIDTH)
-                mass, top, own, earlier = zero, lowest, lowest, lowest
+                mass = zero
+                top = lowest
+                own = lowest
+                earlier = lowest
                 for line in range(height):
                     score = load(a, line * WIDTH) * load(b, 0)
                     for k in range(1, n_k):
@@ -239,8 +274,13 @@ def sweep_scores(
                     mass = mass + score
                     if line < actions:  # Each lane's last update is at its own action.
                         earlier = if_at_least(chosen, splat(line), top, earlier)
-                        own, top = if_at_least(chosen, splat(line), score, own), larger(top, score)
+                        own = if_at_least(chosen, splat(line), score, own)
+                        top = larger(top, score)
                 kept = kept_mass(mass, own, earlier, top, slack, less_margin)
-                same, other, regret = same + kept, other + (mass - kept), regret + (top - own)
-            all_same, all_other, all_regret = all_same + same, all_other + other, all_regret + regret
+                same = same + kept
+                other = other + (mass - kept)
+                regret = regret + (top - own)
+            all_same = all_same + same
+            all_other = all_other + other
+            all_regret = all_regret + regret
     return all_same, all_other, all_regret

@@ -41,11 +41,15 @@ def suit(compiled: CompiledProgram[Any], rows: int, memory: float) -> bool:
 
 def fused(compiled: CompiledProgram[Halves], rule: Rule, spread: bool) -> Fused:
     """The kernel that runs a program and sweeps its cells."""
-    program, factors = compiled.program.shortened, compiled.tabulated
+    program = compiled.program.shortened
+    factors = compiled.tabulated
     if program.extent.cells == 1 and program.extent.k > 2:
         # As one more step, the product of the halves can lose its zeros too.
-        program, factors = program.multiplied(), [*factors, Factor((), np.ones(1))]
-    (g, i, j, k), extent, scores = program.cut, program.extent, len(rule.scoring)
+        program = program.multiplied()
+        factors = [*factors, Factor((), np.ones(1))]
+    g, i, j, k = program.cut
+    extent = program.extent
+    scores = len(rule.scoring)
     kernel = _Kernel(
         program,
         factors,
@@ -79,22 +83,27 @@ class LaneRunner(Runner):
 
     def __init__(self, compiled: CompiledProgram[Any]) -> None:
         super().__init__(compiled, Arithmetic.PLAIN, tabulates=True)
-        self.memory, program = _bytes(compiled), self.program
+        self.memory = _bytes(compiled)
+        program = self.program
         if not isinstance(program, Halves):  # All but the outputs stay in the lanes.
             self.row_bytes = ENTRY_BYTES * sum(program.entries[slot] for slot in program.outputs)
 
     def cells(self, evidence: Evidence) -> Cells:
-        program, rows = self.program, evidence.rows
-        (g, i, j, k), extent = program.cut, program.extent
+        program = self.program
+        rows = evidence.rows
+        g, i, j, k = program.cut
+        extent = program.extent
         orders = (program.classes, *g, *k, *i), g + k + j
         kernel = self.compiled.made("cells", lambda: self._kernel(orders, extent))
         left = np.empty((rows, extent.classes, extent.g, extent.k, extent.i))
-        right, total = np.empty((rows, extent.g, extent.k, extent.j)), np.empty((1, rows))
+        right = np.empty((rows, extent.g, extent.k, extent.j))
+        total = np.empty((1, rows))
         kernel.run(evidence, total, halves=(left.reshape(rows, -1), right.reshape(rows, -1)))
         return Cells(left, right, np.log(total[0]))
 
     def tables(self, evidence: Evidence) -> list[Any]:
-        program, rows = self.program, evidence.rows
+        program = self.program
+        rows = evidence.rows
         kernel = self.compiled.made("tables", lambda: self._kernel(None, ()))
         out = np.empty((kernel.lowered.exported, rows))
         kernel.run(evidence, out)
@@ -142,7 +151,9 @@ class _Kernel:
         halves: tuple[Floats, Floats] | None = None,
     ) -> None:
         soft = self._soft.likelihoods(evidence) if self._soft.width else _NO_TABLE
-        lowered, workspace, places = self.lowered, np.empty(self._floats), np.empty(WIDTH, np.int64)
+        lowered = self.lowered
+        workspace = np.empty(self._floats)
+        places = np.empty(WIDTH, np.int64)
         lane_kernels.run_rows(
             lowered.instructions, lowered.tables, evidence.codes, soft, workspace, places, self._shape, out,
             ranges, rule, halves,
@@ -161,7 +172,8 @@ def _bytes(compiled: CompiledProgram[Any]) -> int:
     """For a thread's workspace and outputs, the offsets, and a copy of the tables."""
 
     def count() -> int:
-        program, whole = compiled.program.shortened, compiled.program
+        program = compiled.program.shortened
+        whole = compiled.program
         constant = [factor.constant for factor in compiled.factors]
         for a, b in whole.steps:
             constant.append(constant[a] and constant[b])

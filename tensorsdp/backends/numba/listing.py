@@ -16,7 +16,8 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 def listed(half: Floats, merge: bool) -> tuple[Floats, Ints]:
     """Each (row, g)'s vectors, with k slowest and the class fastest, then zeros; and how many it has."""
     rows, classes, g, k, length = half.shape
-    vectors, counts = np.zeros((rows * g, length + 1, k * classes)), np.empty(rows * g, np.int64)
+    vectors = np.zeros((rows * g, length + 1, k * classes))
+    counts = np.empty(rows * g, np.int64)
     seen = np.empty(1 << min(16, length.bit_length() + 1) if merge else 0, np.int64)
     _condense(half, seen, vectors, counts)
     return vectors, counts
@@ -31,10 +32,12 @@ def _condense(half: Floats, seen: Ints, vectors: Floats, counts: Ints) -> None:
     patterns = shares.view(np.uint64)
     for block in range(len(counts)):
         row, g = divmod(block, n_g)
-        listed, count = pointer(vectors[block]), 0
+        listed = pointer(vectors[block])
+        count = 0
         seen[:] = -1
         for at in range(length):
-            new, mass = advance(listed, count * size), 0.0
+            new = advance(listed, count * size)
+            mass = 0.0
             for k in range(n_k):
                 for c in range(classes):
                     new[k * classes + c] = half[row, c, g, k, at]
@@ -42,7 +45,8 @@ def _condense(half: Floats, seen: Ints, vectors: Floats, counts: Ints) -> None:
             if mass == 0:
                 continue
             if len(seen):
-                scale, mixed = OFF_ROUND / mass, np.uint64(0)
+                scale = OFF_ROUND / mass
+                mixed = np.uint64(0)
                 for each in range(size):
                     shares[each] = new[each] * scale
                     mixed = (mixed ^ (patterns[each] >> _FREE_BITS)) * _MIXER

@@ -53,7 +53,8 @@ class Workspace:
         return start
 
     def free(self, start: int, size: int) -> None:
-        gaps, end = self._gaps, start + size
+        gaps = self._gaps
+        end = start + size
         at = bisect.bisect(gaps, (start, end))
         if gaps[at][0] == end:
             end = gaps.pop(at)[1]
@@ -95,8 +96,12 @@ class _Lowering:
         outputs: dict[int, Scope],
         exports: bool,
     ) -> None:
-        self._program, self._factors, self._soft_starts, self._width = program, factors, soft_starts, width
-        self._outputs, self._exports = outputs, exports
+        self._program = program
+        self._factors = factors
+        self._soft_starts = soft_starts
+        self._width = width
+        self._outputs = outputs
+        self._exports = exports
         self._orders = dict(enumerate(program.scopes)) | outputs
         self._places: dict[int, int] = {}  # In the workspace.
         self._starts: dict[int, int] = {}  # Among the tables.
@@ -118,12 +123,14 @@ class _Lowering:
                 self._free(each)
 
     def _product(self, slot: int, a: int, b: int) -> None:
-        program, scaling = self._program, self._is_constant(b)
+        program = self._program
+        scaling = self._is_constant(b)
         parts = g, i, j, k = roles(self._orders[a], self._orders[b], program.scopes[slot])
         if slot not in self._outputs:
             self._orders[slot] = g + i + j
         starts = [self.fetch(a), self._store(b) if scaling else self.fetch(b), self._take(slot)]
-        in_a, in_out = self._strides(a, self._width), self._strides(slot, self._width)
+        in_a = self._strides(a, self._width)
+        in_out = self._strides(slot, self._width)
         in_b = self._strides(b, 1 if scaling else self._width)
         self.instructions += [
             [SCALING if scaling else PRODUCT, *map(program.size, parts)],
@@ -136,7 +143,8 @@ class _Lowering:
     def export(self, slot: int) -> int:
         """The first line of a slot in the output, after copying it there if that has not been done."""
         if slot not in self._lines:
-            self._lines[slot], entries = self.exported, self._program.entries[slot]
+            self._lines[slot] = self.exported
+            entries = self._program.entries[slot]
             self.instructions.append([EXPORT, self.fetch(slot), entries, self.exported])
             self.exported += entries
         return self._lines[slot]
@@ -145,7 +153,8 @@ class _Lowering:
         """The place of a slot in the workspace, after a look-up if no step made it."""
         if slot in self._places:
             return self._places[slot]
-        entries, factor = self._program.entries[slot], self._factors[slot]
+        entries = self._program.entries[slot]
+        factor = self._factors[slot]
         if factor.soft is not None:
             self.instructions.append([LIKELIHOOD, self._take(slot), entries, self._soft_starts[factor.soft]])
             return self._places[slot]
@@ -162,7 +171,8 @@ class _Lowering:
     def _store(self, slot: int) -> int:
         """The place of a factor's tables among all the tables."""
         if slot not in self._starts:
-            factor, self._starts[slot] = self._factors[slot], self._stored
+            factor = self._factors[slot]
+            self._starts[slot] = self._stored
             self.tables.append(marginal(factor.tables, factor.scope, self._orders[slot]).ravel())
             self._stored += factor.tables.size
         return self._starts[slot]

@@ -52,10 +52,8 @@ class _Emitter:
                 for place, base in enumerate((work, work if tables is None else tables, work))
             )
             for down in self._blocks(rows, n_i):
-                lefts, outs = (
-                    [self._moved(a, each) for each, _ in down],
-                    [self._moved(out, each) for _, each in down],
-                )
+                lefts = [self._moved(a, each) for each, _ in down]
+                outs = [self._moved(out, each) for _, each in down]
                 for across in self._blocks(columns, n_j):
                     rights = [self._moved(b, each) for each, _ in across]
                     sums = self._sums(ks, n_k, lefts, rights, tables is not None)
@@ -66,7 +64,8 @@ class _Emitter:
 
     def sums(self, at: Any, work: Any, others: Any) -> Any:
         builder, out, entries, terms = self._builder, *(self._read(at, place) for place in (1, 2, 3))
-        pairs, out = self._moved(at, 5), self._moved(work, out)
+        pairs = self._moved(at, 5)
+        out = self._moved(work, out)
         with cgutils.for_range(builder, entries) as entry:
             (total,) = self._sums(
                 self._moved(pairs, builder.mul(entry.index, terms), 2), terms, [work], [others], False
@@ -79,7 +78,8 @@ class _Emitter:
         builder = self._builder
 
         def operands(pair: Any) -> list[tuple[Any, Any]]:
-            one, other = self._read(pair, 0), self._read(pair, 1)
+            one = self._read(pair, 0)
+            other = self._read(pair, 1)
             xs = [builder.load(vector_at(builder, each, one), align=8) for each in lefts]
             if constant:
                 ys = [emit_splat(builder, builder.load(self._moved(each, other))) for each in rights]

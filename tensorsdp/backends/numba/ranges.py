@@ -34,7 +34,8 @@ def ranges_of(rule: Rule) -> Floats | None:
         return next(at for at, score in enumerate(scores) if score >= needed)
 
     starts: dict[int, Fraction] = {}
-    edges, last = sorted({Fraction(0), Fraction(1), *(q for q in ties if 0 < q < 1)}), None
+    edges = sorted({Fraction(0), Fraction(1), *(q for q in ties if 0 < q < 1)})
+    last = None
     for low, high in itertools.pairwise(edges):
         if (action := chosen((low + high) / 2)) != last and starts.setdefault(action, low) != low:
             return None

@@ -56,13 +56,16 @@ def follow_runs(
         frozen    whether that chance is the larger
         shown     the `ROWS` of the run whose number the row has shown, or 0
     """
-    last_gap, redraw = math.inf, 1.0
+    last_gap = math.inf
+    redraw = 1.0
     for row in range(len(units)):
-        unit, number = units[row], numbers[row] if codes[row] >= 0 else math.nan
+        unit = units[row]
+        number = numbers[row] if codes[row] >= 0 else math.nan
         if gaps[row] != last_gap:
             last_gap = gaps[row]
             redraw = 1.0 if last_gap == math.inf else -math.expm1(-last_gap / duration)
-        before, length = runs[unit, sensor, CHANCE], runs[unit, sensor, LENGTH]
+        before = runs[unit, sensor, CHANCE]
+        length = runs[unit, sensor, LENGTH]
         chance = rate if redraw == 1 else before + redraw * (rate - before)
         runs[unit, sensor, ROWS] += 1
         if length > 1:  # A sensor that came back to life would show it by a new number.
@@ -78,8 +81,10 @@ def follow_runs(
                 _count_run(lengths, unit, sensor, int(runs[unit, sensor, BIN]), int(length))
                 chance = 0.0
             length = 1
-            runs[unit, sensor, NUMBER], runs[unit, sensor, BIN] = number, codes[row]
-            runs[unit, sensor, ROWS], runs[unit, sensor, BEGAN] = 1, times[row]
+            runs[unit, sensor, NUMBER] = number
+            runs[unit, sensor, BIN] = codes[row]
+            runs[unit, sensor, ROWS] = 1
+            runs[unit, sensor, BEGAN] = times[row]
         doubt = rate if math.isnan(doubts[row]) else doubts[row]
         # A chance that is only the rate, as at a first number, is no sign of a freeze.
         frozen[row] = chance > doubt and (length > 1 or chance > rate)
@@ -87,7 +92,8 @@ def follow_runs(
         if inspections[row] >= 0:
             chance = priors[row] = inspections[row]
             frozen[row] = chance > 0
-        runs[unit, sensor, CHANCE], runs[unit, sensor, LENGTH] = chance, length
+        runs[unit, sensor, CHANCE] = chance
+        runs[unit, sensor, LENGTH] = length
         shown[row] = 0 if math.isnan(number) else runs[unit, sensor, ROWS]
 
 
@@ -103,7 +109,8 @@ def truthful_given_parents(
         if codes[row] < 0:
             truthful[row] = 1 - priors[row]
             continue
-        total, if_stuck = 0.0, priors[row] / table.shape[1]
+        total = 0.0
+        if_stuck = priors[row] / table.shape[1]
         for at in range(len(table)):
             if_truthful = (1 - priors[row]) * table[at, codes[row]]
             if if_truthful > 0:
@@ -123,7 +130,8 @@ def _chance_of_going_on(counts: Any, own: int, length: float) -> float:
     That share is smoothed toward the same share in the sensor's other bins, and that toward a heavy tail. The more
     of its runs have ended without reaching some length, the lighter the tail beyond it is taken to be.
     """
-    octave, ended = _octave(length), counts[:, ENDED].sum()
+    octave = _octave(length)
+    ended = counts[:, ENDED].sum()
     guess = length / (length + _TAIL + math.log1p(ended) / 2)
     went_on = stopped = 0.0
     for other in range(len(counts)):
@@ -156,7 +164,8 @@ def follow_silences(
     reading, and -1 for a blank.
     """
     for row in range(len(units)):
-        unit, silent[row] = units[row], 0 if codes[row] >= 0 else -1
+        unit = units[row]
+        silent[row] = 0 if codes[row] >= 0 else -1
         wait = unread[unit, sensor] + 1
         if codes[row] >= 0:
             if wait:
@@ -174,10 +183,12 @@ def _longest_wait(waits: Any) -> float:
     """The longest that is no silence. One outage does not make outages usual, but a pause every night does."""
     seen = rows = 0.0
     for octave in range(OCTAVES):
-        seen, rows = seen + waits[COUNT, octave], rows + waits[TOTAL, octave]
+        seen = seen + waits[COUNT, octave]
+        rows = rows + waits[TOTAL, octave]
     count = total = 0.0
     for octave in range(OCTAVES - 1, -1, -1):
-        count, total = count + waits[COUNT, octave], total + waits[TOTAL, octave]
+        count = count + waits[COUNT, octave]
+        total = total + waits[TOTAL, octave]
         if seen and count >= min(seen, _USUAL_COUNT) and total >= _USUAL_SHARE * rows:
             return (2 << octave) * _FAR_LONGER * (1 + _FAR_LONGER / seen)  # A few waits say little.
     return math.inf

@@ -98,7 +98,9 @@ class Workspace(NamedTuple):
             array = np.empty(count + 8, dtype)
             return array[-array.ctypes.data % 64 // array.itemsize :][:count]
 
-        size, moved, joint = moves.carried, transitions.largest, moves.fresh * moves.linked * moves.lasting
+        size = moves.carried
+        moved = transitions.largest
+        joint = moves.fresh * moves.linked * moves.lasting
         numbers = (aligned(count, beliefs.dtype) for count in (size, size, moved, moved, joint))
         return Workspace(
             *numbers, aligned(joint), aligned(2 * joint + axes.scratch), np.empty(bases.shape[1:])
@@ -125,11 +127,20 @@ def scan(
     A line of `out` gets ln Pr(row | earlier ones), or NaN, and then what `report` gives. With floats, a unit
     whose numbers may have underflowed is marked `unsafe`, and its results mean nothing.
     """
-    joint, basis, count, faults = pointer(work.joint), pointer(work.basis), len(work.joint), bases.shape[3]
-    shares, aged, spare = pointer(work.shares), pointer(work.aged), pointer(work.spare)
+    joint = pointer(work.joint)
+    basis = pointer(work.basis)
+    count = len(work.joint)
+    faults = bases.shape[3]
+    shares = pointer(work.shares)
+    aged = pointer(work.aged)
+    spare = pointer(work.spare)
     for row in todo:
-        unit, steps_left, is_impossible = rows.units[row], rows.steps[row], False
-        belief, line, gap = _line(beliefs, unit), _line(out, row), rows.gaps[row] / steps_left
+        unit = rows.units[row]
+        steps_left = rows.steps[row]
+        is_impossible = False
+        belief = _line(beliefs, unit)
+        line = _line(out, row)
+        gap = rows.gaps[row] / steps_left
         own = advance(pointer(bases), unit * work.basis.size)
         while steps_left and not unsafe[unit]:
             is_blank = steps_left > 1 or is_impossible  # An impossible row counts as one with nothing read.
@@ -149,7 +160,8 @@ def scan(
                 break
             total = total_of(joint, count)
             if not total.real > 0:
-                steps_left, is_impossible = 0 if is_blank else steps_left, True
+                steps_left = 0 if is_blank else steps_left
+                is_impossible = True
                 continue
             _keep(joint, inverse(total), moves.fresh, count // moves.fresh, belief, shares)
             for at in range(work.basis.size):
@@ -173,11 +185,16 @@ def _age(
 
     Each pass takes the first axis and writes it as the last, so that all passes run over long stretches.
     """
-    least, size, zero = 1.0, moves.lasting, like(0.0, belief[0])
+    least = 1.0
+    size = moves.lasting
+    zero = like(0.0, belief[0])
     for axis in range(len(moves.faults)):
-        count, prior, duration = moves.faults[axis], _line(moves.priors, axis), moves.durations[axis]
+        count = moves.faults[axis]
+        prior = _line(moves.priors, axis)
+        duration = moves.durations[axis]
         turns = math.inf if gap == math.inf or duration == 0 else gap / duration
-        keep, redraw = math.exp(-turns), -math.expm1(-turns)
+        keep = math.exp(-turns)
+        redraw = -math.expm1(-turns)
         if axis >= moves.first_folded:
             at = 2 * (axis - moves.first_folded)
             a, b = _project(
@@ -189,10 +206,13 @@ def _age(
             count = 2
         else:
             a, b = keep + redraw * prior[0], redraw * prior[count - 1]
-            c, d = redraw * prior[0], keep + redraw * prior[count - 1]
+            c = redraw * prior[0]
+            d = keep + redraw * prior[count - 1]
         smallest = min(min(a or 1.0, b or 1.0), min(c or 1.0, d or 1.0))
         for block in range(0, moves.carried, size):
-            source, into, inner = advance(belief, block), advance(one, block), size // count
+            source = advance(belief, block)
+            into = advance(one, block)
+            inner = size // count
             if count == 2:
                 _mix_two(source, into, inner, like(a, zero), like(b, zero), like(c, zero), like(d, zero))
                 continue
@@ -205,7 +225,9 @@ def _age(
                 for state in range(count):
                     stays = times(like(keep, zero), source[state * inner + i])
                     into[i * count + state] = plus(stays, times(like(redraw * prior[state], zero), total))
-        belief, one, other, least = one, other, one, least * smallest
+        belief = one
+        one, other = other, one
+        least *= smallest
     return belief, least
 
 
@@ -215,7 +237,8 @@ def _mix_two(source: Any, into: Any, half: int, a: Any, b: Any, c: Any, d: Any) 
     second = advance(source, half)
     for i in range(half):
         x, y = source[i], second[i]
-        into[2 * i], into[2 * i + 1] = plus(times(a, x), times(c, y)), plus(times(b, x), times(d, y))
+        into[2 * i] = plus(times(a, x), times(c, y))
+        into[2 * i + 1] = plus(times(b, x), times(d, y))
 
 
 @part
@@ -249,30 +272,38 @@ def _project(
 @section
 def _move(transitions: Transitions, table: Any, size: int, one: Any, other: Any) -> tuple[Any, int]:
     """Apply the transitions to an aged belief of so many entries. Gives the result, and its entries."""
-    entries, terms, weights = transitions.entries, transitions.terms, transitions.weights
-    first_entry, first_term, zero = 0, 0, like(0.0, table[0])
+    entries = transitions.entries
+    terms = transitions.terms
+    weights = transitions.weights
+    first_entry = 0
+    first_term = 0
+    zero = like(0.0, table[0])
     for at in range(len(transitions.ends)):
-        last_entry, last_term = transitions.ends[at, 0], transitions.ends[at, 1]
+        last_entry = transitions.ends[at, 0]
+        last_term = transitions.ends[at, 1]
         for entry in range(first_entry, last_entry):
-            source, weight, total = (
-                advance(table, entries[entry, 0]),
-                advance(pointer(weights), entries[entry, 1]),
-                zero,
-            )
+            source = advance(table, entries[entry, 0])
+            weight = advance(pointer(weights), entries[entry, 1])
+            total = zero
             for term in range(first_term, last_term):
                 total = plus(total, times(like(weight[terms[term, 1]], zero), source[terms[term, 0]]))
             one[entry - first_entry] = total
-        table, one, other, size = one, other, one, last_entry - first_entry
-        first_entry, first_term = last_entry, last_term
+        table = one
+        one, other = other, one
+        size = last_entry - first_entry
+        first_entry = last_entry
+        first_term = last_term
     return table, size
 
 
 @section
 def _multiply(moves: Moves, table: Any, prior: Any, entries: int, joint: Any) -> None:
     """`prior` has so many entries, and runs over the last axes of the table."""
-    size, start = moves.lasting, 0
+    size = moves.lasting
+    start = 0
     for line in range(moves.fresh * moves.linked):
-        into, factor = advance(joint, line * size), advance(table, line * moves.earlier * size)
+        into = advance(joint, line * size)
+        factor = advance(table, line * moves.earlier * size)
         old = advance(prior, start)
         for i in range(size):
             into[i] = times(factor[i], old[i])
@@ -292,7 +323,8 @@ def _keep(joint: Any, scale: Any, fresh: int, kept: int, belief: Any, shares: An
     for block in range(kept, fresh * kept, kept):
         for i in range(kept):
             share = times(joint[block + i], scale)
-            belief[i], shares[block + i] = plus(belief[i], share), as_float(share)
+            belief[i] = plus(belief[i], share)
+            shares[block + i] = as_float(share)
 
 
 def _is_safe(
@@ -325,7 +357,8 @@ def _(joint, count, belief, carried, old, size, least, table, entries):  # type:
 
 @part
 def _all_above(numbers: Any, count: int, floor: float) -> bool:
-    whole, low = count - count % WIDTH, 0
+    whole = count - count % WIDTH
+    low = 0
     for at in range(0, whole, WIDTH):
         low |= lanes_above(splat(floor), load(numbers, at))
     for at in range(whole, count):

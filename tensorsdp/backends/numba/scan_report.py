@@ -52,19 +52,26 @@ def report(
 ) -> None:
     """Write the `RESULTS`, and then each axis's marginal. `shares` is overwritten."""
     _marginals(axes, basis, faults, shares, count, scratch, advance(out, RESULTS))
-    outer, inner, before, states = 1, count, 1, 1
+    outer = 1
+    inner = count
+    before = 1
+    states = 1
     for axis in range(len(axes.sizes)):
-        size, role = axes.sizes[axis], axes.roles[axis]
+        size = axes.sizes[axis]
+        role = axes.roles[axis]
         inner //= size
         if role == SUMMED or (role >= 0 and read[2 * role] < 0):
             for block in range(outer):
                 _fold(advance(shares, block * size * inner), size, inner, advance(shares, block * inner))
             continue
         if role == DECIDED:
-            before, states = outer, size
+            before = outer
+            states = size
         outer *= size
-    cells, classes = outer // states, axes.weights.shape[1]
-    after, stride = cells // before, -(-cells // WIDTH) * WIDTH
+    cells = outer // states
+    classes = axes.weights.shape[1]
+    after = cells // before
+    stride = -(-cells // WIDTH) * WIDTH
     for at in range(classes * stride):
         scratch[at] = 0
     for block in range(before):
@@ -78,26 +85,37 @@ def report(
 def _marginals(axes: Axes, basis: Any, faults: int, shares: Any, count: int, scratch: Any, out: Any) -> None:
     """A folded axis gets the shares of truthful and of stuck."""
     for axis in range(len(axes.sizes)):
-        size, role = axes.sizes[axis], axes.roles[axis]
+        size = axes.sizes[axis]
+        role = axes.roles[axis]
         count //= size
         for state in range(size):
             out[state] = total_of(advance(shares, state * count), count)
         if role >= 0:
-            first, second = advance(basis, 2 * role * faults), advance(basis, (2 * role + 1) * faults)
-            truthful, stuck = out[0] * first[0] + out[1] * second[0], 0.0
+            first = advance(basis, 2 * role * faults)
+            second = advance(basis, (2 * role + 1) * faults)
+            truthful = out[0] * first[0] + out[1] * second[0]
+            stuck = 0.0
             for fault in range(1, faults):
                 stuck += out[0] * first[fault] + out[1] * second[fault]
-            out[0], out[1] = truthful, stuck
+            out[0] = truthful
+            out[1] = stuck
         _fold(shares, size, count, scratch)
-        shares, out = scratch, advance(out, size)
+        shares = scratch
+        out = advance(out, size)
 
 
 @part
 def _sweep(axes: Axes, masses: Any, stride: int, out: Any) -> None:
     """`masses` has a line of cells for each class."""
-    (actions, classes), zero, lowest = axes.weights.shape, splat(0.0), splat(-math.inf)
-    posterior, scores = advance(masses, classes * stride), advance(masses, classes * (stride + 1))
-    whole, best, chosen, reported = 0.0, -math.inf, 0, 0.0
+    actions, classes = axes.weights.shape
+    zero = splat(0.0)
+    lowest = splat(-math.inf)
+    posterior = advance(masses, classes * stride)
+    scores = advance(masses, classes * (stride + 1))
+    whole = 0.0
+    best = -math.inf
+    chosen = 0
+    reported = 0.0
     for c in range(classes):
         posterior[c] = total_of(advance(masses, c * stride), stride)
         whole += posterior[c]
@@ -112,7 +130,10 @@ def _sweep(axes: Axes, masses: Any, stride: int, out: Any) -> None:
         reported += axes.reported[chosen, c] * posterior[c] / whole
     same = other = spread = zero
     for at in range(0, stride, WIDTH):
-        mass, top, own, earlier = zero, lowest, lowest, lowest
+        mass = zero
+        top = lowest
+        own = lowest
+        earlier = lowest
         for c in range(classes):
             mass = mass + load(masses, c * stride + at)
         for action in range(actions):
@@ -120,15 +141,20 @@ def _sweep(axes: Axes, masses: Any, stride: int, out: Any) -> None:
             for c in range(classes):
                 score = fma(splat(axes.weights[action, c]), load(masses, c * stride + at), score)
             if action == chosen:
-                earlier, own = top, score
+                earlier = top
+                own = score
             top = larger(top, score)
         kept = kept_mass(mass, own, earlier, top, splat(axes.slack), splat(-axes.margin))
-        same, other = same + kept, other + (mass - kept)
+        same = same + kept
+        other = other + (mass - kept)
         if axes.variance:
             spread = add_square(load(masses, at), mass, splat(-reported), spread)
         else:
             spread = spread + if_at_least(kept, mass, zero, top - own)
-    out[0], out[1], out[2], out[3] = chosen, reported, total(same) / total(same + other), total(spread)
+    out[0] = chosen
+    out[1] = reported
+    out[2] = total(same) / total(same + other)
+    out[3] = total(spread)
 
 
 @part
@@ -157,7 +183,8 @@ def total_of(numbers: Any, count: int) -> Any:
 @overload(total_of, jit_options={"forceinline": True})
 def _(numbers, count):  # type: ignore[no-untyped-def]
     def of_floats(numbers, count):  # type: ignore[no-untyped-def]
-        whole, sums = count - count % WIDTH, splat(0.0)
+        whole = count - count % WIDTH
+        sums = splat(0.0)
         for at in range(0, whole, WIDTH):
             sums = sums + load(numbers, at)
         found = total(sums)

@@ -33,7 +33,8 @@ def sorted_sweep(cells: Cells, cutoff: float, workers: Workers) -> Floats:
     """The masses above and below the threshold, and zeros: `(3, rows)`."""
     if "ranked" not in cells.of_right:
         cells.of_right["ranked"] = _rank(*listed(cells.right[:, None], merge=True))
-    ranked, tasks = cells.of_right["ranked"], spans(cells.left.shape[4], tuning.SEARCH_TASK)
+    ranked = cells.of_right["ranked"]
+    tasks = spans(cells.left.shape[4], tuning.SEARCH_TASK)
 
     def run(some: slice, workers: Workers) -> Floats:
         sums = np.zeros((3, cells.rows))
@@ -45,8 +46,10 @@ def sorted_sweep(cells: Cells, cutoff: float, workers: Workers) -> Floats:
 
 
 def _rank(right: Floats, counts: Ints) -> _Ranked:
-    blocks, j = len(right), int(counts.max())
-    b0, b1 = right[:, :j, 0], right[:, :j, 1]
+    blocks = len(right)
+    j = int(counts.max())
+    b0 = right[:, :j, 0]
+    b1 = right[:, :j, 1]
     with np.errstate(divide="ignore", over="ignore"):
         ratios = np.abs(np.divide(b0, b1, out=np.zeros((blocks, j)), where=b0 > 0))  # A table may hold -0.
     order = (
@@ -70,17 +73,25 @@ def _accumulate(right: Floats, order: Ints, ratios: Floats, before: Floats) -> N
     for block in range(len(right)):
         for j in range(order.shape[1]):  # A loop of its own, so that the cache misses overlap.
             at = order[block, j]
-            before[block, j, 0], before[block, j, 1] = right[block, at, 0], right[block, at, 1]
-        count, sum0, sum1, lost0, lost1 = 0, 0.0, 0.0, 0.0, 0.0
+            before[block, j, 0] = right[block, at, 0]
+            before[block, j, 1] = right[block, at, 1]
+        count = 0
+        sum0 = 0.0
+        sum1 = 0.0
+        lost0 = 0.0
+        lost1 = 0.0
         for j in range(order.shape[1]):
-            b0, b1 = before[block, j, 0], before[block, j, 1]
+            b0 = before[block, j, 0]
+            b1 = before[block, j, 1]
             if b0 + b1 > 0:
-                before[block, count, 0], before[block, count, 1] = sum0, sum1
+                before[block, count, 0] = sum0
+                before[block, count, 1] = sum1
                 ratios[block, count] = abs(b0 / b1)
                 sum0, lost0 = _add(sum0, lost0, b0)
                 sum1, lost1 = _add(sum1, lost1, b1)
                 count += 1
-        before[block, count, 0], before[block, count, 1] = sum0, sum1
+        before[block, count, 0] = sum0
+        before[block, count, 1] = sum1
 
 
 @kernel
@@ -94,21 +105,31 @@ def _search(
     before: Floats,
     sums: Floats,
 ) -> None:
-    strip, crossings, places = np.empty((_STRIP, 3)), np.empty(_STRIP), np.empty(_STRIP, np.uint64)
+    strip = np.empty((_STRIP, 3))
+    crossings = np.empty(_STRIP)
+    places = np.empty(_STRIP, np.uint64)
     # Floats of one sign are ordered as their bits are. Comparing them would take a branch, often guessed wrong.
-    sought, bits = pointer(crossings.view(np.int64)), ratios.view(np.int64)
+    sought = pointer(crossings.view(np.int64))
+    bits = ratios.view(np.int64)
     for block in range(len(counts)):
         row, g = divmod(block, left.shape[2])
-        keys, count = pointer(bits[block]), counts[block]
+        keys = pointer(bits[block])
+        count = counts[block]
         for first in range(start, stop if count else start, _STRIP):
             n = 0
             for i in range(first, min(first + _STRIP, stop)):
-                yes0, yes1 = left[row, 0, g, 0, i], left[row, 0, g, 1, i]
-                mass0, mass1 = yes0 + left[row, 1, g, 0, i], yes1 + left[row, 1, g, 1, i]
-                m0, m1 = yes0 - cutoff * mass0, yes1 - cutoff * mass1
+                yes0 = left[row, 0, g, 0, i]
+                yes1 = left[row, 0, g, 1, i]
+                mass0 = yes0 + left[row, 1, g, 0, i]
+                mass1 = yes1 + left[row, 1, g, 1, i]
+                m0 = yes0 - cutoff * mass0
+                m1 = yes1 - cutoff * mass1
                 # Where m₀ ≥ 0 the ratios from the crossing up reach T, and otherwise those below it.
-                crossings[n], places[n] = abs(m1 / m0) if (m0 >= 0) != (m1 >= 0) else 0.0, 0
-                strip[n, 0], strip[n, 1], strip[n, 2] = mass0, mass1, m0
+                crossings[n] = abs(m1 / m0) if (m0 >= 0) != (m1 >= 0) else 0.0
+                places[n] = 0
+                strip[n, 0] = mass0
+                strip[n, 1] = mass1
+                strip[n, 2] = m0
                 n += mass0 + mass1 > 0
             length = count
             while length > 1:
@@ -121,7 +142,8 @@ def _search(
             above = below = 0.0
             for i in range(n):
                 j = places[i] + np.uint64(keys[places[i]] < sought[i])
-                b0, b1 = before[block, j, 0], before[block, j, 1]
+                b0 = before[block, j, 0]
+                b1 = before[block, j, 1]
                 lower = strip[i, 0] * b0 + strip[i, 1] * b1
                 upper = max(
                     0.0,

@@ -28,8 +28,11 @@ def bound_tails(
     value is not finite counts as one with no mass. A row's lattice has about so many `points`.
     """
     room = _ROOM * points.max() + 2 * len(ends)
-    lattice, spare, origins = np.empty(room), np.empty(room), np.empty(len(ends))
-    offsets, weights = np.empty(values.shape[1]), np.empty(values.shape[1])
+    lattice = np.empty(room)
+    spare = np.empty(room)
+    origins = np.empty(len(ends))
+    offsets = np.empty(values.shape[1])
+    weights = np.empty(values.shape[1])
     for row in range(len(values)):
         extent = _centred(values[row], masses[row], ends, origins, offsets, weights)
         step = max(extent, BLUR) / points[row]
@@ -45,7 +48,9 @@ def _centred(
     values: Floats, masses: Floats, ends: Ints, origins: Floats, offsets: Floats, weights: Floats
 ) -> float:
     """Give each term its origin, and each entry its offset from that and its weight. Returns the sum's rough extent."""
-    first, widest, variance = 0, 0.0, 0.0
+    first = 0
+    widest = 0.0
+    variance = 0.0
     for term in range(len(ends)):
         likeliest = first
         for at in range(first, ends[term]):
@@ -67,10 +72,14 @@ def _tail(
     offsets: Floats, weights: Floats, ends: Ints, level: float, upward: int, lattice: Floats, spare: Floats
 ) -> float:
     """The mass at `level` or above, with each offset rounded down; or rounded `upward`, with what was left out."""
-    rare, trim = _NEGLIGIBLE / (2 * len(offsets)), _NEGLIGIBLE / (4 * len(ends))
+    rare = _NEGLIGIBLE / (2 * len(offsets))
+    trim = _NEGLIGIBLE / (4 * len(ends))
     lattice[0] = 1.0
     low, high = 0, 1  # The part of `lattice` that has mass.
-    zero, first, left_out = 0, 0, 0.0  # `lattice[zero]` is the mass of a sum of 0.
+    # `lattice[zero]` is the mass of a sum of 0.
+    zero = 0
+    first = 0
+    left_out = 0.0
     for term in range(len(ends)):
         least = most = 0
         for at in range(first, ends[term]):
@@ -90,8 +99,11 @@ def _tail(
                     target[point] += weight * source[point]
             else:
                 left_out += weight
-        lattice, spare, first = spare, lattice, ends[term]
-        zero, low, high = zero - low - least, 0, length
+        lattice, spare = spare, lattice
+        first = ends[term]
+        zero = zero - low - least
+        low = 0
+        high = length
         trimmed = 0.0
         while low < high and trimmed + lattice[low] < trim:
             trimmed += lattice[low]

@@ -18,9 +18,11 @@ _NO_BOXES = np.empty((0, 0, 0, 3, WIDTH))
 
 def tiled_sweep(cells: Cells, decided: Decided, spread: bool, workers: Workers) -> Floats:
     """The sums of `Backend.sweep`. Under a rule with a cutoff, the first two are the masses above and below it."""
-    rule, cutoff = decided.rule, decided.rule.cutoff
+    rule = decided.rule
+    cutoff = decided.rule.cutoff
     rows, classes, g, k, i = cells.left.shape
-    j, blocks = cells.right.shape[3], rows * g
+    j = cells.right.shape[3]
+    blocks = rows * g
     left, heights = listed(cells.left, merge=j >= tuning.WORTH_MERGING)
     right, widths = listed(cells.right[:, None], merge=i >= tuning.WORTH_MERGING)
     i, j = int(heights.max()), int(widths.max())
@@ -38,10 +40,12 @@ def tiled_sweep(cells: Cells, decided: Decided, spread: bool, workers: Workers) 
         left[:, : i + 1, 1::2] += left[:, : i + 1, ::2]  # The classes become (d, either).
     elif not rule.scores_are_masses:
         left = (left.reshape(-1, classes) @ rule.scoring.T).reshape(blocks, left.shape[1], -1)
-    means, choices = np.repeat(decided.reported, g), np.repeat(decided.action, g)
+    means = np.repeat(decided.reported, g)
+    choices = np.repeat(decided.action, g)
 
     # A task spans whole groups of tiles, and enough of the left half to pay for fetching them.
-    cell, group = classes * k + 8, tile * WIDTH
+    cell = classes * k + 8
+    group = tile * WIDTH
     across = spans(-(-j // group), tuning.SWEEP_TASK / (cell * tile_kernels.STRIP * group))
     down = spans(i, max(tile_kernels.STRIP, tuning.SWEEP_TASK * len(across) / (cell * max(j, 1))))
     tasks = list(
@@ -71,7 +75,8 @@ def tiled_sweep(cells: Cells, decided: Decided, spread: bool, workers: Workers) 
 def _group(vectors: Floats, tile: int, workers: Workers) -> None:
     """Reorder vectors so that each tile's point the same way: halve them along their widest spread."""
     directions = (vectors / vectors.sum(axis=1, keepdims=True)).T.astype(np.float32, order="C")
-    order, todo = np.arange(len(vectors)), [(0, len(vectors))]
+    order = np.arange(len(vectors))
+    todo = [(0, len(vectors))]
     while todo:
         start, stop = todo.pop()
         if stop - start > tile:

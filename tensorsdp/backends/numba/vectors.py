@@ -208,7 +208,8 @@ def total(typing: Any, a: Any) -> Any:
         half = WIDTH // 2
         while half:
             turned = ir.VectorType(_INDEX, WIDTH)([lane ^ half for lane in range(WIDTH)])
-            a, half = builder.fadd(a, builder.shuffle_vector(a, a, turned)), half // 2
+            a = builder.fadd(a, builder.shuffle_vector(a, a, turned))
+            half = half // 2
         return builder.extract_element(a, _INDEX(0))
 
     return _instruction(types.float64(a), emit)

@@ -16,7 +16,11 @@ from numpy.typing import NDArray
 from tensorsdp.backends.numba.jit import part
 from tensorsdp.contraction.extended import ExtendedFloat
 
-_STEP, _UP, _DOWN, _LARGEST, _LEAST = 512.0, 2.0**512, 2.0**-512, 2.0**256, 2.0**-256
+_STEP = 512.0
+_UP = 2.0**512
+_DOWN = 2.0**-512
+_LARGEST = 2.0**256
+_LEAST = 2.0**-256
 
 
 def widened(numbers: ExtendedFloat) -> NDArray[np.complex128]:
@@ -53,9 +57,11 @@ def logarithm(a: Any) -> float:
 @part
 def _tidied(mantissa: float, exponent: float) -> complex:
     while 0 < mantissa < _LEAST:
-        mantissa, exponent = mantissa * _UP, exponent - _STEP
+        mantissa = mantissa * _UP
+        exponent = exponent - _STEP
     if mantissa > _LARGEST:
-        mantissa, exponent = mantissa * _DOWN, exponent + _STEP
+        mantissa = mantissa * _DOWN
+        exponent = exponent + _STEP
     return complex(mantissa, exponent)
 
 

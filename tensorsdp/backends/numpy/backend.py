@@ -50,13 +50,16 @@ class Runner:
     def __init__(
         self, compiled: CompiledProgram[Any], arithmetic: Arithmetic, tabulates: bool = False
     ) -> None:
-        self.compiled, self.arithmetic, self._tabulates = compiled, arithmetic, tabulates
+        self.compiled = compiled
+        self.arithmetic = arithmetic
+        self._tabulates = tabulates
         self.program = compiled.program.shortened if tabulates else compiled.program
         self.row_bytes = entry_bytes(arithmetic) * self.program.peak
 
     def chunk_rows(self, extra_bytes: float, workers: Workers, times: float = 1) -> int:
         """The rows to take at a time, if each needs so many bytes more. `times` asks for larger chunks."""
-        (cached, most_work), row_bytes = self._chunk_limits(), self.row_bytes + extra_bytes
+        cached, most_work = self._chunk_limits()
+        row_bytes = self.row_bytes + extra_bytes
         room = workers.memory / (2 * workers.threads)
         rows = min(room / row_bytes, times * cached / self.row_bytes, most_work / self.compiled.cost)
         rows = max(1, int(rows))

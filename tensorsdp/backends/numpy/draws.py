@@ -8,12 +8,14 @@ from tensorsdp.contraction.drawing import GAMMA, Posteriors, Recipe, mixed
 
 def draw(recipe: Recipe, posteriors: Posteriors, rows: Ints, numbers: Ints) -> Codes:
     out = np.empty((len(recipe.lines), len(rows)), np.int32)
-    codes, keys, counters = posteriors.codes, posteriors.keys, numbers.astype(np.uint64) * GAMMA
+    codes = posteriors.codes
+    keys = posteriors.keys
+    counters = numbers.astype(np.uint64) * GAMMA
     for each in recipe.lines:
         read = codes[each.column, rows] if each.column >= 0 else np.full(len(rows), -1)
         out[each.line] = np.where(read >= 0, read, each.otherwise)
         if each.states:
-            (open_,) = np.nonzero((read < 0) & (each.only_with < 0 or codes[each.only_with, rows] >= 0))
+            open_ = np.flatnonzero((read < 0) & (each.only_with < 0 or codes[each.only_with, rows] >= 0))
             places = each.start + each.per_row * posteriors.tables.shape[1] * rows[open_].astype(np.intp)
             for line, stride in each.given:
                 places += stride * out[line, open_].astype(np.intp)

@@ -28,10 +28,13 @@ def likeliest(cells: Cells, top: int, unless: int | None, rule: Rule, workers: W
     left, right = cells.left[0], cells.right[0]
     classes, n_g, _, n_i = left.shape
     n_j = right.shape[2]
-    found, held, floor = [Likeliest(np.empty(0, np.int64), np.empty((classes, 0)))], 0, 0.0
+    found = [Likeliest(np.empty(0, np.int64), np.empty((classes, 0)))]
+    held = 0
+    floor = 0.0
     for gs in spans(n_g, tuning.LIKELIEST_SIDE**2 / (n_i * n_j)):
         weights = left[:, gs].sum(axis=0)
-        downs, acrosses = _heavy_first(weights, right[gs]), _heavy_first(right[gs], weights)
+        downs = _heavy_first(weights, right[gs])
+        acrosses = _heavy_first(right[gs], weights)
         most = np.array([right[gs][:, :, across].max(axis=2) for across in acrosses])
         for down in downs:
             bounds = (most * weights[:, :, down].max(axis=2)).sum(axis=2).max(axis=1) * _ROUND_OFF
@@ -47,7 +50,8 @@ def likeliest(cells: Cells, top: int, unless: int | None, rule: Rule, workers: W
                 found.append(Likeliest(((gs.start + g) * n_i + down[i]) * n_j + across[j], masses[:, wanted]))
                 held += len(g)
                 if held >= 2 * top:
-                    found, held = [_best(found, top)], top
+                    found = [_best(found, top)]
+                    held = top
                     floor = float(found[0].masses.sum(axis=0).min())
                 workers.advance()
     return _best(found, top)

@@ -12,9 +12,11 @@ _CELL_AXES = (1, 2, 3)
 
 
 def same_decision(cells: Cells, decided: Decided, spread: bool, workers: Workers) -> Floats:
-    sums, rule = np.zeros((3, cells.rows)), decided.rule
+    sums = np.zeros((3, cells.rows))
+    rule = decided.rule
     for tile in cells.tiles():
-        mass, action = tile.masses.sum(axis=0), decided.action[tile.rows, None, None, None]
+        mass = tile.masses.sum(axis=0)
+        action = decided.action[tile.rows, None, None, None]
         same = rule.choose(tile.masses) == action
         sums[0, tile.rows] += (mass * same).sum(axis=_CELL_AXES)
         sums[1, tile.rows] += (mass * ~same).sum(axis=_CELL_AXES)
@@ -41,8 +43,10 @@ def nearest(cells: Cells, cutoff: float) -> Floats:
     """
     ends = np.tile([-np.inf, np.inf], (cells.rows, 1))
     for tile in cells.tiles():
-        yes, mass = tile.masses[0], tile.masses.sum(axis=0)
-        q, reaches = yes / np.maximum(mass, SAFE), yes >= cutoff * mass
+        yes = tile.masses[0]
+        mass = tile.masses.sum(axis=0)
+        q = yes / np.maximum(mass, SAFE)
+        reaches = yes >= cutoff * mass
         below = np.max(q, axis=_CELL_AXES, where=(mass >= SAFE) & ~reaches, initial=-np.inf)
         above = np.min(q, axis=_CELL_AXES, where=(mass >= SAFE) & reaches, initial=np.inf)
         tighten(ends[tile.rows], np.column_stack([below, above]))

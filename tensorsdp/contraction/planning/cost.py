@@ -28,7 +28,8 @@ class Goal(NamedTuple):
 
     def sweep_cost(self, g: float, i: float, j: float, k: float) -> tuple[float, Sweep]:
         """The cost of the cheapest way to reduce one row's cells, and that way. The terms are fitted to timings."""
-        cells, entries = g * i * j, g * k * (self.classes * i + j)
+        cells = g * i * j
+        entries = g * k * (self.classes * i + j)
         cell = self.classes * k + (12 if self.spread else 4)
         if self.fusable and cells <= FUSED_CELLS and entries <= FUSED_ENTRIES:
             return cells * cell + 3 * entries, "fused"

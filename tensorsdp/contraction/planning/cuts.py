@@ -40,7 +40,9 @@ class _Cut:
         self.side[factor] = step > 0
         self.crossed += step
         for v in self._forest.scopes[factor]:
-            before, uses, axes = self._over[v], self._uses[v], self._axes[v]
+            before = self._over[v]
+            uses = self._uses[v]
+            axes = self._axes[v]
             self._over[v] = after = before + step
             self._lengths[axes[(before > 0) + (before == uses)]] -= self._bits[v]
             self._lengths[axes[(after > 0) + (after == uses)]] += self._bits[v]
@@ -57,7 +59,8 @@ def tree_cuts(forest: Forest, tree: Node, count: int) -> list[Side]:
     found: dict[float, Side] = {}
     leaves = [node.factor for node in tree.walk() if not node.children]
     for order in (leaves, _heavy_first(tree)):
-        cut, costs = _Cut(forest), {}
+        cut = _Cut(forest)
+        costs = {}
         for taken, factor in enumerate(order[:-1], 1):
             cut.flip(factor)
             costs[cut.cost()] = taken
@@ -69,7 +72,8 @@ def tree_cuts(forest: Forest, tree: Node, count: int) -> list[Side]:
 
 def annealed(forest: Forest, start: Side, moves: int, seed: int) -> Side:
     """The best cut that simulated annealing meets. A move takes one factor across, or all of a variable's."""
-    draw, cut = random.Random(seed), _Cut(forest)
+    draw = random.Random(seed)
+    cut = _Cut(forest)
     touching: dict[int, list[int]] = {}
     for at, scope in enumerate(forest.scopes):
         for v in scope:
@@ -90,7 +94,8 @@ def annealed(forest: Forest, start: Side, moves: int, seed: int) -> Side:
         if new <= cost * (1 - draw.random()) ** -temperature:
             cost = new
             if cost < best:
-                best, start = cost, tuple(cut.side)
+                best = cost
+                start = tuple(cut.side)
         else:
             for at in flipped:
                 cut.flip(at)
@@ -102,7 +107,8 @@ def _heavy_first(tree: Node) -> list[int]:
     weight: dict[Node, int] = {}
     for node in tree.walk():
         weight[node] = sum(weight[child] for child in node.children) or 1
-    order, todo = [], [tree]
+    order = []
+    todo = [tree]
     while todo:
         node = todo.pop()
         todo.extend(sorted(node.children, key=weight.__getitem__))

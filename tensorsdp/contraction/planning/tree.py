@@ -56,7 +56,8 @@ class Node:
 
     def walk(self) -> Iterator[Node]:
         """Every node under this one, children first."""
-        found, todo = [], [self]
+        found = []
+        todo = [self]
         while todo:
             found.append(todo.pop())
             todo.extend(found[-1].children)
@@ -96,10 +97,13 @@ class Forest:
 
         The cost of whatever is tabulated once is shared among `rows` rows.
         """
-        self.scopes, self.sizes, self.goal = scopes, sizes, goal
+        self.scopes = scopes
+        self.sizes = sizes
+        self.goal = goal
         self._once = min(0.999, tuning.TABULATING / rows)
         self.size = _Sizes(sizes)
-        self.hidden, self.classes = bits(hidden), 1 << scopes[0][0]
+        self.hidden = bits(hidden)
+        self.classes = 1 << scopes[0][0]
         self.leaves = [
             Node(mask, count, 0 if count == 1 else STEP + GATHER * self.size[mask], True, (), at)
             for at, (mask, count) in enumerate(zip(map(bits, scopes), codes, strict=True))
@@ -115,7 +119,8 @@ class Forest:
         order = elimination_order(scopes, self.sizes, set(members(keep)), by_fill=by_fill).variables
         turn = {v: at for at, v in enumerate(order)}
         buckets: list[list[tuple[float, int, Node]]] = [[] for _ in range(len(order) + 1)]
-        serial, eliminated = itertools.count(), ~keep & ~lone
+        serial = itertools.count()
+        eliminated = ~keep & ~lone
 
         def place(node: Node) -> None:
             first = min(map(turn.__getitem__, members(node.mask & eliminated)), default=-1)
@@ -175,7 +180,8 @@ class Forest:
 
     def program(self, root: Node) -> Halves:
         slots = {leaf: leaf.factor for leaf in self.leaves}
-        scopes, steps = list(self.scopes), []
+        scopes = list(self.scopes)
+        steps = []
         for node in root.walk():
             if node.children and node is not root:
                 slots[node] = len(scopes)
@@ -204,8 +210,10 @@ class Forest:
         return (looked_up, tabulating) if looked_up < computed else (computed, sunk)
 
     def _sweep(self, left: int, right: int) -> float:
-        size, shared = self.size, left & right
-        g, k = size[shared & self.hidden], size[shared & ~self.hidden]
+        size = self.size
+        shared = left & right
+        g = size[shared & self.hidden]
+        k = size[shared & ~self.hidden]
         return self.goal.sweep_cost(g, size[left & ~right & self.hidden], size[right & ~left], k)[0]
 
     def _rearranged(self, node: Node, window: int, is_root: bool) -> Node:
@@ -220,17 +228,23 @@ class Forest:
             return node
 
         # Dynamic programming over the subsets of the parts.
-        size, full = self.size, (1 << len(parts)) - 1
-        union, codes = [0], [1.0]
+        size = self.size
+        full = (1 << len(parts)) - 1
+        union = [0]
+        codes = [1.0]
         for part in parts:
             union += [each | part.mask for each in union]
             codes += [each * part.codes for each in codes]
         masks = [each & (node.mask | union[full ^ at]) for at, each in enumerate(union)]
-        costs, sunk, choice = [0.0] * (full + 1), [0.0] * (full + 1), [0] * (full + 1)
+        costs = [0.0] * (full + 1)
+        sunk = [0.0] * (full + 1)
+        choice = [0] * (full + 1)
         for at, part in enumerate(parts):
-            costs[1 << at], sunk[1 << at] = part.cost, part.sunk
+            costs[1 << at] = part.cost
+            sunk[1 << at] = part.sunk
         for subset, splits in _splits(len(parts)):
-            best, last = math.inf, is_root and subset == full
+            best = math.inf
+            last = is_root and subset == full
             for a, b in splits:
                 cost = costs[a] + costs[b]
                 if cost < best:
@@ -241,11 +255,13 @@ class Forest:
                     else:
                         cost += self._sweep(masks[b], masks[a])
                     if cost < best:
-                        best, choice[subset] = cost, a
+                        best = cost
+                        choice[subset] = a
             if last:
                 costs[subset] = best
                 break
-            entries, a = size[masks[subset]], choice[subset]
+            entries = size[masks[subset]]
+            a = choice[subset]
             costs[subset], sunk[subset] = self._cheaper(
                 best + WRITE * entries + STEP, sunk[a] + sunk[subset ^ a], codes[subset], entries
             )
@@ -267,7 +283,8 @@ def _splits(parts: int) -> list[tuple[int, list[tuple[int, int]]]]:
     """Each subset of two parts or more, after its own subsets, with the ways to split it in two."""
     found = []
     for subset in range(1, 1 << parts):
-        splits, a = [], subset & (subset - 1)
+        splits = []
+        a = subset & (subset - 1)
         while a > subset ^ a:
             splits.append((a, subset ^ a))
             a = subset & (a - 1)

@@ -40,7 +40,9 @@ class ClusterRun:
         other_inputs: Iterable[str] = (),
         notation: Notation = PLAIN,
     ) -> None:
-        self._query, self._errors, self._keep_readings = query, errors, keep_readings
+        self._query = query
+        self._errors = errors
+        self._keep_readings = keep_readings
         self._notation = notation
         # An output inside the input folder is refused first, or its files would be taken for readings.
         OutputFolder(output, [readings, *other_inputs])
@@ -72,7 +74,8 @@ class ClusterRun:
     def run(self, client: Any, threads: int, advance: Callable[[int], None]) -> Summary:
         """Finish the output, and give its summary. `advance` gets each partition's rows."""
         distributed = require("distributed", "dask")
-        dataset, batch_bytes = self.dataset, batch_bytes_for(spec_of(self._query).options.memory_limit)
+        dataset = self.dataset
+        batch_bytes = batch_bytes_for(spec_of(self._query).options.memory_limit)
         writer = PartitionWriter(
             PickledQuery.of(self._query, threads),
             self._observed,

@@ -37,7 +37,8 @@ def local_client(workers: int) -> Iterator[Any]:
     Whoever can talk to a scheduler or a worker can run code through it, and every user of a machine can reach
     its loopback address. So both ends of each connection must show a certificate, which is made for this run.
     """
-    distributed, dask = require("distributed", "dask"), require("dask", "dask")
+    distributed = require("distributed", "dask")
+    dask = require("dask", "dask")
     require("cryptography", "dask")
     with ExitStack() as stack:
         stack.enter_context(_quiet())
@@ -67,7 +68,8 @@ def local_client(workers: int) -> Iterator[Any]:
 @contextmanager
 def remote_client(address: str) -> Iterator[Any]:
     """A client of the scheduler at this address."""
-    distributed, dask = require("distributed", "dask"), require("dask", "dask")
+    distributed = require("distributed", "dask")
+    dask = require("dask", "dask")
     if not address.strip():  # Given no address, a client starts a cluster of its own, with an open dashboard.
         raise ClusterError("the scheduler's address is empty; give one such as tcp://host:8786")
     patience = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))

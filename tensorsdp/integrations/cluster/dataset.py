@@ -28,7 +28,8 @@ MOST_ROWS = 2**20
 """The rows in a partition, where they are cheap. It is pyarrow's default for a row group, so those stay whole."""
 
 # A small input is still divided into about this many partitions, unless they would have fewer rows than this.
-_SPREAD, _FEWEST_ROWS = 32, 2**12
+_SPREAD = 32
+_FEWEST_ROWS = 2**12
 # Past this number, partitions get longer instead of more numerous, which bounds the client's memory.
 _MOST_PARTITIONS = 10_000
 # To reach a piece of a row group, a worker decodes all the rows before it. So a group is cut into few pieces.
@@ -88,7 +89,8 @@ class Dataset:
         """One or more partitions of up to about `most` rows. They do not depend on the number of workers."""
         most = max(most, self.rows // _MOST_PARTITIONS)
         enough = min(most, max(self.rows // _SPREAD, _FEWEST_ROWS))
-        found, offset = [], 0
+        found = []
+        offset = 0
         for file in self.files:
             for start, stop in pairwise(_cuts(file.groups, enough, most)):
                 found.append(Partition(file.name, file.path, file.keys, start, stop, offset + start))
@@ -108,13 +110,16 @@ class Dataset:
 def open_dataset(name: str, schema: Schema, keep_readings: bool) -> Dataset:
     """Read the footers, and check that all files have the same columns."""
     files: list[File] = []
-    kept, columns, observed = pa.schema([]), set[str](), tuple[str, ...]()
+    kept = pa.schema([])
+    columns = set[str]()
+    observed = tuple[str, ...]()
     for each in _file_names(name):
         with reading(each):
             file, fields = _open_file(each, name)
             passed = pa.schema(map(fields.field, schema.passed_through(fields.names, keep_readings)))
             if not files:
-                kept, columns = passed, set(fields.names)
+                kept = passed
+                columns = set(fields.names)
                 observed = open_readings(fields.empty_table(), schema).observed
             elif odd := columns ^ set(fields.names):
                 raise ReadingError(f"it and {files[0].name} do not both have {listing(sorted(odd))}")
@@ -142,7 +147,8 @@ def _open_file(name: str, root: str) -> tuple[File, Any]:
     stamp = Stamp.of(name)
     with open(name, "rb") as handle:
         footer = ParquetReader(handle)
-    fields, keys = footer.fields, {}
+    fields = footer.fields
+    keys = {}
     refuse_repeats(footer.names)
     for folder in Path(name).relative_to(root).parent.parts:
         key, is_pair, value = map(unquote, folder.partition("="))

@@ -33,7 +33,8 @@ class OutputFolder:
     """The constructor refuses a place where the output would overwrite other files. It writes nothing."""
 
     def __init__(self, name: str, inputs: Iterable[str]) -> None:
-        self._name, self._path = name, Path(os.path.realpath(name))
+        self._name = name
+        self._path = Path(os.path.realpath(name))
         if os.path.ismount(self._path) or Path.cwd().is_relative_to(self._path):
             raise QueryError(f"{name} holds the working folder or is a mount point; name a new folder in it")
         self.work = self._path.with_name(f".{self._path.name}.unfinished")
@@ -103,7 +104,8 @@ class OutputFolder:
 
     def _undo_publishing(self) -> None:
         """Put back what a `publish` that was cut short had moved."""
-        whole, older = self.work / _WHOLE, self.work / _OLDER
+        whole = self.work / _WHOLE
+        older = self.work / _OLDER
         if whole.exists():
             if older.exists():
                 older.rename(self._path)

@@ -64,7 +64,8 @@ class PartitionWriter:
         return Report(rows, summary, [each for each in ours if not isinstance(each, RowWarning)])
 
     def _outputs(self, partition: Partition, summary: Summary) -> Any:
-        query, done = self.pickled.open(), 0
+        query = self.pickled.open()
+        done = 0
         with reading(partition.name), open(partition.path, "rb") as file:
             reader = ParquetReader(file)
             evidence = set(reader.names).difference(self.kept.names)

@@ -35,7 +35,8 @@ class BareNames:
 
     def states(self, variable: str, text: str, count: int, line: int) -> list[str]:
         """The `count` states that `text` lists."""
-        splits, where = _splits(text), f"variable {quote(variable)}"
+        splits = _splits(text)
+        where = f"variable {quote(variable)}"
         ways = [way for way in splits if len(way) == count]
         if not ways:
             raise FormatError(
@@ -69,7 +70,8 @@ class BareNames:
 
     def _cut(self, text: str, known: Iterable[Container[str]]) -> list[list[str]]:
         """Ways to cut all of `text` at commas, so that its first name is in the first of `known`, and so on."""
-        pieces, finished = text.split(","), []
+        pieces = text.split(",")
+        finished = []
         ways: dict[int, list[list[str]]] = {0: [[]]}
         for names in known:
             longer: dict[int, list[list[str]]] = {}
@@ -85,7 +87,9 @@ class BareNames:
 
 def _splits(text: str) -> list[list[str]]:
     """`text` cut at the commas outside brackets, at every comma, and at those of each kind before a blank."""
-    every, outside, depth = [found.start() for found in re.finditer(",", text)], [], 0
+    every = [found.start() for found in re.finditer(",", text)]
+    outside = []
+    depth = 0
     for found in _MARK.finditer(text):
         depth = max(0, depth + (found[0] in ("(", "[")) - (found[0] in (")", "]")))
         if found[0] == "," and not depth:

@@ -33,7 +33,8 @@ _PUNCTUATION = re.compile(r"[();|]")
 
 def read(data: bytes, draft: Draft) -> None:
     """The variables and tables of a BIF file."""
-    scanner, bare = Scanner(data, _SYNTAX), BareNames()
+    scanner = Scanner(data, _SYNTAX)
+    bare = BareNames()
     in_network = False
     while True:
         ends = ("}",) if in_network else ("network", "")
@@ -97,7 +98,8 @@ def _variable(scanner: Scanner, draft: Draft, bare: BareNames) -> None:
         name = scanner.name("a variable's name")
     bare.variables.add(name)
     scanner.expect("{")
-    states, ours = None, {}
+    states = None
+    ours = {}
     while (keyword := scanner.expect("type", "property", "}")) != "}":
         if keyword == "property":
             if found := _OUR_PROPERTY.match(scanner.text, scanner.position):
@@ -154,9 +156,11 @@ def _bare_states(scanner: Scanner, name: str, count: int | None, bare: BareNames
 
 def _skip_property(scanner: Scanner) -> None:
     """Pass over free text. Where its ";" is missing, it ends before the next statement or with its block."""
-    text, closers = scanner.text, ""
+    text = scanner.text
+    closers = ""
     while match := _PROPERTY_MARK.search(text, scanner.position):
-        mark, scanner.position = match[0][0], match.end()
+        mark = match[0][0]
+        scanner.position = match.end()
         if mark == '"':
             string = _SYNTAX.string.match(text, match.start())
             assert string is not None
@@ -176,13 +180,15 @@ def _skip_property(scanner: Scanner) -> None:
 
 
 def _table(scanner: Scanner, bare: BareNames, start: int, end: int, family: Family) -> Floats:
-    scanner.position, rows = start, Rows(family)
+    scanner.position = start
+    rows = Rows(family)
     has_bare_labels = not bare.with_bare_states.isdisjoint(family.parents)
     known = [set(states) for states in family.parents.values()] if has_bare_labels else []
     while True:
         if scanner.peek() == "(":
             if has_bare_labels and (labels := _BARE_LABELS.match(scanner.text, scanner.position, end + 1)):
-                line, scanner.position = scanner.line, labels.end()
+                line = scanner.line
+                scanner.position = labels.end()
                 rows.add(bare.labels(labels[1], known, line), scanner.numbers(), line)
             else:
                 rows.scan(scanner, end)

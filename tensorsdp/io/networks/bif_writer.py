@@ -33,7 +33,8 @@ def bif_text(network: Network) -> Iterator[str]:
     yield f"network unknown {{\n{version}}}\n"
     for name, spelled in names.items():
         kind = f"type discrete [ {len(states[name])} ] {{ {', '.join(states[name])} }};"
-        bins, exact = network.bins(name), getattr(labels_of(network, name).bins, "exact", False)
+        bins = network.bins(name)
+        exact = getattr(labels_of(network, name).bins, "exact", False)
         if bins and (exact or bins != dict(zip(bins, map(interval_in, bins), strict=True))):
             intervals = " ".join(str(each).replace(" ", "") for each in bins.values())
             kind += f'\n  property tensorsdp_bins = "{intervals}";'

@@ -97,7 +97,8 @@ class Draft:
 
     def __init__(self, whole: bool = False) -> None:
         """Unless the `whole` model is wanted, what a plain network cannot hold is refused."""
-        self._whole, self.parts = whole, Parts()
+        self._whole = whole
+        self.parts = Parts()
         self._states: dict[str, tuple[str, ...]] = {}
         self._lines: dict[str, int] = {}
         self._tables: dict[str, _Table] = {}
@@ -202,7 +203,8 @@ class Draft:
 
     def add_values(self, name: str, words: Sequence[str]) -> None:
         """As `add_bins`, from a number for each state, if those tell the states apart and are not their names."""
-        values, named = list(map(number_in, words)), list(map(number_in, self._states[name]))
+        values = list(map(number_in, words))
+        named = list(map(number_in, self._states[name]))
         if None not in values and len(set(values)) == len(named) and not set(named) - {None}:
             self.add_bins(name, [(value, value) for value in values])
 
@@ -225,7 +227,8 @@ class Draft:
             if name in self._tables:
                 self.parts.known_before[name] = tuple(self._family(name).parents)
             self._tables[name] = _Table((), self._lines[name], Family.uniform)
-        families, total = {}, 0
+        families = {}
+        total = 0
         for name in self._tables:
             families[name] = family = self._family(name)
             total += checked_size(name, family.shape, family.line)

@@ -34,7 +34,8 @@ def read(data: bytes, draft: Draft) -> None:
 
 
 def _node(scanner: Scanner, draft: Draft) -> None:
-    line, name = scanner.line, scanner.name("a node's name")
+    line = scanner.line
+    name = scanner.name("a node's name")
     scanner.expect("{")
     states = None
     while not scanner.accept("}"):
@@ -63,7 +64,8 @@ def _states(scanner: Scanner, draft: Draft, name: str) -> list[str]:
 
 
 def _table(scanner: Scanner, start: int, end: int, family: Family) -> Floats:
-    scanner.position, rows = start, Rows(family, by_position=True)
+    scanner.position = start
+    rows = Rows(family, by_position=True)
     while (token := scanner.peek()) != "}":
         if token == "(":
             rows.scan(scanner, end)

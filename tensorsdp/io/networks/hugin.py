@@ -88,7 +88,8 @@ def _list(scanner: Scanner) -> list[str]:
 
 
 def _clone(scanner: Scanner, draft: Draft, _: str) -> None:
-    line, name = scanner.line, scanner.name("a node's name")
+    line = scanner.line
+    name = scanner.name("a node's name")
     scanner.expect(":")
     original = scanner.name("the name of the node that it is a clone of")
     scanner.block()
@@ -101,14 +102,16 @@ def _clone(scanner: Scanner, draft: Draft, _: str) -> None:
 
 
 def _node(scanner: Scanner, draft: Draft, kind: str) -> None:
-    line, name = scanner.line, scanner.name("a node's name")
+    line = scanner.line
+    name = scanner.name("a node's name")
     found = {
         key: _list(scanner) for key in _attributes(scanner, "states", "state_values", "subtype", "label")
     }
     if kind == "utility":
         draft.add_utility(name, line)
         return
-    labels, values = found.get("states", []), found.get("state_values", [])
+    labels = found.get("states", [])
+    values = found.get("state_values", [])
     if not (labels and all(labels)):
         if found.get("subtype") == ["boolean"]:
             values = ["false", "true"]

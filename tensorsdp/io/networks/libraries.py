@@ -46,9 +46,11 @@ def from_pyagrum(bn: Any) -> Network:
     """From a pyAgrum `BayesNet`. The states are its variables' labels."""
     if not _kinds(bn) & {"BayesNet", "IBayesNet"}:
         raise NetworkError(f"from_pyagrum takes a BayesNet, not a {type(bn).__name__}")
-    tables, bins = {}, {}
+    tables = {}
+    bins = {}
     for node in sorted(bn.nodes()):
-        variable, cpt = bn.variable(node), bn.cpt(node)
+        variable = bn.variable(node)
+        cpt = bn.cpt(node)
         parents = [cpt.variable(at) for at in range(1, cpt.nbrDim())]
         # Aggregators and noisy-ORs store no table, and their own `toarray` returns stray memory.
         stored = type(cpt)()

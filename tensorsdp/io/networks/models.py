@@ -17,8 +17,11 @@ from tensorsdp.text import quote
 
 def assembled(tables: dict[str, Node], parts: Parts, places: Mapping[str, str]) -> Model:
     """`places` has the file and the line of each table, for messages."""
-    payoffs, weights = {name: tables.pop(name) for name in parts.utilities}, _weights(parts, places)
-    network, utilities, transitions = located_network(tables, places), {}, dict(parts.transitions)
+    payoffs = {name: tables.pop(name) for name in parts.utilities}
+    weights = _weights(parts, places)
+    network = located_network(tables, places)
+    utilities = {}
+    transitions = dict(parts.transitions)
     for name, (_, parents, table) in payoffs.items():
         where = f"{places[name]}: the utility {quote(name)}"
         if name in parts.sums:

@@ -71,7 +71,8 @@ def read(data: bytes, draft: Draft) -> None:
         if key == "node":
             nodes.append(_node(scanner))
             continue
-        line, start = scanner.line, scanner.position
+        line = scanner.line
+        start = scanner.position
         is_block = scanner.peek() != "="
         if is_block and key == "param":
             raise scanner.error(
@@ -146,7 +147,9 @@ def _node(scanner: Scanner) -> _Node:
 
 def _list(scanner: Scanner) -> list[str]:
     """A value or a nested list, flattened. An empty entry, as in `(, "b")`, keeps its place."""
-    found, depth, last = [], 0, ""
+    found = []
+    depth = 0
+    last = ""
     while (token := scanner.peek()) != ";" or depth:
         if token in ("(", ")", ","):
             if (last, token) in (("(", ","), (",", ","), (",", ")")):
@@ -165,7 +168,8 @@ def _list(scanner: Scanner) -> list[str]:
 
 
 def _check_kind(node: _Node, draft: Draft) -> None:
-    kind, name = node.word("kind", "NATURE"), quote(node.name)
+    kind = node.word("kind", "NATURE")
+    name = quote(node.name)
     if kind in ("DECISION", "UTILITY"):
         draft.beyond_a_network(node.line, f"{name} is a {kind.lower()} node")
     elif kind != "NATURE":
@@ -183,7 +187,8 @@ def _states(node: _Node, draft: Draft) -> list[str]:
     levels = node.lists.get("levels", [])
     if node.continuous:
         levels = [low if low == high else f"{low} to {high}" for low, high in itertools.pairwise(levels)]
-    named, titles = node.lists.get("states", []), node.lists.get("statetitles", [])
+    named = node.lists.get("states", [])
+    titles = node.lists.get("statetitles", [])
     counts = {len(each) for each in (named, levels) if each}
     if "numstates" in node.lists:
         counts.add(parse_count(node.word("numstates", ""), node.line, "a count of states"))
@@ -243,12 +248,15 @@ def _at_levels(levels: list[float], results: list[str]) -> dict[str, int]:
 
 def _in_ranges(node: _Node, levels: list[float], results: list[str]) -> dict[str, int]:
     """The ranges that these results fall in. A range holds its lower end, and the highest holds both."""
-    rising, last, found = sorted(levels), len(levels) - 2, {}
+    rising = sorted(levels)
+    last = len(levels) - 2
+    found = {}
     if levels not in (rising, rising[::-1]):
         raise node.error("its levels neither rise nor fall")
     for result, value in _values(results):
         if rising[0] <= value <= rising[-1]:
-            below, through = bisect_left(rising, value), bisect_right(rising, value)
+            below = bisect_left(rising, value)
+            through = bisect_right(rising, value)
             # A repeated level is a range of that one value.
             at = below if through - below > 1 else min(through - 1, last)
             found[result] = at if levels[0] <= levels[-1] else last - at

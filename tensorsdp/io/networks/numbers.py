@@ -25,7 +25,8 @@ def floats(words: list[str]) -> Floats:
 
 def parse_numbers(text: str, line: int, *, nested: bool = False) -> Floats:
     """The numbers in `text`, which starts on `line`, between spaces, commas and (if `nested`) parentheses."""
-    found, depth = [], 0
+    found = []
+    depth = 0
     for piece in _pieces(text):
         if nested:
             depth = _depth_after(piece, depth, line)

@@ -28,7 +28,8 @@ class Rows:
         ]
         self._flat: Floats | None = None
         self._default: Floats | None = None
-        self._rows, self._values = array("q"), array("d")
+        self._rows = array("q")
+        self._values = array("d")
         self._irregular_until = 0
 
     def set_flat(self, values: Floats, line: int) -> None:
@@ -46,7 +47,8 @@ class Rows:
 
     def add(self, labels: Sequence[str], values: Floats, line: int) -> None:
         """Give one row."""
-        family, row = self._family, 0
+        family = self._family
+        row = 0
         family.check_count(len(labels), len(family.parents), "parent states before this row", line)
         family.check_count(len(values), len(family.states), "numbers in this row", line)
         for parent, label, known in zip(family.parents, labels, self._labels, strict=True):
@@ -67,7 +69,8 @@ class Rows:
                 return
             self._irregular_until = stop
         scanner.expect("(")
-        line, labels = scanner.line, scanner.names(")")
+        line = scanner.line
+        labels = scanner.names(")")
         self.add(labels, scanner.numbers(), line)
 
     def table(self) -> Floats:
@@ -84,7 +87,8 @@ class Rows:
             raise family.error(f"{self._describe(int(first))} is missing")
         if base is not None and not rows.size:
             return np.broadcast_to(base, family.shape)
-        table, width = np.empty(family.shape), len(family.states)
+        table = np.empty(family.shape)
+        width = len(family.states)
         if base is not None:
             table[...] = base
         table.reshape(-1, width)[rows] = np.frombuffer(self._values).reshape(-1, width)

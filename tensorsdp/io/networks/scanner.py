@@ -20,7 +20,8 @@ class Syntax:
     """
 
     def __init__(self, comment: str, marks: str, blanks: str, *, multiline_strings: bool = False) -> None:
-        self.marks, self.blanks = frozenset(marks), blanks
+        self.marks = frozenset(marks)
+        self.blanks = blanks
         plain = r'[^"\\]*+' if multiline_strings else r'[^"\\\n]*+'
         # An unclosed string or comment matches as far as it goes, so that no text is searched twice.
         open_string = rf'"{plain}(?:\\[\s\S]{plain})*+'
@@ -40,7 +41,8 @@ class Scanner:
         self.position = self.start = 0
         self.escapes = {'"': '"', "\\": "\\"}
         """What a character stands for after a backslash in a quoted name. Any other keeps its backslash."""
-        self._counted, self._line = 0, 1
+        self._counted = 0
+        self._line = 1
         # Labels and comments often come in a legacy encoding. They are skipped, and such a name is refused.
         self.text = data.decode("utf-8-sig", "surrogateescape")
         if "\r" in self.text:
@@ -135,7 +137,8 @@ class Scanner:
 
     def skip(self, close: str) -> None:
         """Pass over strings and matched brackets up to `close`, which is ";" or "}", and over that too."""
-        begun, closers = self.start, [close]
+        begun = self.start
+        closers = [close]
         while closers:
             match = _STRUCTURE.search(self.text, self.position)
             if match is None:

@@ -45,9 +45,11 @@ _FAR_FROM_ONE = 0.02
 def read(data: bytes, draft: Draft) -> None:
     """The variables and tables of an XDSL file. Nodes and states are named by their ids."""
     root = parse_xml(agrum.valid_xml(data), "smile", partial(_keep, draft))
-    titles, build = dict(_titles(root)), partial(_table, agrum.signed(data))
+    titles = dict(_titles(root))
+    build = partial(_table, agrum.signed(data))
     for node in root.one("nodes").children:
-        name, parents = node.attribute("id"), _words(node, "parents")
+        name = node.attribute("id")
+        parents = _words(node, "parents")
         if node.tag == "maux":
             draft.add_unread_utility(name, node.line, "is given by a formula")
             continue
@@ -93,7 +95,9 @@ def _add_transitions(root: Element, draft: Draft, build: Callable[..., Floats]) 
                 )
             draft.parts.transitions[name] = (previous(name),), np.eye(len(draft.states(name, node.line)))
     for later in (each for section in root.all("dynamic") for each in section.children):
-        name, line, delayed = later.attribute("id"), later.line, _words(later, "parents")
+        name = later.attribute("id")
+        line = later.line
+        delayed = _words(later, "parents")
         if later.tag in _UTILITIES:
             draft.parts.unread_utilities.append(
                 f"line {line}: the utility {quote(name)} spans several slices"
@@ -108,7 +112,8 @@ def _add_transitions(root: Element, draft: Draft, build: Callable[..., Floats]) 
             raise FormatError(
                 line, f"{quote(name)} has a table for later slices, but is not repeated, or has two"
             )
-        ordinary, states = _words(nodes[name], "parents"), draft.states(name, line)
+        ordinary = _words(nodes[name], "parents")
+        states = draft.states(name, line)
         given = {each: draft.states(each, line) for each in ordinary}
         given |= {f"{each} (delayed)": draft.states(each, line) for each in delayed}
         shape = (*map(len, given.values()), len(states))
@@ -128,7 +133,8 @@ def _titles(element: Element) -> Iterator[tuple[str, str]]:
 
 def _keep(draft: Draft, parent: Element, element: Element) -> bool:
     if parent.tag in ("nodes", "dynamic"):
-        name, kind = quote(element.attribute("id")), _KINDS.get(element.tag, f"a {element.tag}")
+        name = quote(element.attribute("id"))
+        kind = _KINDS.get(element.tag, f"a {element.tag}")
         if element.tag not in _CHILDREN[parent.tag]:
             raise unsupported(element.line, f"{name} is {kind} node")
         if element.tag in ("decision", *_UTILITIES):
@@ -165,7 +171,8 @@ def _states(node: Element) -> list[str]:
     numbers = node.optional("intervals") or node.optional("pointvalues")
     if numbers is None or (ids and all(ids)):
         return [state.attribute("id") for state in node.all("state")]
-    where, words = f"variable {quote(node.attribute('id'))}", numbers.text.split()
+    where = f"variable {quote(node.attribute('id'))}"
+    words = numbers.text.split()
     values = [parse_number(word, numbers.line) for word in words]
     names = words
     if numbers.tag == "intervals":
@@ -182,9 +189,11 @@ def _states(node: Element) -> list[str]:
 def _intervals(words: list[str], edges: list[float]) -> list[str]:
     """Names such as `[0, 5)`, `[5, 5]` and `(5, 9]`, in which each finite edge belongs to one interval."""
     words = [str(edge) if math.isinf(edge) else word for word, edge in zip(words, edges, strict=True)]
-    names, after_point = [], False
+    names = []
+    after_point = False
     for at, (low, high) in enumerate(pairwise(edges)):
-        is_point, is_last = low == high, at == len(edges) - 2
+        is_point = low == high
+        is_last = at == len(edges) - 2
         opening = "(" if math.isinf(low) or (after_point and not is_point) else "["
         closing = "]" if math.isfinite(high) and (is_point or is_last) else ")"
         names.append(f"{opening}{words[at]}, {words[at + 1]}{closing}")
@@ -233,7 +242,8 @@ def _noisy_max(node: Element, family: Family) -> Floats:
     # In a product, one wrong distribution could make up for another and pass the validator.
     if not (0 <= draws.min() <= draws.max() <= 2 and np.abs(draws.sum(axis=1) - 1).max() <= _FAR_FROM_ONE):
         raise family.error("its noisy-MAX parameters are not distributions", parameters.line)
-    table, start = draws[-1:], 0
+    table = draws[-1:]
+    start = 0
     for parent, size in zip(family.parents, sizes, strict=True):
         order = strengths[start : start + size]
         if sorted(order) != list(range(size)):

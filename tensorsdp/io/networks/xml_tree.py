@@ -71,7 +71,8 @@ def parse_xml(data: bytes, root: str, keep: Callable[[Element, Element], bool]) 
     open_elements: list[Element | None] = [document]
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        parent, line = open_elements[-1], parser.CurrentLineNumber
+        parent = open_elements[-1]
+        line = parser.CurrentLineNumber
         if len(open_elements) > MAX_DEPTH:
             raise too_deep(line)
         if parent is None:

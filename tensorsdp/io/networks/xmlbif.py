@@ -35,7 +35,8 @@ def read(data: bytes, draft: Draft) -> None:
         name = variable.one("name").text
         kinds = [variable.attributes.get("type", "nature"), *(each.text for each in variable.all("type"))]
         kind = next((each for each in kinds if each.lower() not in _CHANCE), "")
-        what, states = f"variable {quote(name)} has the type {quote(kind)}", variable.all("outcome", "value")
+        what = f"variable {quote(name)} has the type {quote(kind)}"
+        states = variable.all("outcome", "value")
         if kind.lower() in ("decision", "utility"):
             draft.beyond_a_network(variable.line, what)
         elif kind:

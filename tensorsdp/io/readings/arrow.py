@@ -68,7 +68,8 @@ def arrow_numbers(cells: Any, codes: StateCodes) -> NDArray[np.float64]:
 
 def _numbers_in(cells: Any, notation: Notation) -> NDArray[np.float64] | None:
     """The plain numbers that some texts spell, and NaN for the others; None if none ends in a digit."""
-    ends, data = _offsets(cells), cells.buffers()[2]
+    ends = _offsets(cells)
+    data = cells.buffers()[2]
     if data is None or not data.size:
         return None
     # Most cells that end in a digit are numbers, and Arrow's parser passes over cells that are null.

@@ -40,7 +40,9 @@ def line_blocks(
     that are not text are left for its parser to find, and so is a last line with no end.
     """
     decoder = codecs.getincrementaldecoder(encoding)()
-    rest, lines, first = b"", 0, True
+    rest = b""
+    lines = 0
+    first = True
     while True:
         data = file.read(BLOCK_BYTES)
         last = len(data) < BLOCK_BYTES and not paused()

@@ -49,8 +49,11 @@ class _Coded(Readings):
     def __init__(
         self, array: NDArray[Any], observed: tuple[str, ...], sizes: list[int], strict: bool
     ) -> None:
-        self.observed, self.rows = observed, len(array)
-        self._array, self._sizes, self._strict = array, np.array(sizes, np.int32), strict
+        self.observed = observed
+        self.rows = len(array)
+        self._array = array
+        self._sizes = np.array(sizes, np.int32)
+        self._strict = strict
 
     def codes(self, start: int, stop: int) -> Codes:
         given = self._array[start:stop]

@@ -22,7 +22,8 @@ class PointGuard:
     """Looks at the Arrow tables that a text file or a workbook is read into, one after another."""
 
     def __init__(self, schema: Schema) -> None:
-        self._schema, self._rows = schema, 0
+        self._schema = schema
+        self._rows = 0
         self._settled: set[str] = set()  # The columns that have shown their point to be a decimal one.
 
     def check(self, table: Any) -> None:
@@ -59,7 +60,8 @@ def _with_points(column: Any, meanings: CellMeanings) -> Iterator[tuple[str, flo
 
 def _is_absurd(grouped: float, meanings: CellMeanings) -> bool:
     """Whether a variable's bins, or the range that `learn` saw, rule out a number that is so large."""
-    bins, column = meanings.labels.bins, meanings.labels.column
+    bins = meanings.labels.bins
+    column = meanings.labels.column
     if column is not None and column.range is not None:
         return abs(grouped) > 2 * max(map(abs, column.range))
     return bins is None or bins.is_far(grouped)

@@ -98,7 +98,8 @@ def _without_padding(tables: Iterator[Any], paused: Callable[[], bool]) -> Itera
 
     So are those before a live feed's pause, which cannot wait for the next row.
     """
-    held, fields = 0, pa.schema([])
+    held = 0
+    fields = pa.schema([])
     for table in tables:
         is_broken = isinstance(table, BrokenLine)
         filled = 1 if is_broken else len(table) if paused() else _last_filled(table)
@@ -107,7 +108,9 @@ def _without_padding(tables: Iterator[Any], paused: Callable[[], bool]) -> Itera
             yield pa.table([pa.repeat("", count)] * len(fields), schema=fields)
             held -= count
         if not is_broken:
-            held, fields, table = held + len(table) - filled, table.schema, table.slice(0, filled)
+            held = held + len(table) - filled
+            fields = table.schema
+            table = table.slice(0, filled)
         yield table
     if held:
         warn(

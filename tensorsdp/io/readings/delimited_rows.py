@@ -24,14 +24,17 @@ _EMPTY_LINE = re.compile(rb"(?:\n\r?\n|\r\r)[^\r\n]")
 
 
 def parse_file(blocks: Iterator[bytes], heading: Heading) -> Iterator[Any]:
-    rest, rows, before = b"", 0, b"\n"
+    rest = b""
+    rows = 0
+    before = b"\n"
     for block in blocks:
         block = rest + block
         _warn_of_empty_lines(before + block, heading)
         before = (before + block[-3:])[-3:]  # An empty line may be the last of its block.
         for end in _likely_ends(block):
             if (table := _parse(block[:end], heading, rows)) is not None:
-                rest, rows = block[end:], rows + len(table)
+                rest = block[end:]
+                rows = rows + len(table)
                 yield table
                 break
         else:
@@ -48,19 +51,24 @@ def parse_file(blocks: Iterator[bytes], heading: Heading) -> Iterator[Any]:
 def _likely_ends(block: bytes) -> Iterator[int]:
     """Where the last whole row may end: with the block, or else where its quotes last pair up."""
     yield len(block)
-    end, odd = len(block), block.count(b'"') % 2
+    end = len(block)
+    odd = block.count(b'"') % 2
     while odd and end:
         start = block.rfind(b"\n", 0, max(block.rfind(b'"', 0, end), 0)) + 1
-        end, odd = start, (odd + block.count(b'"', start, end)) % 2
+        odd = (odd + block.count(b'"', start, end)) % 2
+        end = start
     if end < len(block):
         yield end
 
 
 def parse_feed(blocks: Iterator[bytes], heading: Heading, may_be_cut: Callable[[], bool]) -> Iterator[Any]:
     """As `parse_file`, but a line that is no row is a `BrokenLine`; and an unended last one, if it `may_be_cut`."""
-    rest, rows = b"", 0
+    rest = b""
+    rows = 0
     for block in blocks:
-        block, rest, cut = rest + block, b"", b""
+        block = rest + block
+        rest = b""
+        cut = b""
         if not block.endswith((b"\n", b"\r")) and block:
             whole, end, last = block.rpartition(b"\n")
             block, cut = (whole + end, last) if may_be_cut() else (block + b"\n", b"")
@@ -102,7 +110,8 @@ def _line_by_line(lines: list[bytes], heading: Heading, rows: int) -> tuple[list
             parts.append(_unclosed(rows) if table is None else table)
         except ReadingError as error:
             parts.append(BrokenLine(str(error)))
-        start, rows = end + 1, rows + (1 if isinstance(parts[-1], BrokenLine) else len(parts[-1]))
+        start = end + 1
+        rows = rows + (1 if isinstance(parts[-1], BrokenLine) else len(parts[-1]))
 
 
 def _sound_rows(lines: list[bytes], start: int, heading: Heading) -> tuple[int, bool]:
@@ -114,7 +123,8 @@ def _sound_rows(lines: list[bytes], start: int, heading: Heading) -> tuple[int, 
         yield from (lines[at].decode() for at in range(start, len(lines)))
         ran_out = True
 
-    reader, end = csv.reader(texts(), delimiter=heading.delimiter, strict=True), start
+    reader = csv.reader(texts(), delimiter=heading.delimiter, strict=True)
+    end = start
     with suppress(csv.Error, UnicodeDecodeError):
         for cells in reader:
             if cells and len(cells) != len(heading.names):

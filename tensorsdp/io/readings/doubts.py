@@ -18,11 +18,13 @@ _STATES = ("[0, 1]",)
 
 def read_doubts(readings: Readings, rows: slice, strict: bool) -> tuple[dict[str, Floats], Bools]:
     """For each sensor that has such a column, these rows' numbers, or NaN; and the rows with a bad cell."""
-    found, is_bad = {}, np.zeros(rows.stop - rows.start, bool)
+    found = {}
+    is_bad = np.zeros(rows.stop - rows.start, bool)
     for sensor, (name, column) in readings.doubts.items():
         labels = Labels(check_bins([0, 1], _STATES, ""))
         meanings = StateCodes(CellMeanings(_STATES, labels, notation=Notation(readings.decimal)))
-        cells, codes = column[rows], np.empty(len(is_bad), np.int32)
+        cells = column[rows]
+        codes = np.empty(len(is_bad), np.int32)
         encode(cells, meanings, codes)
         found[sensor] = np.where(codes >= 0, numbers_in(cells, meanings), np.nan)
         misfits = (codes != BLANK) & ~(found[sensor] <= 1)

@@ -27,7 +27,9 @@ class Feed:
 
     def __init__(self, descriptor: int, lull: float) -> None:
         """A read ends once nothing has come for `lull` seconds."""
-        self._descriptor, self._lull, self._patience = descriptor, lull, _PATIENCE * lull
+        self._descriptor = descriptor
+        self._lull = lull
+        self._patience = _PATIENCE * lull
         if sys.platform == "linux":
             import fcntl
 
@@ -38,7 +40,9 @@ class Feed:
         start = time.monotonic()
         parts = [os.read(self._descriptor, size)]
         self.has_waited |= self.paused and time.monotonic() - start > _WAITING
-        left, deadline, self.paused = size - len(parts[0]), time.monotonic() + self._patience, False
+        left = size - len(parts[0])
+        deadline = time.monotonic() + self._patience
+        self.paused = False
         while left and parts[-1]:
             lull = self._lull if time.monotonic() < deadline else 0
             # Windows cannot ask whether a pipe has more.

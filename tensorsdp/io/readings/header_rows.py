@@ -20,7 +20,8 @@ _MOST_HEADER_ROWS = 5
 _ENOUGH_TO_REPEAT = 20  # In so many rows, a column of a few categories has shown nearly all of them twice.
 
 # The marks of Qualtrics and SurveyMonkey.
-_IMPORT_ID, _RESPONSES = '{"ImportId":', ("Response", "Open-Ended Response")
+_IMPORT_ID = '{"ImportId":'
+_RESPONSES = ("Response", "Open-Ended Response")
 _WORD = re.compile(r"[^\W\d_]{2}")
 _STARTS_AS_NUMBER = re.compile(r"[-+−<>≤≥=$€£(\[. ]*\d")
 

@@ -77,8 +77,10 @@ def with_all_rows(heading: Heading, rows: list[Heading], schema: Schema) -> Head
     """A heading that takes in all the `header_rows`, among a table's first rows. Any more of them are refused."""
     above = [row for row in rows if row.size < heading.size and any(row.names)]
     below = [row for row in rows if row.size > heading.size and row.names]
-    extra, below = below[: schema.header_rows - 1], below[schema.header_rows - 1 :]
-    gaps, is_a_reading_too = _gap_texts(schema), _is_whole_reading(heading.names, below, schema)
+    extra = below[: schema.header_rows - 1]
+    below = below[schema.header_rows - 1 :]
+    gaps = _gap_texts(schema)
+    is_a_reading_too = _is_whole_reading(heading.names, below, schema)
     below = list(
         takewhile(lambda row: row.names != heading.names, below[:LOOKED_AT])
     )  # Exports may be joined.
@@ -156,7 +158,8 @@ def _likeliest_row(rows: Iterable[Heading], schema: Schema) -> tuple[Heading | N
     first_rows = islice(rows, TITLE_ROWS + 1)
     if schema.takes_any:
         return _row_of_names([row for row in first_rows if any(row.names)], schema.header_rows), []
-    best, seen = None, []
+    best = None
+    seen = []
     for row in first_rows:
         # Cells can look like names: in a UAI network both are "0", "1" and so on.
         if best and _is_reading(row.names, best.names, schema):
@@ -240,7 +243,8 @@ def _fits_the_rows(lines: list[bytes], heading: Heading) -> bool:
 
 def _is_case_file(lines: list[bytes], best: Heading, spaced: Heading, schema: Schema) -> bool:
     """A title has blanks too. So they win only if nothing else names a variable, or on the header's own line."""
-    named, by_blanks = merit(best, schema)[0], merit(spaced, schema)[0]
+    named = merit(best, schema)[0]
+    by_blanks = merit(spaced, schema)[0]
     if by_blanks > named:
         return not named or spaced.size == best.size
     if not by_blanks == named > 0 or spaced.size != best.size or best.delimiter != "\t":

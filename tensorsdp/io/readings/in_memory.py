@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence, Set
+from functools import partial
 from itertools import chain, repeat
 from operator import getitem
 from os import PathLike
@@ -111,7 +112,9 @@ def open_readings(
     table = _open(readings, schema, allow_no_evidence)
     if guarded:
         table.guard(schema)
-    table.strict, table.offset, table.decimal = errors == "raise", offset, schema.notation.decimal or "."
+    table.strict = errors == "raise"
+    table.offset = offset
+    table.decimal = schema.notation.decimal or "."
     return table
 
 
@@ -122,7 +125,10 @@ class _OneRow(Readings):
     may_surprise = False
 
     def __init__(self, reading: dict[Any, Any], header: Header, codes: list[int]) -> None:
-        self._reading, self._header, self.observed, self._codes = reading, header, header.observed, codes
+        self._reading = reading
+        self._header = header
+        self.observed = header.observed
+        self._codes = codes
 
     @staticmethod
     def of(reading: dict[Any, Any], header: Header) -> _OneRow | None:
@@ -155,8 +161,11 @@ class _Table(Readings):
 
     def __init__(self, header: Header, column: Callable[[Any], Any], rows: int) -> None:
         """`column` gives the cells under one of the header's names, as something that slices by position."""
-        self._header, self.observed, self.rows = header, header.observed, rows
-        self._columns, self.stamps = list(map(column, header.columns)), list(map(column, header.stamps))
+        self._header = header
+        self.observed = header.observed
+        self.rows = rows
+        self._columns = list(map(column, header.columns))
+        self.stamps = list(map(column, header.stamps))
         self.doubts = {sensor: (name, column(name)) for sensor, name in header.doubts.items()}
         if header.labels is not None:
             self.labels = column(header.labels[0]), header.labels[1]
@@ -195,7 +204,8 @@ class _Table(Readings):
 
     def part(self, start: int, stop: int) -> Readings:
         part = copy.copy(self)
-        part.rows, part.offset = stop - start, self.offset + start
+        part.rows = stop - start
+        part.offset = self.offset + start
         part.surprises = part.expected_rows = None
         part._columns = [column[start:stop] for column in self._columns]
         part.labels = self.labels and (self.labels[0][start:stop], self.labels[1])
@@ -208,7 +218,9 @@ class _Across:
     """A column of a list of rows, picked out slice by slice."""
 
     def __init__(self, rows: Sequence[Any], key: Hashable, pick: Callable[[Any, Any], object]) -> None:
-        self._rows, self._key, self._pick = rows, key, pick
+        self._rows = rows
+        self._key = key
+        self._pick = pick
 
     def __getitem__(self, span: slice) -> list[object]:
         return list(map(self._pick, self._rows[span], repeat(self._key)))
@@ -261,23 +273,25 @@ def named_columns(table: Any, ignore: Collection[str] = ()) -> tuple[dict[str, A
     """
     column: Callable[[Any], Any]
     if isinstance(table, np.ndarray) and table.dtype.names:
-        names, column = table.dtype.names, table.__getitem__
+        names = table.dtype.names
+        column = table.__getitem__
     elif isinstance(table, Mapping) or (made_by("pandas", table) and hasattr(table, "columns")):
-        names, column = tuple(table.keys()), table.__getitem__
+        names = tuple(table.keys())
+        column = table.__getitem__
     elif made_by("polars", table) and hasattr(table, "get_column"):
-        names, column = table.columns, table.get_column
+        names = table.columns
+        column = table.get_column
     elif hasattr(table, "__arrow_c_stream__"):
         import pyarrow as pa
 
-        names, column = (whole := pa.table(table)).column_names, whole.column
+        names = (whole := pa.table(table)).column_names
+        column = whole.column
     elif isinstance(table, list | tuple) and all(
         isinstance(row, Mapping) or hasattr(row, "_asdict") for row in table
     ):
         rows = [row if isinstance(row, Mapping) else row._asdict() for row in table]
-        names, column = (
-            tuple(dict.fromkeys(chain.from_iterable(rows))),
-            lambda key: [row.get(key) for row in rows],
-        )
+        names = tuple(dict.fromkeys(chain.from_iterable(rows)))
+        column = partial(_cells_under, rows)
     else:
         raise ReadingError(
             "a table with named columns is needed: a pandas, polars or Arrow table, a dict of columns or a list of "
@@ -345,7 +359,8 @@ def _from_mapping(mapping: Mapping[Any, Any], schema: Schema, allow_no_evidence:
 def _from_rows(rows: list[Any], schema: Schema, allow_no_evidence: bool) -> _Table:
     kinds = set(map(type, rows))
     if rows and all(hasattr(kind, "_asdict") for kind in kinds):  # Named tuples go by their names.
-        rows, kinds = [row._asdict() for row in rows], {dict}
+        rows = [row._asdict() for row in rows]
+        kinds = {dict}
     if not all(issubclass(kind, Mapping) for kind in kinds):
         return _from_lists(rows, schema)
     header = schema.header(tuple(dict.fromkeys(chain.from_iterable(rows))))
@@ -401,3 +416,7 @@ def _positional(schema: Schema) -> Header:
             "these readings have no column names; give compile(..., observed=[...]) their order"
         )
     return schema.header(schema.observed)
+
+
+def _cells_under(rows: list[Any], key: Any) -> list[Any]:
+    return [row.get(key) for row in rows]

@@ -96,7 +96,8 @@ def read_jsonl(blocks: Iterator[bytes], kinds: Kinds | None, live: bool = False)
                 continue
             if kinds is None:
                 _learn(known, rows)
-            fields, size = _fields(known, nulls), max(1, _MAX_CELLS // (len(known) or 1))
+            fields = _fields(known, nulls)
+            size = max(1, _MAX_CELLS // (len(known) or 1))
             for at in range(0, len(rows) or 1, size):
                 yield rows[at : at + size], _table(rows[at : at + size], fields, line)
 
@@ -131,7 +132,8 @@ def _cast(table: Any, fields: Any) -> Any:
 
 def _parts(block: bytes, keys: int) -> Iterator[bytes]:
     """A block, cut between its lines where a table of them with this many keys would be too large."""
-    size, start = max(1, _MAX_CELLS // (keys or 1)), 0
+    size = max(1, _MAX_CELLS // (keys or 1))
+    start = 0
     if count_lines(block) > size:
         for end in _line_ends(block)[size - 1 : -1 : size] + 1:
             yield block[start:end]
@@ -163,7 +165,8 @@ def _parse_typed(block: bytes, kinds: Kinds) -> Any:
     """A block as a table, by pyarrow's much faster parser; None unless each line is of the known kinds."""
     types = {key: _ARROW_TYPES.get(frozenset(seen)) for key, seen in kinds.items()}
     ends = _line_ends(block)
-    lines, firsts = len(ends), np.frombuffer(block, np.uint8)[ends[:-1] + 1]
+    lines = len(ends)
+    firsts = np.frombuffer(block, np.uint8)[ends[:-1] + 1]
     # pyarrow accepts `null` as a row and several objects on a line, so each line must open one object.
     if not types or None in types.values() or not block.startswith(b"{") or (firsts != ord("{")).any():
         return None

@@ -35,9 +35,12 @@ def is_pipe(path: str) -> bool:
 
 def mark_file(path: str, earlier: Sequence[FileMark]) -> FileMark:
     """The mark of a file. Its `rows` were taken before: from the same bytes, or from this file before it grew."""
-    name, digest, taken = os.path.basename(path), hashlib.sha256(), 0
+    name = os.path.basename(path)
+    digest = hashlib.sha256()
+    taken = 0
     with open(sys.stdin.fileno() if path == "-" else path, "rb", buffering=0, closefd=path != "-") as file:
-        start, done = file.tell(), 0
+        start = file.tell()
+        done = 0
         size = os.fstat(file.fileno()).st_size - start
         known = [each for each in earlier if each.size == size or (each.size < size and each.name == name)]
         for end in sorted({size, *(each.size for each in known)}):

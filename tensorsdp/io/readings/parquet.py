@@ -43,7 +43,8 @@ class ParquetReader:
     def __init__(self, file: IO[bytes]) -> None:
         with refusing_damage():
             footer = pq.ParquetFile(file)
-            self._file, self._metadata = file, footer.metadata
+            self._file = file
+            self._metadata = footer.metadata
             check_width(self._metadata.num_columns)
             self.fields = footer.schema_arrow
             self.names: list[str] = self.fields.names
@@ -66,9 +67,12 @@ class ParquetReader:
                 added = step.get_total_buffer_size()
                 if held and (size + added > batch_bytes or rows + len(step) > _MAX_ROWS):
                     yield pa.Table.from_batches(held)
-                    held, rows, size = [], 0, 0
+                    held = []
+                    rows = 0
+                    size = 0
                 held.append(step)
-                rows, size = rows + len(step), size + added
+                rows = rows + len(step)
+                size = size + added
             yield pa.Table.from_batches(held) if held else self.fields.empty_table()
 
     def _steps(self, batch_bytes: int, evidence: set[str], start: int, stop: int | None) -> Iterator[Any]:
@@ -81,13 +85,15 @@ class ParquetReader:
         coded = {at for at in texts if self._leaves[at].path in evidence} - deltas - large
         spelt = [self._leaves[at].path for at in texts if at not in coded]
         uneven = deltas or large or any(leaf.max_repetition_level for leaf in self._leaves)
-        reader, probe = self._open(coded), self._open(set(texts) - deltas)
+        reader = self._open(coded)
+        probe = self._open(set(texts) - deltas)
         for group in groups:
             # The first row comes with the whole dictionary of each column, and so with its longest text.
             first = next(probe.iter_batches(1, [group], spelt, use_threads=False), None) if spelt else None
             longest = sum(map(longest_text, first.columns)) if first else 0
             row_bytes = max(self._row_bytes(group, longest), _CAUTIOUS_ROW_BYTES if uneven else 1)
-            size, row = max(1, min(int(batch_bytes / row_bytes), _MAX_ROWS)), edges[group]
+            size = max(1, min(int(batch_bytes / row_bytes), _MAX_ROWS))
+            row = edges[group]
             for step in reader.iter_batches(size, [group], use_threads=False):
                 if row + len(step) > start:
                     yield step[max(start - row, 0) : stop - row]
@@ -101,7 +107,9 @@ class ParquetReader:
 
     def _survey(self, groups: list[int], texts: list[int], batch_bytes: int) -> tuple[set[int], set[int]]:
         """Which columns of text are delta-encoded in some row group, and which are larger than a batch."""
-        deltas, large, reader = set(), set(), self._open(set())
+        deltas = set()
+        large = set()
+        reader = self._open(set())
         for group in groups:
             # A damaged description of a column raises an error here, but would abort the process in `_chunks`.
             next(reader.iter_batches(1, [group], use_threads=False), None)
@@ -114,7 +122,8 @@ class ParquetReader:
 
     def _row_bytes(self, group: int, longest: int) -> float:
         """An estimate for a decoded row, which errs on the high side: each text counts as the longest."""
-        size, items = 1, 0
+        size = 1
+        items = 0
         for at, chunk in self._chunks(group, range(len(self._leaves))):
             width = max(CELL_BYTES, self._leaves[at].length)
             size += max(chunk.total_uncompressed_size, chunk.num_values * width)

@@ -234,13 +234,16 @@ class Schema:
         check_width(len(names))
         found: dict[str, Hashable] = {}
         doubts: dict[str, Hashable] = {}
-        strangers, left_out = [], []
-        counts, ignored = Counter(names), self._ignored
+        strangers = []
+        left_out = []
+        counts = Counter(names)
+        ignored = self._ignored
         stamps = tuple(_column_named(each, names) for each in self.stamps)
         # A variable's own name wins, so `Temp (raw)` beside `Temp` is just another column.
         spelt = {each for name in names if name not in ignored for each in self._by_name(str(name))}
         for name in names:
-            is_spelt, meant = bool(self._by_name(str(name))), self.variables(name)
+            is_spelt = bool(self._by_name(str(name)))
+            meant = self.variables(name)
             if name in ignored:
                 left_out += meant
             elif not is_spelt and (name in stamps or (meant and spelt.issuperset(meant))):

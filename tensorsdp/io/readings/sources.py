@@ -136,7 +136,9 @@ def _guarded(
     pieces: Iterable[Piece], schema: Schema, strict: bool, totals: dict[int, str]
 ) -> Iterator[Piece]:
     """`totals` are the rows of a workbook that are known to sum up others."""
-    guard, rows, ahead = PointGuard(schema), 0, iter(pieces)
+    guard = PointGuard(schema)
+    rows = 0
+    ahead = iter(pieces)
     while (piece := next(ahead, None)) is not None:
         piece = _with_distinct_names(piece, schema)
         guard.check(piece.table)
@@ -276,7 +278,8 @@ def _as_dicts(pieces: Iterator[Any], schema: Schema, more_keys: bool, live: bool
 
 def _parquet(reader: ParquetReader, schema: Schema, keep_readings: bool, batch_bytes: int) -> Iterator[Piece]:
     evidence = set(reader.names).difference(schema.passed_through(reader.names, keep_readings))
-    rows, total = 0, sum(reader.group_rows)
+    rows = 0
+    total = sum(reader.group_rows)
     for table in reader.tables(batch_bytes, evidence):
         rows += len(table)
         yield Piece(table, table, rows / total if total else 1.0)

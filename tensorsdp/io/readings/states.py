@@ -46,7 +46,8 @@ class StateCodes(dict[Any, int]):
     def __init__(self, meanings: CellMeanings) -> None:
         states = meanings.states
         super().__init__({None: BLANK, "": BLANK} | {state: at for at, state in enumerate(states)})
-        self.states, self.meanings = states, meanings
+        self.states = states
+        self.meanings = meanings
         self.binned = meanings.numbers_go_by_bins
         """For the fast paths. What these find in no bin must still be looked up here."""
         self.lost_by_pandas = [state for state in states if state in _LOST_BY_PANDAS]

@@ -23,9 +23,11 @@ MISSING, UNREADABLE, SECONDS, LOCAL, ZONED, NUMBER = range(-2, 4)
 CLOCKS = ("a number of seconds", "a date with no time zone", "a date with a time zone")
 """The kinds of time from `SECONDS` on. There is no telling the gap between two of different kinds."""
 
-_LATEST, _DAY = 2**53, 86_400
+_LATEST = 2**53
+_DAY = 86_400
 _CALENDAR = -6e10, 2.5e11  # About the years that Python's dates have, in seconds since 1970.
-_EPOCH, _SECOND = datetime(1970, 1, 1), timedelta(seconds=1)
+_EPOCH = datetime(1970, 1, 1)
+_SECOND = timedelta(seconds=1)
 _DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d):([0-5]\d)(\.\d+)?")
 _YEAR_FIRST = re.compile(r"\d{4}[-/.](\d\d?)[-/.]\d\d?(?!\d)")
 _MONTH_NAME = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.I)
@@ -78,21 +80,29 @@ def read_times(cells: Any, pattern: str | None, decimal: str) -> Times:
 
 def in_seconds(times: Times, unit: str) -> Times:
     """Take the cells that are numbers to count this unit."""
-    seconds, kinds, length = times.seconds.copy(), times.kinds.copy(), TIME_UNITS[unit]
-    (rows,) = np.nonzero(kinds == NUMBER)
+    seconds = times.seconds.copy()
+    kinds = times.kinds.copy()
+    length = TIME_UNITS[unit]
+    rows = np.flatnonzero(kinds == NUMBER)
     fits = np.abs(seconds[rows, 0]) <= _LATEST / length
-    numbers, parts = np.where(fits, seconds[rows, 0], 0), round(1 / min(length, 1))
+    numbers = np.where(fits, seconds[rows, 0], 0)
+    parts = round(1 / min(length, 1))
     whole, rest = np.divmod(numbers * max(length, 1), parts)
-    seconds[rows, 0], seconds[rows, 1], kinds[rows] = whole, rest / parts, np.where(fits, SECONDS, UNREADABLE)
+    seconds[rows, 0] = whole
+    seconds[rows, 1] = rest / parts
+    kinds[rows] = np.where(fits, SECONDS, UNREADABLE)
     return Times(seconds, kinds)
 
 
 def in_zone(times: Times, zone: str) -> tuple[Times, Floats]:
     """Take the dates with no time zone to be in this one. Also gives how much later each could be, if it came twice."""
-    seconds, kinds, shifts = times.seconds.copy(), times.kinds.copy(), np.zeros(len(times.kinds))
-    (rows,) = np.nonzero(kinds == LOCAL)
+    seconds = times.seconds.copy()
+    kinds = times.kinds.copy()
+    shifts = np.zeros(len(times.kinds))
+    rows = np.flatnonzero(kinds == LOCAL)
     # The offset changes on few days, and then at a whole minute. So it is looked up once for most days.
-    local, rules = seconds[rows, 0], ZoneInfo(zone)
+    local = seconds[rows, 0]
+    rules = ZoneInfo(zone)
     days, day_of = np.unique(local // _DAY, return_inverse=True)
     is_steady = np.array(
         [len({*_offsets(rules, day * _DAY), *_offsets(rules, (day + 1) * _DAY)}) == 1 for day in days], bool
@@ -102,7 +112,8 @@ def in_zone(times: Times, zone: str) -> tuple[Times, Floats]:
     )
     first, second = np.array([_offsets(rules, each) for each in moments]).reshape(-1, 2)[moment_of].T
     # The second offset is the larger for a time that the clocks skip, and the smaller for one that comes twice.
-    seconds[rows, 0], shifts[rows] = local - first, np.maximum(first - second, 0)
+    seconds[rows, 0] = local - first
+    shifts[rows] = np.maximum(first - second, 0)
     kinds[rows] = np.where(second > first, UNREADABLE, ZONED)
     return Times(seconds, kinds), shifts
 

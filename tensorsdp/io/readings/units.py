@@ -42,7 +42,8 @@ def as_unit(cell: object) -> Name:
 
 def spelling_of(cell: object) -> str:
     """A unit with the blanks that its cell has around it."""
-    text, name = str(cell), str(as_unit(cell))
+    text = str(cell)
+    name = str(as_unit(cell))
     return text.replace(text.strip(), name, 1) if isinstance(cell, str) else name
 
 

@@ -136,7 +136,9 @@ def _all_in_plain_notation(table: Any, schema: Schema) -> Any:
 
 def _rewritten(table: Any, at: int, meanings: CellMeanings, variable: str | None) -> Any:
     """The table with nulls for the gap codes of one column, and with its numbers as Python writes them."""
-    column, field, notation = table[at], table.field(at), meanings.notation
+    column = table[at]
+    field = table.field(at)
+    notation = meanings.notation
     column = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
     column = column.cast(pa.float32()) if pa.types.is_float16(column.type) else column
     distinct = column.unique()

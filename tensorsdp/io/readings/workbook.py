@@ -110,7 +110,8 @@ def read_workbook(file: IO[bytes], schema: Schema, sheet: str | None) -> Workshe
 
 
 def _worksheet(sheet: _Sheet, schema: Schema) -> Worksheet:
-    rows, decimal = [list(row) for row in sheet.rows], schema.notation.decimal or "."
+    rows = [list(row) for row in sheet.rows]
+    decimal = schema.notation.decimal or "."
     for down, across in sheet.merged:  # A header may be merged over two rows, so this comes first.
         _fill(rows, down, across[:1])
     heading = check_heading(_heading(rows, schema), schema)
@@ -138,10 +139,8 @@ def _worksheet(sheet: _Sheet, schema: Schema) -> Worksheet:
     if len(kept) * max([len(heading.names), *(len(rows[at]) for at in kept)]) > MAX_CELLS:
         raise _too_many_cells()
     table = _table(heading.names, [rows[at] for at in kept], schema)
-    letter, place = (
-        require("openpyxl.utils", "excel").get_column_letter,
-        {row: at for at, row in enumerate(kept)},
-    )
+    letter = require("openpyxl.utils", "excel").get_column_letter
+    place = {row: at for at, row in enumerate(kept)}
     totals = {
         place[row]: f"its formula {quote(formula)}"
         for (row, at), formula in reversed(sheet.formulas.items())
@@ -151,7 +150,8 @@ def _worksheet(sheet: _Sheet, schema: Schema) -> Worksheet:
 
 
 def _table(names: list[str], rows: list[Row], schema: Schema) -> Any:
-    fields, columns = [], []
+    fields = []
+    columns = []
     for at, (name, *cells) in enumerate(zip_longest(names, *rows)):
         if not name and all(cell is None for cell in cells):
             continue
@@ -183,7 +183,9 @@ def _fill(rows: list[Row], down: range, across: range) -> None:
 def _read(file: IO[bytes], schema: Schema, name: str | None, calculated: bool) -> _Sheet:
     load = require("openpyxl", "excel").load_workbook
     with closing(load(file, read_only=True, keep_links=False)) as book:
-        name, rows, formulas = _choose(book, schema, name), [], {}
+        name = _choose(book, schema, name)
+        rows = []
+        formulas = {}
         for row, cells in enumerate(_cells(book[name])):
             for at, cell in enumerate(cells):
                 if cell.data_type == "f":
@@ -212,7 +214,8 @@ def _value(cell: Any) -> Any:
 
 def _merged_cells(sheet: Any, rows: int) -> list[tuple[range, range]]:
     """openpyxl gives these only when it holds every cell of the workbook as an object."""
-    bounds, merged = require("openpyxl.utils", "excel").range_boundaries, []
+    bounds = require("openpyxl.utils", "excel").range_boundaries
+    merged = []
     with sheet._get_source() as source:
         for reference in _MERGED.findall(source.read()):
             left, top, right, bottom = bounds(reference.decode())

@@ -17,7 +17,9 @@ class Appender:
 
     def __init__(self, file: IO[bytes], has_header: bool) -> None:
         file.flush()
-        self._descriptor, self._has_header, self._is_first = file.fileno(), has_header, True
+        self._descriptor = file.fileno()
+        self._has_header = has_header
+        self._is_first = True
         # Standard output has no name, and was not opened for reading.
         self._path = (
             file.name
@@ -26,7 +28,8 @@ class Appender:
         )
 
     def write(self, data: Any) -> None:
-        data, size = memoryview(data).cast("B"), os.fstat(self._descriptor).st_size
+        data = memoryview(data).cast("B")
+        size = os.fstat(self._descriptor).st_size
         if self._is_first and size:
             start, last = self._ends(len(data))
             data = memoryview(

@@ -35,7 +35,8 @@ def write_tables(tables: Iterable[Any], file: IO[bytes], format: str) -> None:
 
 
 def _write_parquet(tables: Iterable[Any], file: IO[bytes]) -> None:
-    gate, writer = _Gate(file), None
+    gate = _Gate(file)
+    writer = None
     try:
         for table in tables:
             # Only text gets a dictionary: one for probabilities costs more than all the rest of the writing.

@@ -16,7 +16,10 @@ from tensorsdp.io.tables import text_slices
 from tensorsdp.io.texts import as_text, plain
 from tensorsdp.text import quote
 
-_MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 2**20, 2**14, 2**15 - 1  # Excel's own limits.
+# Excel's own limits.
+_MOST_ROWS = 2**20
+_MOST_COLUMNS = 2**14
+_LONGEST_TEXT = 2**15 - 1
 _MOST_DIGITS = 10**15
 _INSTEAD = "write CSV or Parquet instead"
 
@@ -30,7 +33,8 @@ def write_workbook(names: list[str], tables: Iterable[Any], file: IO[bytes]) -> 
         # XlsxWriter's archive would try to finish itself after a failed write, so it gets no file of the user's.
         options = {"constant_memory": True, "tmpdir": folder, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
         book = xlsxwriter.Workbook(path := Path(folder, "results.xlsx"), options | {"use_zip64": True})
-        sheet, row = book.add_worksheet("results"), 0
+        sheet = book.add_worksheet("results")
+        row = 0
         sheet.freeze_panes(1, 0)
         _write_row(sheet, row, names, names)
         for table in tables:

@@ -22,13 +22,15 @@ def decided_masses(
 
     Its first part is Pr(class, scope | s). Its second is the mass of the scenarios h that choose each action.
     """
-    (g, i, j, _), tables = program.cut, {}
+    g, i, j, _ = program.cut
+    tables = {}
     needed = passes(program, scopes)
     for part, served in needed.items():
         left, right = _sweep(
             cells, program.positions(part, i), rule, backend, workers.scaled(1 / len(needed))
         )
-        left, right = _rows_last(left, program, g + i), _rows_last(right, program, g + part + j)
+        left = _rows_last(left, program, g + i)
+        right = _rows_last(right, program, g + part + j)
         for scope in served:
             across = any(v in j for v in scope)
             tables[scope] = _onto(right, g + part + j, scope) if across else _onto(left, g + i, scope)
@@ -38,9 +40,11 @@ def decided_masses(
 def expected_of(table: Floats, rule: Rule) -> Floats:
     """Each row's expected SDP once a scope is observed, from that scope's table of `decided_masses`."""
     table = table.reshape(len(table), -1, table.shape[-1])
-    joint, decided = table[: rule.class_count], table[rule.class_count :]
+    joint = table[: rule.class_count]
+    decided = table[rule.class_count :]
     chosen = np.equal.outer(range(len(decided)), rule.choose(joint))
-    same, other = (decided * chosen).sum(axis=(0, 1)), (decided * ~chosen).sum(axis=(0, 1))
+    same = (decided * chosen).sum(axis=(0, 1))
+    other = (decided * ~chosen).sum(axis=(0, 1))
     return same / np.where(same + other == 0, 1, same + other)
 
 
@@ -50,7 +54,8 @@ def passes(program: Halves, scopes: Sequence[Scope]) -> dict[Scope, list[Scope]]
     One sweep serves all scopes that lie within a half. A scope that spans both halves needs a sweep that keeps
     its part of the left half apart, and that part is the key.
     """
-    found, cut = defaultdict(list), program.cut
+    found = defaultdict(list)
+    cut = program.cut
     for scope in dict.fromkeys(scopes):
         across = any(v in cut.j for v in scope)
         found[tuple(v for v in cut.i if across and v in scope)].append(scope)
@@ -68,11 +73,13 @@ def _sweep(
     cells: Cells, groups: Ints, rule: Rule, backend: Backend, workers: Workers
 ) -> tuple[Floats, Floats]:
     """The two tables of `Backend.marginals`, a piece of the cells at a time."""
-    height, count = rule.class_count + len(rule.actions), int(groups.max()) + 1
+    height = rule.class_count + len(rule.actions)
+    count = int(groups.max()) + 1
     whole: list[Floats] = []
 
     def zeros(some: Cells) -> tuple[Floats, Floats]:
-        (rows, _, g, _, i), j = some.left.shape, some.right.shape[3]
+        rows, _, g, _, i = some.left.shape
+        j = some.right.shape[3]
         return np.zeros((rows, height, g, i)), np.zeros((rows, height, g, count, j))
 
     def reduce(piece: Cells, down: slice) -> tuple[Floats, Floats]:

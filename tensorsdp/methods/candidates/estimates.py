@@ -31,7 +31,8 @@ from tensorsdp.model.rules.base import SLACK
 
 def with_candidates(request: Request, sampler: Sampler) -> EvidencePattern:
     """The pattern of a row that may also read the candidates. Those that had no column come first."""
-    own, task = request.pattern, request.task
+    own = request.pattern
+    task = request.task
     assert isinstance(task, ExpectedSdp)
     drawn = set(task.variables).intersection(sampler.pattern.observed)
     added = [name for name in task.variables if name in drawn and name not in own.observed]
@@ -51,7 +52,9 @@ class SampledCandidates(SampledPlan):
     ) -> None:
         super().__init__(request, inference, sampler, scorer)
         assert isinstance(request.task, ExpectedSdp)
-        spec, candidates, self._deciding = request.spec, request.task.candidates, deciding
+        spec = request.spec
+        candidates = request.task.candidates
+        self._deciding = deciding
         line = {name: at for at, name in enumerate(self.sampler.pattern.observed)}
         # The health of a sensor is blank in the draws of a row that does not read the sensor.
         key = {
@@ -79,7 +82,8 @@ class SampledCandidates(SampledPlan):
         )
 
     def estimate(self, rows: Inferred, workers: Workers) -> Columns:
-        present, quiet = rows.decided.action, workers.scaled(0)
+        present = rows.decided.action
+        quiet = workers.scaled(0)
         table = self._outcomes(rows.evidence, "action", quiet)
         turns = (table != present[:, None]) & (table >= 0)
         may_turn = np.logical_or.reduceat(turns, self._starts[:-1], axis=1) if self._listed else turns
@@ -92,7 +96,8 @@ class SampledCandidates(SampledPlan):
             successes = np.repeat(count(present[draws.rows])[:, None], len(self._keys), axis=1)
             offsets = draws.rows * table.shape[1]
             for place in np.flatnonzero(may_turn[draws.rows[draws.firsts]].any(axis=0)).tolist():
-                at, places = self._listed[place], offsets + self._starts[place]
+                at = self._listed[place]
+                places = offsets + self._starts[place]
                 successes[:, at] = count(table.take(places + joint_codes(self._keys[at], draws.codes)))
             for at in self._unlisted:
                 given = self._only(self._keys[at], draws.codes)
@@ -146,7 +151,9 @@ class SampledTrimming(SampledCandidates):
             )
 
     def estimate(self, rows: Inferred, workers: Workers) -> Columns:
-        rule, every, quiet = self.request.spec.rule, np.arange(rows.evidence.rows), workers.scaled(0)
+        rule = self.request.spec.rule
+        every = np.arange(rows.evidence.rows)
+        quiet = workers.scaled(0)
         # The last outcome is that of observing nothing.
         beliefs = np.column_stack([self._outcomes(rows.evidence, "reported", quiet), rows.decided.reported])
         where = [slice(beliefs.shape[1] - 1, beliefs.shape[1])] * len(self._keys)

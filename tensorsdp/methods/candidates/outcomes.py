@@ -31,10 +31,13 @@ def cost_of_outcomes(request: Request, whole: Plan) -> float:
 
 def outcomes_of(request: Request, row: Evidence) -> Iterator[tuple[EvidencePattern, Evidence]]:
     """For each distinct candidate, a row for each of its outcomes, and the pattern of those rows."""
-    observed, soft, graph = request.pattern.observed, request.pattern.soft, request.graph()
+    observed = request.pattern.observed
+    soft = request.pattern.soft
+    graph = request.graph()
     sensors = {sensor.name for sensor in request.spec.sensors}
     for scope in dict.fromkeys(_scopes(request)):
-        sizes, names = [graph.sizes[v] for v in scope], [graph.names[v] for v in scope]
+        sizes = [graph.sizes[v] for v in scope]
+        names = [graph.names[v] for v in scope]
         outcomes = np.indices(sizes, np.int32).reshape(len(scope), math.prod(sizes))
         copies = row.take(np.zeros(outcomes.shape[1], int))
         # Reading a sensor would add its health to H. So its outcome is given as a likelihood, which does not.
@@ -60,13 +63,17 @@ class OutcomesPlan(InferredPlan):
         self, request: Request, inference: Plan, whole: Plan, parts: list[tuple[Evidence, list[Choice]]]
     ) -> None:
         super().__init__(request, inference)
-        self._parts, self.operations, self.memory = parts, cost_of_outcomes(request, whole), whole.memory
+        self._parts = parts
+        self.operations = cost_of_outcomes(request, whole)
+        self.memory = whole.memory
 
     def describe(self) -> str:
         return "Each outcome of each candidate gets its own exact SDP."
 
     def answer(self, rows: Inferred, workers: Workers) -> Columns:
-        task, scopes, values = self.request.task, _scopes(self.request), {}
+        task = self.request.task
+        scopes = _scopes(self.request)
+        values = {}
         assert isinstance(task, ExpectedSdp)
         for scope, (outcomes, choices) in zip(dict.fromkeys(scopes), self._parts, strict=True):
             columns = run_choices(choices, outcomes, workers.scaled(1 / (outcomes.rows * len(self._parts))))

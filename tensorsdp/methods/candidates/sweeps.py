@@ -108,7 +108,8 @@ class _OneProgram(ExpectedSdp, ScenarioTask):
 
     def reduce(self, scenarios: Scenarios, backend: Backend, workers: Workers) -> Columns:
         assert scenarios.compiled is not None
-        program, rule = scenarios.compiled.program, scenarios.rule
+        program = scenarios.compiled.program
+        rule = scenarios.rule
         scopes = self._scopes(scenarios.graph)
         tables = decided_masses(scenarios.cells, program, scopes, rule, backend, workers)
         if self.rethreshold:
@@ -132,7 +133,8 @@ class SweepsPlan(Plan):
 
     def __init__(self, request: Request, task: ExpectedSdp) -> None:
         whole = request.graph()
-        scopes, relevant = list(map(whole.open_scope, task.candidates)), set(whole.relevant)
+        scopes = list(map(whole.open_scope, task.candidates))
+        relevant = set(whole.relevant)
 
         def cells(*more: Iterable[int]) -> int:
             return math.prod(whole.sizes[v] for v in relevant.union(*more))

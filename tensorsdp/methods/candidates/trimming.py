@@ -14,9 +14,10 @@ def best_threshold(rule: Rule, beliefs: Floats, yes: Floats, no: Floats) -> tupl
 
     For each outcome g, `beliefs` is Pr(d | s, g), and `yes` and `no` are the masses of its scenarios that decide so.
     """
-    (possible,) = np.nonzero(yes + no > 0)
+    possible = np.flatnonzero(yes + no > 0)
     order = possible[np.argsort(beliefs[possible])]
-    beliefs, total = beliefs[order], (yes + no).sum() or 1
+    beliefs = beliefs[order]
+    total = (yes + no).sum() or 1
     # The agreement if just the first k outcomes fall below the threshold, for each k.
     agreement = np.append(0, (no - yes)[order].cumsum()) + yes.sum()
     # Midway between two beliefs, a threshold is safest from round-off. The tie rule then says who reaches it.

@@ -29,7 +29,8 @@ class Condensed:
     """A row's factors as lists of scenarios, in extended arithmetic. List 0, the map of the classes, is kept."""
 
     def __init__(self, graph: FactorGraph, row: Evidence, memory: float) -> None:
-        self.sizes, self.hidden = graph.sizes, set(graph.hidden)
+        self.sizes = graph.sizes
+        self.hidden = set(graph.hidden)
         self.lists: dict[int, ScenarioList] = {}
         self.users: dict[int, set[int]] = defaultdict(set)
         self._kinds: dict[int, frozenset[float]] = {}
@@ -84,7 +85,8 @@ class Condensed:
         if (a, b) in self._tried:
             return None
         self._tried.add((a, b))
-        pair, outline = (self.lists[a], self.lists[b]), self._outline(a, b)
+        pair = (self.lists[a], self.lists[b])
+        outline = self._outline(a, b)
         widest = max(each.entries // each.length for each in pair)
         if outline.width > widest or outline.width * outline.length > self._most:
             return None
@@ -114,7 +116,8 @@ class Condensed:
         return product.merged() if product.length > 1 else product
 
     def _replace(self, a: int, b: int, product: ScenarioList) -> int:
-        kinds, variables = self._kinds.pop(a) | self._kinds.pop(b), set()
+        kinds = self._kinds.pop(a) | self._kinds.pop(b)
+        variables = set()
         for at in (a, b):
             for v in self.lists.pop(at).scope:
                 self.users[v].remove(at)
@@ -127,7 +130,8 @@ class Condensed:
         if kinds is None:
             prints = listed.fingerprints().round(12).tolist() if listed.length > 1 else []
             kinds = frozenset(sorted(prints)[:_KINDS])
-        self.lists[at], self._kinds[at] = listed, kinds
+        self.lists[at] = listed
+        self._kinds[at] = kinds
         for v in listed.scope:
             self.users[v].add(at)
         return at

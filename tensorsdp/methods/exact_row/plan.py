@@ -28,12 +28,16 @@ class ExactRowPlan(InferredPlan):
     def __init__(self, request: Request, inference: Plan, row: Evidence) -> None:
         super().__init__(request, inference)
         assert isinstance(request.task, ScenarioTask)
-        self._task, needs = request.task, request.task.needs(request)
-        self._graph, self._slices = needs.graph, Slices(request, self._task, needs, row)
-        self.operations, self.memory = self._slices.operations, self._slices.memory
+        self._task = request.task
+        needs = request.task.needs(request)
+        self._graph = needs.graph
+        self._slices = Slices(request, self._task, needs, row)
+        self.operations = self._slices.operations
+        self.memory = self._slices.memory
 
     def describe(self) -> str:
-        slices, graph = self._slices, self._graph
+        slices = self._slices
+        graph = self._graph
         parts = [
             describe_cut(slices.program, graph.names, "whole" if slices.sweep == "fused" else slices.sweep)
         ]
@@ -44,7 +48,8 @@ class ExactRowPlan(InferredPlan):
         return " ".join(parts)
 
     def answer(self, rows: Inferred, workers: Workers) -> Columns:
-        slices, spec = self._slices, self.request.spec
+        slices = self._slices
+        spec = self.request.spec
         _, decided, log_evidence = rows
         if not slices.extended and -abs(slices.scaled_log(log_evidence)) <= trusted_log(self.request):
             workers.advance(1)

@@ -39,7 +39,8 @@ class Slices:
         self._options = options = request.spec.options
         self.extended = request.effort.arithmetic is Arithmetic.EXTENDED
         condensed = Condensed(needs.graph, row, options.working_memory)
-        self._lists, self.merged_cells = list(condensed.lists.values()), condensed.cells
+        self._lists = list(condensed.lists.values())
+        self.merged_cells = condensed.cells
         self.goal = task.goal(request.spec, self.merged_cells)
         options.check_limits(needs.what, *needs.remedies, operations=math.isqrt(self.merged_cells))
 
@@ -72,12 +73,14 @@ class Slices:
 
         `place` puts an array where the halves are to be built and swept.
         """
-        lists, evidence = self._lists, ExtendedFloat.exp(log_evidence)
+        lists = self._lists
+        evidence = ExtendedFloat.exp(log_evidence)
         if not self.extended:
             tables = [place(each.table.scaled(top)) for each, top in zip(lists, self._tops, strict=True)]
             lists = [ScenarioList(each.scope, table) for each, table in zip(lists, tables, strict=True)]
             evidence = place(np.exp([self.scaled_log(log_evidence)]))
-        program, cut = self.program, self.program.cut
+        program = self.program
+        cut = self.program.cut
         for outer in self._ranges(cut.g + cut.j):
             right = RightHalf(self._half(lists, outer, program.right, workers)[:, 0], place)
             for inner in self._ranges(cut.i):
@@ -95,7 +98,8 @@ class Slices:
         for each slice of the right half, so the right half is given most of the memory.
         """
         program = sliced = self.program
-        right, room = set(program.below(program.right)), self._options.working_memory
+        right = set(program.below(program.right))
+        room = self._options.working_memory
         while entry_bytes * sliced.peak > room or sliced.entries[program.left] > tuning.LONGEST_SLICE:
             sizes = list(sliced.sizes)
             weights = [entries * (1 if slot in right else 8) for slot, entries in enumerate(sliced.entries)]
@@ -111,7 +115,8 @@ class Slices:
             longest = max(choice, key=lambda v: (v in program.cut.g, sizes[v]))
             sizes[longest] = -(-sizes[longest] // 2)
             sliced = replace(program, sizes=tuple(sizes))
-        self._sliced, self.memory = sliced, entry_bytes * sliced.peak
+        self._sliced = sliced
+        self.memory = entry_bytes * sliced.peak
         n_g, n_i, n_j = (
             min(math.prod(-(-program.sizes[v] // sliced.sizes[v]) for v in part), 10**30)
             for part in program.cut[:3]

@@ -49,7 +49,8 @@ def _open_inputs(request: Request, evidence: Evidence, verbatim: Verbatim) -> In
 
 def ways_to_complete(request: Request, evidence: Evidence) -> Floats:
     """For each row, the joint states of its open inputs; infinite if some value must be drawn."""
-    rule, verbatim = request.spec.rule, _verbatim(request, evidence)
+    rule = request.spec.rule
+    verbatim = _verbatim(request, evidence)
     is_drawn = (verbatim.places[[name in rule.drawn for name in rule.inputs]] < 0).any(axis=0)
     with np.errstate(over="ignore"):
         return np.where(is_drawn, np.inf, _open_inputs(request, evidence, verbatim).prod(axis=0, dtype=float))
@@ -67,9 +68,11 @@ class _Counter:
     """Sums the weights of completed rows by their outcome, and by their states of each set of `joint_with`."""
 
     def __init__(self, request: Request, columns: Sequence[str]) -> None:
-        spec, rule = request.spec, request.spec.rule
+        spec = request.spec
+        rule = request.spec.rule
         assert isinstance(rule, OwnRule)
-        self._rule, self._lines = rule, [columns.index(name) for name in rule.inputs]
+        self._rule = rule
+        self._lines = [columns.index(name) for name in rule.inputs]
         self.scopes = [(), *(request.task.joint_with(spec, request.pattern) or ())]
         self._digits = [
             [(columns.index(name), len(spec.network.states(name))) for name in scope] for scope in self.scopes
@@ -89,7 +92,8 @@ class _Counter:
 
     def sums(self, owners: Ints, codes: Codes, outcome: Ints, weights: Floats | None = None) -> Floats:
         """`(rows, sizes of all scopes)`, where the owners count from 0 and never fall."""
-        parts, rows = [], int(owners[-1]) + 1
+        parts = []
+        rows = int(owners[-1]) + 1
         for digits, size in zip(self._digits, self.sizes, strict=True):
             places = owners * len(self._rule.actions) + outcome
             for line, states in digits:
@@ -111,9 +115,11 @@ class ListedOutcomes(InferredPlan):
 
     def __init__(self, request: Request, inference: Plan, weigher: Plan) -> None:
         super().__init__(request, inference)
-        self._weigher, self._pattern = weigher, with_inputs(request)
+        self._weigher = weigher
+        self._pattern = with_inputs(request)
         self._counter = _Counter(request, self._pattern.observed)
-        self.operations, self.memory = MOST_LISTED * weigher.operations, weigher.memory
+        self.operations = MOST_LISTED * weigher.operations
+        self.memory = weigher.memory
 
     def describe(self) -> str:
         return f"The rule is asked about each of up to {MOST_LISTED:,} joint states of the open inputs."
@@ -128,16 +134,20 @@ class ListedOutcomes(InferredPlan):
         )
 
     def _answer(self, rows: Inferred, workers: Workers) -> Columns:
-        request, evidence, rule = self.request, rows.evidence, self.request.spec.rule
+        request = self.request
+        evidence = rows.evidence
+        rule = self.request.spec.rule
         lines = [self._pattern.observed.index(name) for name in rule.inputs]
         codes = np.pad(evidence.codes, ((len(self._pattern.read) - len(evidence.codes), 0), (0, 0)))
-        verbatim, radices = _verbatim(request, evidence), np.ones_like(codes)
+        verbatim = _verbatim(request, evidence)
+        radices = np.ones_like(codes)
         radices[lines] = _open_inputs(request, evidence, verbatim)
         codes[lines] = np.where(verbatim.places >= 0, codes[lines], np.maximum(codes[lines], 0))
         owners, cells = Evidence(codes, evidence.logs).completed(radices)
         logs = self._weigher.run(cells, workers.scaled(0))["log_evidence"] - rows.log_evidence[owners]
-        (possible,) = np.nonzero(~np.isnan(logs))  # The rule is not asked about what cannot be.
-        owners, codes = owners[possible], cells.codes[:, possible]
+        possible = np.flatnonzero(~np.isnan(logs))  # The rule is not asked about what cannot be.
+        owners = owners[possible]
+        codes = cells.codes[:, possible]
         completed = codes, verbatim.take(owners), np.zeros(len(owners), np.uint64)
         weights = np.exp(logs[possible])
         if request.task.averages_probabilities:
@@ -164,8 +174,11 @@ class DrawnOutcomes(SampledPlan):
         return "The open inputs are drawn from the network, and the rule is asked about each draw."
 
     def estimate(self, rows: Inferred, workers: Workers) -> Columns:
-        request, counter, every = self.request, self._counter, np.arange(rows.evidence.rows)
-        verbatim, actions = _verbatim(request, rows.evidence), len(request.spec.rule.actions)
+        request = self.request
+        counter = self._counter
+        every = np.arange(rows.evidence.rows)
+        verbatim = _verbatim(request, rows.evidence)
+        actions = len(request.spec.rule.actions)
 
         def outcome_of(draws: Draws) -> Ints:
             return counter.outcome(draws.codes, verbatim.take(draws.rows), draws.keys)
@@ -191,7 +204,8 @@ class DrawnOutcomes(SampledPlan):
             measured = self._measured(count, given)
             return measured | {"action": given, "reported": measured["sdp"], "spread": np.nan * given}
         votes = self._votes(count, every)
-        action, drawn = votes.argmax(axis=1).astype(np.int32), votes.sum(axis=1)
+        action = votes.argmax(axis=1).astype(np.int32)
+        drawn = votes.sum(axis=1)
         if len(counter.scopes) > 1:
             sums = self.sampler.counter(rows, None, tally, workers, sum(counter.sizes))(
                 every, 0 * every, 0 * every + _COUNTED_DRAWS
@@ -220,14 +234,17 @@ class DrawnOutcomes(SampledPlan):
         """How often each action came up, until one was clearly ahead. The level plays no part."""
         first, for_a_verdict, otherwise = _CHOOSING
         most = otherwise if self.request.spec.levels is None else for_a_verdict
-        votes, drawn = count(rows, 0 * rows, 0 * rows + first), first
+        votes = count(rows, 0 * rows, 0 * rows + first)
+        drawn = first
         while drawn < most and len(rows := rows[~_is_clear(votes[rows])]):
             votes[rows] += count(rows, 0 * rows + drawn, 0 * rows + 2 * drawn)
             drawn *= 2
         return votes
 
     def _measured(self, count: Count, action: Ints) -> Columns:
-        spec, task, collector = self.request.spec, self.request.task, Collector(len(action))
+        spec = self.request.spec
+        task = self.request.task
+        collector = Collector(len(action))
         assert isinstance(task, SameDecision)
 
         def failures(rows: Ints, starts: Ints, stops: Ints) -> Floats:
@@ -238,7 +255,8 @@ class DrawnOutcomes(SampledPlan):
         is_verdict = (spec.levels if task.action is None else task.level) is not None
         levels = np.full(len(spec.rule.actions), task.level or spec.levels or 1)[action] * SLACK
         for level in np.unique(levels).tolist():
-            (some,), verdict = np.nonzero(levels == level), level if is_verdict else None
+            some = np.flatnonzero(levels == level)
+            verdict = level if is_verdict else None
             tolerance = partial(spec.tolerance, level=verdict)
             aim = Aim(np.ones((len(some), 1)), tolerance, verdict, gives_up=task.action is not None)
             found = draw_until_enough(failures, some, 1, aim, self.error, np.full(len(some), most))

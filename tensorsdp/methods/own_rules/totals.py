@@ -45,9 +45,12 @@ class Totals(OutputsTask):
         return {}
 
     def graph(self, request: Request) -> FactorGraph:
-        graph, (points, actions) = holding(request.graph(self.rule.inputs), self.scopes), self._points
-        length, frequency = _length(actions), len(graph.names)
-        turns, phases = np.arange(length // 2 + 1), []
+        graph = holding(request.graph(self.rule.inputs), self.scopes)
+        points, actions = self._points
+        length = _length(actions)
+        frequency = len(graph.names)
+        turns = np.arange(length // 2 + 1)
+        phases = []
         for name, own in zip(self.rule.inputs, points, strict=True):
             if len(own) > 1:
                 table = np.exp(2j * np.pi / length * (np.outer(own, turns) % length))
@@ -99,7 +102,8 @@ class Totals(OutputsTask):
 def _extra_points(rule: OwnRule, observed: tuple[str, ...], evidence: Evidence) -> Floats:
     if evidence.verbatim is None:
         return np.zeros(evidence.rows)
-    read, unread = dict(zip(observed, evidence.codes, strict=False)), np.zeros(evidence.rows, np.int32)
+    read = dict(zip(observed, evidence.codes, strict=False))
+    unread = np.zeros(evidence.rows, np.int32)
     codes = np.array([read.get(name, unread) for name in rule.inputs])
     return rule.extra_points(codes, rule.verbatim_in(observed, evidence))
 
@@ -116,13 +120,16 @@ class TotalsPlan(InferredPlan):
 
     def __init__(self, request: Request, inference: Plan, totals: Plan) -> None:
         super().__init__(request, inference)
-        self._totals, self.operations, self.memory = totals, totals.operations, totals.memory
+        self._totals = totals
+        self.operations = totals.operations
+        self.memory = totals.memory
 
     def describe(self) -> str:
         return "A Fourier transform gives the distribution of the total."
 
     def answer(self, rows: Inferred, workers: Workers) -> Columns:
-        request, found = self.request, self._totals.run(rows.evidence, workers)
+        request = self.request
+        found = self._totals.run(rows.evidence, workers)
         shares, *joints = (found[str(at)] for at in range(len(found) - 1))
         shares = shares[:, :, 0] * self._within_reach(rows.evidence)
         shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
@@ -133,12 +140,11 @@ class TotalsPlan(InferredPlan):
 
     def _within_reach(self, evidence: Evidence) -> Bools:
         """`(rows, actions)`: whether an action lies between the row's lowest and highest totals."""
-        rule, read = (
-            self.request.spec.rule,
-            dict(zip(self.request.pattern.observed, evidence.codes, strict=False)),
-        )
+        rule = self.request.spec.rule
+        read = dict(zip(self.request.pattern.observed, evidence.codes, strict=False))
         assert isinstance(rule, OwnRule) and rule.whole_points is not None
-        points, (lowest, highest) = rule.whole_points[0], np.zeros((2, evidence.rows), np.int64)
+        points = rule.whole_points[0]
+        lowest, highest = np.zeros((2, evidence.rows), np.int64)
         for name, own in zip(rule.inputs, points, strict=True):
             lowest += np.append(own, 0)[read.get(name, -1)]
             highest += np.append(own, own.max())[read.get(name, -1)]
@@ -146,6 +152,7 @@ class TotalsPlan(InferredPlan):
         within = np.zeros((evidence.rows, len(rule.actions)), bool)
         for each in {0.0, *extra[extra != 0].tolist()}:
             in_band = np.equal.outer(rule.actions_of_totals(each), range(len(rule.actions)))
-            below, rows = np.vstack([np.zeros(len(rule.actions)), in_band.cumsum(axis=0)]), extra == each
+            below = np.vstack([np.zeros(len(rule.actions)), in_band.cumsum(axis=0)])
+            rows = extra == each
             within[rows] = below[highest[rows] + 1] > below[lowest[rows]]
         return within

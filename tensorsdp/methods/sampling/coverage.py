@@ -32,7 +32,8 @@ def cover(network: Network, names: Iterable[str], known: Collection[str] = ()) -
     kept = [
         name for name in variables if name in inner and name not in known and len(network.states(name)) > 1
     ]
-    number, sizes = {name: v for v, name in enumerate(kept)}, [len(network.states(name)) for name in kept]
+    number = {name: v for v, name in enumerate(kept)}
+    sizes = [len(network.states(name)) for name in kept]
     families = ((*network.parents(name), name) for name in variables)
     scopes = list(
         dict.fromkeys(tuple(number[each] for each in family if each in number) for family in families)

@@ -35,7 +35,9 @@ class Drawer:
         names: Sequence[str],
         wanted: Collection[str],
     ) -> None:
-        self._spec, self._pattern, network = spec, pattern, spec.network
+        self._spec = spec
+        self._pattern = pattern
+        network = spec.network
         self._sensors = {sensor.health: sensor for sensor in spec.sensors}
         self._stream = {name: at for at, name in enumerate((*network.variables, *self._sensors))}
         # A leaf has no axis, unless it has likelihoods. It is then eliminated first, which changes no other table.
@@ -68,7 +70,8 @@ class Drawer:
 
         `given` is `(rows, classes)`: the classes that each row's draws are confined to, if it `takes_classes`.
         """
-        keys, classes = self._keys(evidence), self._spec.rule.classes
+        keys = self._keys(evidence)
+        classes = self._spec.rule.classes
         if self.takes_classes:
             allowed = (
                 np.ones((evidence.rows, classes.size), bool) if given is None else given[:, classes.ravel()]
@@ -91,10 +94,12 @@ class Drawer:
         self, names: Sequence[str], wanted: Collection[str], eliminated: dict[str, tuple[str, ...]]
     ) -> tuple[Recipe, list[str]]:
         """Also the variables that are drawn from each row's own tables, in the order of those."""
-        (observed, soft, *_), network = self._pattern, self._spec.network
+        observed, soft, *_ = self._pattern
+        network = self._spec.network
         column = {name: at for at, name in enumerate(observed)}
         givens: dict[str, tuple[str, ...] | None] = {}
-        todo, wanted = list(wanted), set(wanted)
+        todo = list(wanted)
+        wanted = set(wanted)
         while todo:
             if (name := todo.pop()) not in givens:
                 givens[name] = eliminated[name] if name in eliminated else self._parents(name, column)
@@ -108,15 +113,19 @@ class Drawer:
         lines = [Line(len(names) + at, len(observed) + at) for at in range(len(soft))]
         lines += [Line(own[name], column.get(name, -1)) for name in extra if name in own]
         lines += [Line(place[name], column.get(name, -1)) for name in place if givens.get(name) is None]
-        shared, with_own_tables = list[Floats](), []
+        shared = list[Floats]()
+        with_own_tables = []
         ends = [0, 0]  # Of the shared tables, and of each row's own.
         drawn = {name: given for name, given in givens.items() if given is not None}
         for name in filter(drawn.__contains__, graphlib.TopologicalSorter(drawn).static_order()):
-            sensor, given, per_row = self._sensors.get(name), drawn[name], name in eliminated
+            sensor = self._sensors.get(name)
+            given = drawn[name]
+            per_row = name in eliminated
             states = sensor.mechanisms if sensor else len(network.states(name))
             sizes = [len(network.states(each)) for each in given]
             strides = [(states - 1) * math.prod(sizes[at + 1 :]) for at in range(len(sizes))]
-            start, ends[per_row] = ends[per_row], ends[per_row] + (states - 1) * math.prod(sizes)
+            start = ends[per_row]
+            ends[per_row] = ends[per_row] + (states - 1) * math.prod(sizes)
             if per_row:
                 with_own_tables.append(name)
             else:

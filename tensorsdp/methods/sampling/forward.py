@@ -21,7 +21,8 @@ from tensorsdp.methods.programs import program_cost
 
 def neighbours(factors: Sequence[Factor], order: Sequence[int]) -> dict[int, Scope]:
     """For each variable, the others of the table that it is summed out of. It is drawn given those."""
-    turn, found = {v: at for at, v in enumerate(order)}, {}
+    turn = {v: at for at, v in enumerate(order)}
+    found = {}
     buckets: list[set[int]] = [set() for _ in range(len(order) + 1)]
     for factor in factors:
         buckets[min(map(turn.__getitem__, factor.scope), default=-1)].update(factor.scope)
@@ -42,7 +43,8 @@ class ForwardPass:
         self._compiled = CompiledProgram(program, factors, program_cost(program))
         lengths = [program.entries[slot] - program.size(program.scopes[slot][1:]) for slot in program.outputs]
         self._places = list(itertools.starmap(slice, itertools.pairwise(np.cumsum([0, *lengths]))))
-        self.entries, self.nbytes = sum(lengths), self._compiled.nbytes
+        self.entries = sum(lengths)
+        self.nbytes = self._compiled.nbytes
 
     def tables(self, evidence: Evidence, extended: Bools, backend: Backend, workers: Workers) -> Floats:
         """`(rows, entries)`. `extended` marks the rows whose Pr(s) is too small for float64."""
@@ -62,7 +64,9 @@ def _program(
     scopes: list[Scope], sizes: Sequence[int], order: Sequence[int], drawn: Collection[int]
 ) -> Program:
     """Its outputs are over each variable that is drawn, and then its `neighbours`. The last factor must be 1."""
-    one, steps, outputs = len(scopes) - 1, [], {}
+    one = len(scopes) - 1
+    steps = []
+    outputs = {}
     turn = {v: at for at, v in enumerate(order)}
     buckets: list[list[int]] = [[] for _ in range(len(order) + 1)]
 

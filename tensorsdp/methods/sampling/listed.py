@@ -22,8 +22,10 @@ class ListedPlan(InferredPlan):
 
     def __init__(self, request: Request, inference: Plan, sampler: Sampler, classes: Plan) -> None:
         super().__init__(request, inference)
-        self._sampler, self._classes = sampler, classes
-        self.operations, self.memory = tuning.LISTED_CELLS * classes.operations, classes.memory
+        self._sampler = sampler
+        self._classes = classes
+        self.operations = tuning.LISTED_CELLS * classes.operations
+        self.memory = classes.memory
 
     def describe(self) -> str:
         return "A row with few cells gets an inference for each."
@@ -36,7 +38,8 @@ class ListedPlan(InferredPlan):
         return concatenate([self._answer(rows.take(some), workers) for some in chunks])
 
     def _answer(self, rows: Inferred, workers: Workers) -> Columns:
-        task, (rule, action, reported) = self.request.task, rows.decided
+        task = self.request.task
+        rule, action, reported = rows.decided
         assert isinstance(task, SameDecision)
         owners, readings = self._cells(rows.evidence)
         found = self._classes.run(readings, workers.scaled(0))
@@ -47,10 +50,8 @@ class ListedPlan(InferredPlan):
         def mean(values: Floats) -> Floats:
             return np.bincount(owners, masses * values) / np.bincount(owners, masses)
 
-        sdp, spread = (
-            np.where(has_choice, mean(rule.choose(posterior) == action[owners]), 1),
-            np.full(len(action), np.nan),
-        )
+        sdp = np.where(has_choice, mean(rule.choose(posterior) == action[owners]), 1)
+        spread = np.full(len(action), np.nan)
         if task.goal(self.request.spec, 1).spread:
             spread = mean(rule.spread(posterior, action[owners], reported[owners])) * has_choice
         workers.advance(len(action))
@@ -58,18 +59,15 @@ class ListedPlan(InferredPlan):
 
     def _cells(self, evidence: Evidence) -> tuple[Ints, Evidence]:
         """The row of each cell, and the cells as readings. A cell's number, digit by digit, gives its states."""
-        pattern, states = self._sampler.cells_pattern, self._sampler.open_states(evidence)
+        pattern = self._sampler.cells_pattern
+        states = self._sampler.open_states(evidence)
         counts = states.prod(axis=0)
         owners = np.repeat(np.arange(len(counts)), counts)
-        numbers, readings = (
-            np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners],
-            evidence.take(owners),
-        )
+        numbers = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+        readings = evidence.take(owners)
         added = np.full((len(pattern.read) - len(readings.codes), len(owners)), BLANK, np.int32)
-        codes, column = (
-            np.vstack([added, readings.codes]),
-            {name: at for at, name in enumerate(pattern.observed)},
-        )
+        codes = np.vstack([added, readings.codes])
+        column = {name: at for at, name in enumerate(pattern.observed)}
         inspections = self.request.spec.inspections
         sensors = {each.health: each.name for each in self.request.spec.sensors}
         for name, radix in zip(self._sampler.relevant, states, strict=True):

@@ -24,7 +24,8 @@ def chance_of_error(request: Request) -> float:
 
 def usual_draws(request: Request) -> int:
     """About how many draws a row takes, if it can afford them. It does not depend on the level of a verdict."""
-    spec, is_sdp = request.spec, isinstance(request.task, SameDecision)
+    spec = request.spec
+    is_sdp = isinstance(request.task, SameDecision)
     if is_sdp and spec.levels is not None:
         return tuning.TYPICAL_DRAWS
     most = most_draws(spec.tolerance(0.5, spec.levels and max(spec.levels)), chance_of_error(request))
@@ -38,13 +39,17 @@ class SampledPlan(InferredPlan):
 
     def __init__(self, request: Request, inference: Plan, sampler: Sampler, scorer: Plan) -> None:
         super().__init__(request, inference)
-        self.sampler, self.scorer, self.error = sampler, scorer, chance_of_error(request)
-        self.memory, self.row_bytes = max(sampler.memory, scorer.memory), sampler.row_bytes
+        self.sampler = sampler
+        self.scorer = scorer
+        self.error = chance_of_error(request)
+        self.memory = max(sampler.memory, scorer.memory)
+        self.row_bytes = sampler.row_bytes
         self.count_work(sampler.forward, sampler.each + (0 if sampler.serves_any_row else scorer.operations))
 
     def count_work(self, once: float, each: float) -> None:
         """Set what a row can afford, from the operations that it takes once and for each draw."""
-        self.once, self.each = once, each
+        self.once = once
+        self.each = each
         self.affordable = int(min(max(1, (self.request.spec.options.draw_work - once) // each), 1e15))
         self.usual = min(usual_draws(self.request), self.affordable)
         self.operations = once + each * self.usual
@@ -57,7 +62,8 @@ class SampledPlan(InferredPlan):
 
     def answer(self, rows: Inferred, workers: Workers) -> Columns:
         """`estimate`, in chunks that share out among the threads."""
-        count, collector = rows.evidence.rows, Collector(rows.evidence.rows)
+        count = rows.evidence.rows
+        collector = Collector(rows.evidence.rows)
         columns = self.request.task.zeros(self.request.spec, 1).values()
         row_bytes = self.row_bytes + 8 * max(column.nbytes for column in columns)
         # Short chunks keep the progress true, since a row's number of draws is only guessed beforehand.
@@ -84,7 +90,8 @@ class SampledPlan(InferredPlan):
 
     def to_tolerance(self, rows: Inferred, tally: Tally, workers: Workers) -> Columns:
         """Each entry of a tally of successes, to within the tolerance."""
-        spec, size = self.request.spec, rows.evidence.rows
+        spec = self.request.spec
+        size = rows.evidence.rows
         entries = self.request.task.zeros(spec, 1)["sdp"].size
         successes = self.sampler.counter(rows, self.scorer, tally, workers, entries)
 
@@ -105,7 +112,9 @@ class _Progress:
     """Turns a count of draws into progress in rows, though their final number is not known."""
 
     def __init__(self, workers: Workers, rows: int, usual: int) -> None:
-        self._outer, self._left, self._each = workers, float(rows), 1 / usual
+        self._outer = workers
+        self._left = float(rows)
+        self._each = 1 / usual
         self.workers = workers.reporting(self._drawn)
 
     def _drawn(self, draws: float) -> None:

@@ -32,7 +32,8 @@ Tally = Callable[[Draws], NDArray[Any]]
 
 def kinds_of_rows(request: Request, evidence: Evidence) -> Iterator[tuple[Ints, EvidencePattern]]:
     """Groups of rows that can share a `Sampler`, each with the pattern to make it for."""
-    spec, general = request.spec, request.pattern.widest()
+    spec = request.spec
+    general = request.pattern.widest()
     if whole_network(request) is not None:
         yield np.arange(evidence.rows), general
         return
@@ -55,7 +56,8 @@ def whole_network(request: Request) -> Coverage | None:
 def open_states(spec: QuerySpec, observed: Sequence[str], evidence: Evidence, names: Sequence[str]) -> Ints:
     """`(names, rows)`: the states of some variables of H, or 1 where a row does not leave one open."""
     read = dict(zip(observed, evidence.codes >= 0, strict=False))
-    sensors, unread = {each.health: each for each in spec.sensors}, np.zeros(evidence.rows, bool)
+    sensors = {each.health: each for each in spec.sensors}
+    unread = np.zeros(evidence.rows, bool)
     states = np.ones((len(names), evidence.rows), np.int32)
     for line, name in zip(states, names, strict=True):
         if sensor := sensors.get(name):
@@ -71,14 +73,18 @@ class Sampler:
     """Making one plans the work, or refuses it. `also` are variables of H to draw even if they cannot move Q."""
 
     def __init__(self, request: Request, also: Sequence[str] = ()) -> None:
-        spec, own = request.spec, request.pattern
-        self._spec, self._observed, coverage = spec, own.observed, whole_network(request)
+        spec = request.spec
+        own = request.pattern
+        self._spec = spec
+        self._observed = own.observed
+        coverage = whole_network(request)
         self.serves_any_row = coverage is not None
         if coverage is None:
             may_read = itertools.compress(own.observed + own.soft, own.read)
             known = {name for name, how in zip(own.observed, own.read, strict=False) if how == Read.ALWAYS}
             coverage = cover(spec.network, {*spec.rule.variables, *spec.hidden, *may_read}, known)
-        self.forward, self.memory = coverage.work, tuning.FORWARD_BYTES * coverage.work
+        self.forward = coverage.work
+        self.memory = tuning.FORWARD_BYTES * coverage.work
         """The operations and the bytes that a row takes before its first draw."""
         spec.options.check_limits(
             "drawing from this network", ASK_LESS, operations=self.forward, memory=self.memory
@@ -87,7 +93,8 @@ class Sampler:
         self.pattern = _with_all_of_h(request)
         """That of a draw."""
         scoring = Scoring().needs(request._replace(pattern=self.pattern)).graph
-        used, hidden = {key.column for each in scoring.factors for key in each.keys}, set(spec.all_hidden)
+        used = {key.column for each in scoring.factors for key in each.keys}
+        hidden = set(spec.all_hidden)
         self.relevant = [
             name for at, name in enumerate(self.pattern.observed) if at in used and name in hidden
         ]
@@ -136,7 +143,8 @@ class Sampler:
         `given` is as for `Drawer.posteriors`. The log_evidence of the rows must then include those classes.
         With no `scorer`, the draws are not decided on.
         """
-        recipe, columns = self._drawer.recipe, len(self.pattern.read)
+        recipe = self._drawer.recipe
+        columns = len(self.pattern.read)
         posteriors = self._drawer.posteriors(
             of.evidence, of.log_evidence < np.log(SAFE), given, self._backend(), workers
         )
@@ -147,7 +155,8 @@ class Sampler:
             ends = np.cumsum(stops - starts)
             work = workers.add_drawing(tuning.NUMPY_DRAW * len(recipe.lines) * float(ends[-1]))
             backend = choose_backend(self._spec.options, work)
-            total, lock = np.zeros((len(rows), entries)), threading.Lock()
+            total = np.zeros((len(rows), entries))
+            lock = threading.Lock()
 
             def count_some(first: int, workers: Workers) -> None:
                 places = np.arange(first, min(first + size, ends[-1]))
@@ -155,17 +164,17 @@ class Sampler:
                 drawn_for = rows[owners]
                 serials = places + (stops - ends)[owners]
                 codes = backend.draw(recipe, posteriors, drawn_for, serials)[:columns]
-                firsts, keys = np.flatnonzero(np.diff(owners, prepend=-1)), np.zeros(0, np.uint64)
+                firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+                keys = np.zeros(0, np.uint64)
                 if scorer is None:
-                    action, reported, keys = (
-                        owners[:0],
-                        np.zeros(0),
-                        mixed(~posteriors.keys[drawn_for] + mixed(serials)),
-                    )
+                    action = owners[:0]
+                    reported = np.zeros(0)
+                    keys = mixed(~posteriors.keys[drawn_for] + mixed(serials))
                 else:
                     logs = tuple(each[drawn_for] for each in of.evidence.logs)
                     decided = run_on_draws(Evidence(codes, logs), scorer, workers)
-                    action, reported = decided["action"], decided["reported"]
+                    action = decided["action"]
+                    reported = decided["reported"]
                 successes = tally(Draws(drawn_for, firsts, codes, action, reported, keys))
                 workers.advance(len(places))
                 with lock:
@@ -199,8 +208,10 @@ def _with_relevant(own: EvidencePattern, drawn: EvidencePattern, relevant: set[s
 
 def _with_all_of_h(request: Request) -> EvidencePattern:
     """The pattern of a row together with a draw of h. The variables of H that had no column come first."""
-    spec, (observed, soft, read, _) = request.spec, request.pattern
-    how, hidden = dict(zip(observed, read, strict=False)), set(spec.hidden)
+    spec = request.spec
+    observed, soft, read, _ = request.pattern
+    how = dict(zip(observed, read, strict=False))
+    hidden = set(spec.hidden)
     how |= dict.fromkeys(spec.hidden, Read.ALWAYS)
     health = {
         sensor.health: Read.SOMETIMES if sensor.name in hidden else Read.ALWAYS

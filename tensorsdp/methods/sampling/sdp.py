@@ -39,7 +39,8 @@ class Rivals(NamedTuple):
     @staticmethod
     def of(rule: Rule, action: Ints, posterior: Floats, sampler: Sampler) -> "Rivals":
         """From each row's posterior of the classes. Where rivals gain nothing, every class is one."""
-        classes, share = np.ones((len(action), rule.class_count), bool), np.ones(len(action))
+        classes = np.ones((len(action), rule.class_count), bool)
+        share = np.ones(len(action))
         for each in np.unique(action).tolist() if sampler.takes_classes else ():
             classes[action == each], share[action == each] = rule.rivals(each)
         probability = (posterior * classes).sum(axis=1)
@@ -83,11 +84,9 @@ class SampledSdp(SampledPlan):
     ) -> None:
         super().__init__(request, inference, sampler, scorer)
         assert isinstance(request.task, SameDecision)
-        self._classes, self._task, self._only_verdict = (
-            classes,
-            request.task,
-            request.task.method == "verdict",
-        )
+        self._classes = classes
+        self._task = request.task
+        self._only_verdict = request.task.method == "verdict"
 
     def describe(self) -> str:
         draws = (
@@ -104,10 +103,12 @@ class SampledSdp(SampledPlan):
         rule, action, reported = rows.decided
         spread = np.full(len(action), 0.0 if rule.estimates_spread else np.nan)
         collector = Collector(len(action), {"reported": reported, "action": action, "spread": spread})
-        rivals, levels = self._rivals(rows, workers.scaled(0)), self._levels()[action]
+        rivals = self._rivals(rows, workers.scaled(0))
+        levels = self._levels()[action]
         lower = np.where(self.sampler.open_cells(rows.evidence) == 1, 1, 1 - rivals.bound)
         proven = lower >= (levels if self._only_verdict and not rule.estimates_spread else 1)
-        lower, (drawn,) = lower[proven], np.nonzero(~proven)
+        lower = lower[proven]
+        drawn = np.flatnonzero(~proven)
         guarantee = "certified" if self._only_verdict else self.method
         collector.put(proven, with_interval({"sdp": (lower + 1) / 2}, lower, np.ones_like(lower), guarantee))
         if len(drawn):
@@ -116,12 +117,16 @@ class SampledSdp(SampledPlan):
         return collector.columns
 
     def _by_draws(self, rows: Inferred, rivals: Rivals, levels: Floats, workers: Workers) -> Columns:
-        spec, (rule, action, reported), size = self.request.spec, rows.decided, rows.evidence.rows
-        spreads, is_weighed = [], (rivals.share < 1) | rule.estimates_spread
+        spec = self.request.spec
+        rule, action, reported = rows.decided
+        size = rows.evidence.rows
+        spreads = []
+        is_weighed = (rivals.share < 1) | rule.estimates_spread
 
         def tally(draws: Draws) -> Floats:
             is_turned = draws.action != action[draws.rows]
-            (turned,), terms = np.nonzero(is_turned & is_weighed[draws.rows]), is_turned.astype(float)
+            turned = np.flatnonzero(is_turned & is_weighed[draws.rows])
+            terms = is_turned.astype(float)
             owners = draws.rows[turned]
             posterior = self._posterior(rows.evidence, draws, turned, workers.scaled(0))
             terms[turned] = rivals.terms(owners, posterior)
@@ -133,9 +138,11 @@ class SampledSdp(SampledPlan):
 
         confined = rows._replace(log_evidence=rows.log_evidence + np.log(rivals.probability))
         count = self.sampler.counter(confined, self.scorer, tally, workers, 2, rivals.classes)
-        collector, most = Collector(size), self._most_draws(rows)
+        collector = Collector(size)
+        most = self._most_draws(rows)
         for level in np.unique(levels).tolist():
-            (some,), verdict = np.nonzero(levels == level), None if spec.levels is None else level
+            some = np.flatnonzero(levels == level)
+            verdict = None if spec.levels is None else level
             aim = Aim(rivals.bound[some, None], partial(spec.tolerance, level=verdict), verdict)
             collector.put(
                 some, self.columns_of(draw_until_enough(count, some, 1, aim, self.error, most[some]))
@@ -172,7 +179,8 @@ class SampledSdp(SampledPlan):
         return run_on_draws(readings, self._classes[1], workers)["classes"]
 
     def _most_draws(self, rows: Inferred) -> Ints:
-        spec, most = self.request.spec, np.full(rows.evidence.rows, self.affordable)
+        spec = self.request.spec
+        most = np.full(rows.evidence.rows, self.affordable)
         if not self._only_verdict:
             return most
         exact = cost_alone(self.sampler.open_cells(rows.evidence), spec.rule)

@@ -36,11 +36,9 @@ class ConfidenceSequence:
     """For each row and entry, an interval for the mean of its terms. Later intervals lie within earlier ones."""
 
     def __init__(self, rows: int, entries: int, error: float) -> None:
-        self.draws, self.lower, self.upper = (
-            np.zeros(rows, np.int64),
-            np.zeros((rows, entries)),
-            np.ones((rows, entries)),
-        )
+        self.draws = np.zeros(rows, np.int64)
+        self.lower = np.zeros((rows, entries))
+        self.upper = np.ones((rows, entries))
         self._sums, self._squares, self._weighted, self._bets, self._penalties = np.zeros((5, rows, entries))
         self.log_odds = math.log(2 / error)
 
@@ -68,11 +66,10 @@ class ConfidenceSequence:
         self._squares[rows] += squares
         self.draws[rows] = stops
         middle = self._weighted[rows] / self._bets[rows]
-        half, before = (
-            (self.log_odds + self._penalties[rows]) / self._bets[rows],
-            (self.lower[rows], self.upper[rows]),
-        )
-        self.lower[rows], self.upper[rows] = np.clip(middle - half, *before), np.clip(middle + half, *before)
+        half = (self.log_odds + self._penalties[rows]) / self._bets[rows]
+        before = (self.lower[rows], self.upper[rows])
+        self.lower[rows] = np.clip(middle - half, *before)
+        self.upper[rows] = np.clip(middle + half, *before)
 
 
 class Aim(NamedTuple):
@@ -108,7 +105,8 @@ def draw_until_enough(count: Count, rows: Ints, entries: int, aim: Aim, error: f
 
     `count` gives the sums of the terms and then of their squares, or the first alone if every term is 0 or 1.
     """
-    sequence, going = ConfidenceSequence(len(rows), entries, error), np.arange(len(rows))
+    sequence = ConfidenceSequence(len(rows), entries, error)
+    going = np.arange(len(rows))
 
     def estimate(some: Ints) -> tuple[Floats, Floats, Floats]:
         scale = aim.scale[some]
@@ -131,7 +129,8 @@ def draw_until_enough(count: Count, rows: Ints, entries: int, aim: Aim, error: f
         sums = count(rows[going], draws, stops)
         sequence.add(going, stops, bets, sums[:, :entries], sums[:, -entries:])
         share, lower, upper = estimate(going)
-        level, tolerance = math.nan if aim.level is None else aim.level, aim.tolerance(share)
+        level = math.nan if aim.level is None else aim.level
+        tolerance = aim.tolerance(share)
         if aim.gives_up and aim.level is not None:
             is_provable = (1 - level) * most[going, None] > sequence.log_odds * aim.scale[going]
             tolerance = np.where(is_provable, np.maximum(tolerance, _HASTE * (level - share)), 1)
@@ -142,7 +141,8 @@ def draw_until_enough(count: Count, rows: Ints, entries: int, aim: Aim, error: f
 
 def _toward_tolerance(sequence: ConfidenceSequence, rows: Ints, half_width: Floats) -> tuple[Ints, Floats]:
     """The next look, and the bets that reach this half-width with the fewest draws."""
-    variance, draws = sequence.variance(rows), sequence.draws[rows]
+    variance = sequence.variance(rows)
+    draws = sequence.draws[rows]
     bets = np.minimum(half_width / (variance + half_width), tuning.LARGEST_PLANNED_BET)
     gain = bets * half_width - (-np.log1p(-bets) - bets) * variance
     needed = (sequence.log_odds / gain).max(axis=1).clip(max=1e15)

@@ -145,7 +145,8 @@ class Rule:
 
     def decide(self, posterior: Floats) -> Decided:
         """Each row's decision, from Pr(class | s) shaped `(classes, rows)`."""
-        action, total = self.choose(posterior).astype(np.int32), posterior.sum(axis=0)
+        action = self.choose(posterior).astype(np.int32)
+        total = posterior.sum(axis=0)
         mass = (self.reported[action].T * posterior).sum(axis=0)
         return Decided(self, action, mass / np.where(total == 0, 1, total))
 
@@ -281,7 +282,8 @@ def check_size(options: Options, actions: int, states: int) -> None:
 
 def check_event(network: Network, event: Any) -> tuple[str, Ints, list[str]]:
     """The variable of an event d, the class of each of its states (0 for d), and the states that are in d."""
-    variable, chosen = event[0], check_names("decision", event[1])
+    variable = event[0]
+    chosen = check_names("decision", event[1])
     states = states_of(network, variable)
     for state in chosen or [event[1]]:
         if state not in states:

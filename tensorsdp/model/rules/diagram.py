@@ -89,7 +89,8 @@ class BestInDiagram(Decision):
                 [*list(added)[-1:], *parents],
                 np.stack([won, 1 - won], axis=-1).clip(0, 1),
             )
-            least, span = least + table.min(), span + own
+            least = least + table.min()
+            span = span + own
         check_range("the sum of the utilities", np.array([least, least + span]))
         count = len(actions)
         weights = np.eye(count, count + 1) / network.table(self.decision)[:, None]

@@ -41,7 +41,8 @@ class _ScoreRule(OwnRule):
         """The points of the numbers that the network took for their nearest state."""
         if column.moved is None or not column.moved.any():
             return None
-        numbers, beyond = column.numbers()[column.moved].round(), self.beyond[at]
+        numbers = column.numbers()[column.moved].round()
+        beyond = self.beyond[at]
         if isinstance(beyond, dict):
             nearest = self.points[at][column.codes[column.moved]]
             points = np.array(list(map(beyond.get, numbers.tolist(), nearest.tolist())))
@@ -73,7 +74,8 @@ class _ScoreRule(OwnRule):
         return f"The decision goes by {self.description}: {bands}. With items missing, it is the likeliest outcome."
 
     def band_of(self, totals: Any) -> Ints:
-        order, margin = np.argsort(self.bounds), _TIE * sum(np.abs(each).max() for each in self.points)
+        order = np.argsort(self.bounds)
+        margin = _TIE * sum(np.abs(each).max() for each in self.points)
         return order[np.searchsorted(np.take(self.bounds, order), totals + margin, side="right") - 1]
 
     def possible_totals(self) -> Floats | None:
@@ -120,7 +122,8 @@ class Score(Decision):
         points, beyond = zip(
             *(_by_state(network, name, each) for name, each in self.points.items()), strict=True
         )
-        lowest, span = sum(each.min() for each in points), sum(np.abs(each).max() for each in points)
+        lowest = sum(each.min() for each in points)
+        span = sum(np.abs(each).max() for each in points)
         if not math.isfinite(span):
             raise QueryError("score: the total of these points is not a finite number")
         if min(self.bands.values()) > lowest + _TIE * span:
@@ -160,8 +163,11 @@ def _check_bands(rule: _ScoreRule) -> None:
 
 def _by_state(network: Network, name: str, given: Any) -> tuple[Floats, float | dict[float, float]]:
     """The points of each state, and the input's entry of `beyond`."""
-    states, column = network.states(name), network.column(name)
-    where, points, beyond = f"score: the points of {quote(name)}", np.full(len(states), np.nan), {}
+    states = network.states(name)
+    column = network.column(name)
+    where = f"score: the points of {quote(name)}"
+    points = np.full(len(states), np.nan)
+    beyond = {}
     declare = [Remedy("learn again with its answers under {}", "states")] if column is not None else []
     if not isinstance(given, Mapping):
         numbers = list(map(number_in, states))
@@ -173,7 +179,8 @@ def _by_state(network: Network, name: str, given: Any) -> tuple[Floats, float | 
             )
         return given * np.array(numbers), float(given)
     for state, value in given.items():
-        found, number = matching_states(state, states), number_in(str(state))
+        found = matching_states(state, states)
+        number = number_in(str(state))
         takes_others = column is not None and column.kind == "whole numbers"
         if not found and takes_others and number is not None and number.is_integer():
             beyond[number] = float(value)

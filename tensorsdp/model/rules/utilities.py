@@ -90,7 +90,8 @@ class _TableRule(UtilityRule):
     def on_copies(self, network: Network) -> Rule:
         copies = {}
         for name in self.originals:
-            states, copied = network.states(name), f"{name} (in truth)"
+            states = network.states(name)
+            copied = f"{name} (in truth)"
             while copied in network or copied in copies:
                 copied += "'"
             copies[copied] = (states, (name,), np.eye(len(states)))
@@ -130,7 +131,8 @@ class BestAction(Decision):
         )
 
     def _row(self, action: str, states: list[tuple[str, ...]]) -> Floats:
-        given, where = self.utilities[action], f"best_action: the utilities of {quote(action)}"
+        given = self.utilities[action]
+        where = f"best_action: the utilities of {quote(action)}"
         if hasattr(given, "keys") and len(states) == 1:
             for state in set(given.keys()) - set(states[0]):
                 raise QueryError(
@@ -139,7 +141,8 @@ class BestAction(Decision):
             if missing := [state for state in states[0] if state not in given]:
                 raise QueryError(f"{where} have none for {listing(missing)}; every state needs one")
             given = [given[state] for state in states[0]]
-        cells, shape = np.array(given, object), tuple(map(len, states))
+        cells = np.array(given, object)
+        shape = tuple(map(len, states))
         if cells.shape != shape:
             form = (
                 "{state: utility}"

@@ -64,14 +64,13 @@ def calibrated(
     spec: QuerySpec, reader: EvidenceReader, tests: Candidates, miss: Any, confidence: Any, progress: Progress
 ) -> QuerySpec:
     """The spec with its levels."""
-    shares, confidence = (
-        for_each_decision(spec.rule, "miss", miss, _check_miss),
-        check_share("confidence", confidence),
-    )
+    shares = for_each_decision(spec.rule, "miss", miss, _check_miss)
+    confidence = check_share("confidence", confidence)
     check_device(spec, Rank(tests, False))
     if tests.by == "expected_sdp":  # Its estimates choose the tests, so they must not follow the level.
         spec = spec.with_options(tolerance=spec.tolerance(0.5))
-    engine, pattern = Engine(spec.with_levels((0.5,) * len(shares))), reader.pattern
+    engine = Engine(spec.with_levels((0.5,) * len(shares)))
+    pattern = reader.pattern
     evidence, invalid, _ = reader.chunk(slice(0, reader.rows))
     evidence = evidence if invalid is None else evidence.take(~invalid)
     if spec.observed is None:
@@ -89,7 +88,7 @@ def calibrated(
         cases, steps = _wrong_steps(engine, pattern, evidence, tests, full, workers)
         needed = np.zeros(len(shares))
         for action, most in allowed.items():
-            (own,) = np.nonzero(full[cases] == action)
+            own = np.flatnonzero(full[cases] == action)
             needed[action] = _level_above(
                 engine, pattern, steps.take(own), cases[own], most, workers.scaled(0)
             )
@@ -113,10 +112,8 @@ def _check_miss(keyword: str, share: Any) -> float:
 
 def _refuse_mirrors(columns: tuple[str, ...], evidence: Evidence, tests: Candidates) -> None:
     """A column that says whether a test was taken would give a replay what a new case cannot know yet."""
-    tested, codes = (
-        {name for test in tests.names for name in members(test)},
-        dict(zip(columns, evidence.codes, strict=False)),
-    )
+    tested = {name for test in tests.names for name in members(test)}
+    codes = dict(zip(columns, evidence.codes, strict=False))
     gaps = {name: line < 0 for name, line in codes.items() if name in tested}
     test_with = {
         each.tobytes(): name for name, each in gaps.items() if min(each.sum(), (~each).sum()) >= _NO_CHANCE
@@ -143,15 +140,16 @@ def _misses_allowed(
     """For each decision that has a promise, how many of its cases may be missed. They share the chance of error."""
     from scipy.special import bdtr
 
-    promised, allowed = [at for at, share in enumerate(shares) if share < 1], {}
+    promised = [at for at, share in enumerate(shares) if share < 1]
+    allowed = {}
     for action in sorted(promised, key=counts.__getitem__):
-        error, count, share = (1 - confidence) / len(promised), int(counts[action]), shares[action]
+        error = (1 - confidence) / len(promised)
+        count = int(counts[action])
+        share = shares[action]
         allowed[action] = int(np.count_nonzero(bdtr(np.arange(count), count, share) <= error)) - 1
         if allowed[action] < 0:
-            needed, least = (
-                math.ceil(math.log(error) / math.log1p(-share)),
-                1 - error ** (1 / max(count, 1e-9)),
-            )
+            needed = math.ceil(math.log(error) / math.log1p(-share))
+            least = 1 - error ** (1 / max(count, 1e-9))
             raise QueryError(
                 f"too few cases: {count:,} have the full decision {quote(spec.rule.actions[action])}, and to "
                 f"promise that at most {share:g} of such cases are missed, with confidence {confidence:g}, "
@@ -172,12 +170,15 @@ def _wrong_steps(
 ) -> tuple[Ints, Evidence]:
     """Take every case through all its tests. Gives the case and the reading of each step with another decision."""
     cases = CoveredCases(engine, pattern, evidence, tests)
-    going, left = np.flatnonzero(full >= 0), float(evidence.rows)
-    owners, steps = [going[:0]], [cases.known.take(going[:0])]
+    going = np.flatnonzero(full >= 0)
+    left = float(evidence.rows)
+    owners = [going[:0]]
+    steps = [cases.known.take(going[:0])]
     while True:
         allowed = cases.available(going)
         has_a_test = allowed.any(axis=1)
-        going, allowed = going[has_a_test], allowed[has_a_test]
+        going = going[has_a_test]
+        allowed = allowed[has_a_test]
         if not len(going):
             break
         before = cases.known.take(going)
@@ -213,14 +214,19 @@ def _level_above(
         np.maximum.at(of_cases, cases, scores)
         return float(np.sort(of_cases)[-1 - most])
 
-    task, highest = stopping_task(engine.spec), np.zeros(steps.rows)
+    task = stopping_task(engine.spec)
+    highest = np.zeros(steps.rows)
     for looks in (task.looks, 1):  # As `replay` asks, and as `evaluate` does.
-        lower, upper, level = np.zeros(steps.rows), np.ones(steps.rows), 0.0
+        lower = np.zeros(steps.rows)
+        upper = np.ones(steps.rows)
+        level = 0.0
         is_exact = np.zeros(steps.rows, bool)
         for _ in range(_ROUNDS):
-            low, high, last = decisive(lower), decisive(upper), level
+            low = decisive(lower)
+            high = decisive(upper)
+            last = level
             level = 1 - math.sqrt((1 - low) * max(1 - high, min(_LEAST_DOUBT, (1 - low) / 100)))
-            (open_steps,) = np.nonzero((lower < level) & (upper > level))
+            open_steps = np.flatnonzero((lower < level) & (upper > level))
             if high - low <= (1 - high) * _CLOSE_ENOUGH or level == last or not len(open_steps):
                 break
             found = engine.run(
@@ -231,10 +237,8 @@ def _level_above(
             if (tolerance := engine.spec.options.tolerance) is not None:
                 # An interval that is this narrow ends the draws at every level, so it passes none above its lower end.
                 above = np.where(above - below <= 2 * tolerance, below, above)
-            lower[open_steps], upper[open_steps] = (
-                np.maximum(lower[open_steps], below),
-                np.minimum(upper[open_steps], above),
-            )
+            lower[open_steps] = np.maximum(lower[open_steps], below)
+            upper[open_steps] = np.minimum(upper[open_steps], above)
         highest = np.maximum(highest, upper)
         if is_exact.all():
             break

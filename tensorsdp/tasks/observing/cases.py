@@ -22,7 +22,10 @@ class CoveredCases:
     def __init__(
         self, engine: Engine, pattern: EvidencePattern, evidence: Evidence, tests: Candidates
     ) -> None:
-        self._engine, self._pattern, self._whole, self._tests = engine, pattern, evidence, tests
+        self._engine = engine
+        self._pattern = pattern
+        self._whole = evidence
+        self._tests = tests
         column = {name: at for at, name in enumerate(engine.spec.as_given(pattern.observed))}
         self._reveals = np.zeros((len(tests.names), len(evidence.codes)), bool)
         for line, test in zip(self._reveals, tests.names, strict=True):
@@ -36,7 +39,8 @@ class CoveredCases:
 
     def covered(self, rows: Ints) -> Bools:
         """`(rows, tests)`: those of which a case still hides something."""
-        whole, known = self._whole, self.known
+        whole = self._whole
+        known = self.known
         hides = whole.codes[:, rows] != known.codes[:, rows]
         if whole.strange is not None and known.strange is not None:
             hides |= whole.strange[:, rows] != known.strange[:, rows]

@@ -19,7 +19,8 @@ def expected_sdp(engine: Engine, reader: EvidenceReader, candidates: Any, progre
         raise QueryError(
             f"candidates is {quote(candidates)}, but must list variables of H, or tuples of them"
         )
-    spec, listed = engine.spec, [candidates] if isinstance(candidates, str) else candidates
+    spec = engine.spec
+    listed = [candidates] if isinstance(candidates, str) else candidates
     task = ExpectedSdp(
         tuple(spec.check_hidden("candidates", each) for each in listed), exact_if_it_fits(spec)
     )

@@ -48,10 +48,13 @@ class Gains(MarginalTask):
         return [(), *(parents.get(members(each)[0], members(each)) for each in self.candidates)]
 
     def finish(self, request: Request, marginals: list[Floats], evidence: Evidence) -> Columns:
-        spec, observed = request.spec, request.pattern.observed
-        columns, posterior = self.zeros(spec, evidence.rows), marginals[0].T
+        spec = request.spec
+        observed = request.pattern.observed
+        columns = self.zeros(spec, evidence.rows)
+        posterior = marginals[0].T
         _, action, columns["reported"] = spec.rule.decide(posterior)
-        sensors, alike = {sensor.health: sensor for sensor in spec.sensors}, defaultdict(list)
+        sensors = {sensor.health: sensor for sensor in spec.sensors}
+        alike = defaultdict(list)
         firsts = [members(each)[0] for each in self.candidates]
 
         def put(rows: slice | Ints, places: int | list[int], joint: Floats) -> None:
@@ -77,7 +80,8 @@ def _by_mechanism(sensor: Sensor, table: Floats, readings: Ints) -> Iterator[tup
     """From Pr(class, parents | s) to Pr(class, mechanism | s), a few rows at a time: mechanisms can be many."""
     table = table.reshape(*table.shape[:2], -1)
     for reading in np.unique(readings[readings >= 0]).tolist():
-        (rows,), shares = np.nonzero(readings == reading), sensor.given_parents(reading)
+        rows = np.flatnonzero(readings == reading)
+        shares = sensor.given_parents(reading)
         for some in spans(len(rows), tuning.CHUNK_BYTES / (8 * len(shares) * table.shape[1])):
             yield rows[some], (shares @ table[rows[some]].transpose(1, 2, 0))[:, :, None]
 

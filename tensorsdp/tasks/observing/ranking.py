@@ -53,8 +53,12 @@ class Ranking(LongTable):
 
     def __init__(self, rule: Rule, candidates: Candidates, columns: Columns, index: Any) -> None:
         super().__init__(columns["open"], index)
-        self._candidates, self._columns, self._now = candidates, columns, Result(rule, (), columns)
-        self.candidates, self.costs, self.by = candidates.names, candidates.costs, candidates.by
+        self._candidates = candidates
+        self._columns = columns
+        self._now = Result(rule, (), columns)
+        self.candidates = candidates.names
+        self.costs = candidates.costs
+        self.by = candidates.by
         self.information, self.flip_probability, self.value = (columns[name] for name in FIELDS)
         if "sdp" in columns:
             self.sdp = columns["sdp"][:, 0]
@@ -62,10 +66,8 @@ class Ranking(LongTable):
                 np.where(columns["open"], each[:, 1:], np.nan) for each in (columns["sdp"], *ends_of(columns))
             ]
         else:
-            self.sdp, tables = (
-                np.full(len(self), np.nan),
-                [np.full(columns["open"].shape, np.nan) for _ in range(3)],
-            )
+            self.sdp = np.full(len(self), np.nan)
+            tables = [np.full(columns["open"].shape, np.nan) for _ in range(3)]
         self.expected_sdp, self.expected_sdp_lower, self.expected_sdp_upper = tables
 
     @property
@@ -169,7 +171,9 @@ class Rank(Procedure):
         allowed: Bools | bool = True,
     ) -> Columns:
         """Only an `allowed` candidate can be the best."""
-        spec, candidates, quiet = engine.spec, self.candidates, workers.scaled(0)
+        spec = engine.spec
+        candidates = self.candidates
+        quiet = workers.scaled(0)
         columns = engine.run(
             Gains(candidates.names), pattern, evidence, quiet if self.expected_sdp else workers
         )

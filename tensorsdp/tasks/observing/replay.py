@@ -46,14 +46,16 @@ class Replay(Table):
     """That of the whole case. One that is not ok takes no test."""
 
     def __init__(self, spec: QuerySpec, tests: Candidates, columns: Columns, index: Any) -> None:
-        self._rule, self._tests, self._columns, self._index = spec.rule, tests.names, columns, index
-        self._one_level, stop = spec.one_level, Result(spec.rule, (), columns)
-        self.cost, self.sdp_lower, self.stable, self.status = (
-            columns["cost"],
-            columns["sdp"],
-            columns["stable"],
-            stop.status,
-        )
+        self._rule = spec.rule
+        self._tests = tests.names
+        self._columns = columns
+        self._index = index
+        self._one_level = spec.one_level
+        stop = Result(spec.rule, (), columns)
+        self.cost = columns["cost"]
+        self.sdp_lower = columns["sdp"]
+        self.stable = columns["stable"]
+        self.status = stop.status
         self.agrees = stop.ok & (columns["action"] == columns["full_action"])
         self.full_decision = spec.rule.outcomes(np.where(stop.ok, columns["full_action"], -1))
         setattr(self, spec.rule.field, stop.outcome)
@@ -69,7 +71,8 @@ class Replay(Table):
 
     def summary(self, file: IO[str] | None = None) -> ReplaySummary:
         """What was spent, the agreement promised and found, and the accuracy. With a `file`, it is printed there."""
-        columns, ok = self._columns, self._columns["action"] >= 0
+        columns = self._columns
+        ok = self._columns["action"] >= 0
         complete = ok & columns["complete"]
         sums = {
             "cases": len(self),
@@ -125,7 +128,8 @@ class Replay(Table):
 def replay(
     engine: Engine, reader: EvidenceReader, tests: Candidates, budget: float, progress: Progress
 ) -> Replay:
-    spec, observed = engine.spec, set(engine.spec.as_given(reader.pattern.observed))
+    spec = engine.spec
+    observed = set(engine.spec.as_given(reader.pattern.observed))
     if reader.rows and (
         absent := [title(each) for each in tests.names if observed.isdisjoint(members(each))]
     ):
@@ -140,7 +144,8 @@ def _right_actions(rule: Rule, reader: EvidenceReader) -> Ints:
     """For each case, the action that would be chosen if its label were known; -1 if it has no label that is a state."""
     if reader.readings.labels is None:
         return np.full(reader.rows, -1)
-    (cells, codes), labels = reader.readings.labels, np.empty(reader.rows, np.int32)
+    cells, codes = reader.readings.labels
+    labels = np.empty(reader.rows, np.int32)
     encode(cells[0 : reader.rows], codes, labels)
     labels = np.where(labels & MOVED, BLANK, unmarked(labels))  # The nearest class is no label.
     return np.where(
@@ -172,24 +177,27 @@ class _Replay(Procedure):
         }
 
     def run(self, engine: Engine, pattern: EvidencePattern, evidence: Evidence, workers: Workers) -> Columns:
-        spec, tests, costs, quiet = engine.spec, self.tests, np.array(self.tests.costs), workers.scaled(0)
-        full, columns = (
-            engine.run(Inference(), pattern, evidence, quiet),
-            self.blank_rows(spec, evidence.rows),
-        )
-        cases, (going,) = CoveredCases(engine, pattern, evidence, tests), np.nonzero(full["action"] >= 0)
-        columns["log_evidence"], columns["full_action"] = full["log_evidence"], full["action"]
+        spec = engine.spec
+        tests = self.tests
+        costs = np.array(self.tests.costs)
+        quiet = workers.scaled(0)
+        full = engine.run(Inference(), pattern, evidence, quiet)
+        columns = self.blank_rows(spec, evidence.rows)
+        cases = CoveredCases(engine, pattern, evidence, tests)
+        going = np.flatnonzero(full["action"] >= 0)
+        columns["log_evidence"] = full["log_evidence"]
+        columns["full_action"] = full["action"]
         columns["complete"] = ColumnCounts(spec, pattern)(evidence)["n_hidden"] == 0
         held = cases.covered(going)
-        columns["held"][going], columns["full_cost"][going], columns["cost"][going] = (
-            held.sum(axis=1),
-            held @ costs,
-            0,
-        )
-        turn, left = 0, evidence.rows
+        columns["held"][going] = held.sum(axis=1)
+        columns["full_cost"][going] = held @ costs
+        columns["cost"][going] = 0
+        turn = 0
+        left = evidence.rows
         while len(going):
             now = may_stop(engine, pattern, cases.known.take(going), quiet)
-            columns["action"][going], columns["sdp"][going] = action_of(now), now.sdp_lower
+            columns["action"][going] = action_of(now)
+            columns["sdp"][going] = now.sdp_lower
             columns["stable"][going] = now.stable
             allowed = cases.available(going) & (columns["cost"][going, None] + costs <= self.budget)
             goes_on = ~now.stable & allowed.any(axis=1)
@@ -199,6 +207,7 @@ class _Replay(Procedure):
                 ]
                 columns["cost"][going] += costs[best - 1]
             workers.advance(left - len(going))
-            turn, left = turn + 1, len(going)
+            turn = turn + 1
+            left = len(going)
         workers.advance(left)
         return columns

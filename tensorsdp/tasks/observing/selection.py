@@ -51,7 +51,8 @@ class Selection:
 def select(
     engine: Engine, reader: EvidenceReader, costs: dict[str, float], budget: float, rethreshold: bool
 ) -> Selection:
-    spec, row = engine.spec, reader.one_row("select_observations")
+    spec = engine.spec
+    row = reader.one_row("select_observations")
     check_device(spec, _AllCandidates((), ()))
     if rethreshold:
         spec.rule.require_threshold("rethreshold")
@@ -124,7 +125,8 @@ def _table(
     workers: Workers,
 ) -> Floats | None:
     """The table over all the candidates, if it fits the limits."""
-    rule, options = engine.spec.rule, engine.spec.options
+    rule = engine.spec.rule
+    options = engine.spec.options
     entries = (rule.class_count + len(rule.actions)) * math.prod(task.shape)
     if entries > min(tuning.MOST_TABLE_ENTRIES, options.working_memory / 32):
         return None
@@ -142,8 +144,13 @@ class _Search:
     def __init__(
         self, spec: QuerySpec, costs: list[float], budget: float, rethreshold: bool, workers: Workers
     ) -> None:
-        self._spec, self._costs, self._budget, self._workers = spec, costs, budget, workers
-        self._rethreshold, self._best, self._work = rethreshold, -math.inf, 0.0
+        self._spec = spec
+        self._costs = costs
+        self._budget = budget
+        self._workers = workers
+        self._rethreshold = rethreshold
+        self._best = -math.inf
+        self._work = 0.0
         self._tied: list[tuple[Subset, float, float]] = []
         self.leader: tuple[Subset, float, float] = ((), -math.inf, math.nan)
         """The best subset so far, its expected SDP, and its new threshold if one is sought."""

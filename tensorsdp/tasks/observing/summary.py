@@ -28,7 +28,8 @@ class Share(float):
 
     def __new__(cls, count: int, total: int) -> Self:
         share = super().__new__(cls, count / total if total else float("nan"))
-        share.count, share.total = int(count), int(total)
+        share.count = int(count)
+        share.total = int(total)
         share.lower, share.upper = map(float, clopper_pearson(count, total, _ERROR))
         return share
 
@@ -191,7 +192,9 @@ class ReplaySummary:
 
     def _decisions(self) -> list[Part]:
         """The commonest pairs. A miss is also given as a share of the cases with that full decision."""
-        shown, names, rows = dict(self._pairs.most_common(_MOST_PAIRS)), self._rule.actions, []
+        shown = dict(self._pairs.most_common(_MOST_PAIRS))
+        names = self._rule.actions
+        rows = []
         for (stop, full), count in sorted(shown.items(), key=lambda item: item[0][::-1]):
             missed = str(Share(count, _agreeing(self._pairs, full).total)) if stop != full else ""
             rows.append((names[full], names[stop], f"{count:,}", missed))

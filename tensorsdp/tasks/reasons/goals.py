@@ -39,10 +39,12 @@ class Rows:
 
     def lead(self, edited: Edited) -> Floats:
         """By how much the row's action is ahead of the next best, as a share of the most that it can be."""
-        rule, own = self.rule, (self.action[edited.rows], np.arange(len(edited.rows)))
+        rule = self.rule
+        own = (self.action[edited.rows], np.arange(len(edited.rows)))
         posterior = self.asker.run(Classes(), self.as_evidence(edited))["classes"]
         scores = np.array(rule.scores(posterior.T)) / (np.ptp(rule.weights) or 1)
-        ahead, scores[own] = scores[own], scores.min(axis=0)
+        ahead = scores[own]
+        scores[own] = scores.min(axis=0)
         return ahead - scores.max(axis=0)
 
 
@@ -50,7 +52,8 @@ class Enough:
     """The copy's findings are sufficient."""
 
     def __init__(self, rows: Rows, levels: Floats) -> None:
-        self._rows, self._levels = rows, levels
+        self._rows = rows
+        self._levels = levels
         self.sufficiency = Sufficiency(rows.asker, levels)
 
     def trials(self, edited: Edited) -> Trials:
@@ -106,7 +109,8 @@ class Overturned:
     @cached_property
     def _alone(self) -> Floats:
         """(columns, states, actions): Pr(action | that state alone). A last state stands for a blank."""
-        rows, (columns, states, _) = self.rows, self.edits
+        rows = self.rows
+        columns, states, _ = self.edits
         blank = rows.evidence.take(np.zeros(len(columns), int))
         blank.codes[:] = BLANK
         blank.codes[columns, np.arange(len(columns))] = states

@@ -47,17 +47,21 @@ class Reasons(Table):
     """These are as in a `Result`. So is whichever of `decision`, `state` and `action` the rule has."""
 
     def __init__(self, spec: QuerySpec, reader: EvidenceReader, columns: Columns) -> None:
-        observed, index = reader.pattern.observed, reader.readings.index
+        observed = reader.pattern.observed
+        index = reader.readings.index
         self._whole_numbers = reader.whole_numbers(slice(0, reader.rows))
-        self._names, self._states = spec.as_given(observed), list(map(spec.network.states, observed))
-        self._columns, self._index, self._field = columns, index, spec.rule.field
+        self._names = spec.as_given(observed)
+        self._states = list(map(spec.network.states, observed))
+        self._columns = columns
+        self._index = index
+        self._field = spec.rule.field
         self._decided = decided = Result(spec.rule, (), columns)
-        self.outcome, self.guarantee, self.status = decided.outcome, decided.guarantee, decided.status
-        self.sdp_lower, self.prior, self.sufficient = (
-            columns["bound"],
-            columns["prior"],
-            columns["sufficient"],
-        )
+        self.outcome = decided.outcome
+        self.guarantee = decided.guarantee
+        self.status = decided.status
+        self.sdp_lower = columns["bound"]
+        self.prior = columns["prior"]
+        self.sufficient = columns["sufficient"]
         setattr(self, self._field, self.outcome)
 
     def __len__(self) -> int:
@@ -117,7 +121,8 @@ class Reasons(Table):
 
 
 def reasons(engine: Engine, reader: EvidenceReader, level: Any, progress: Progress = False) -> Reasons:
-    spec, pattern = engine.spec, reader.pattern
+    spec = engine.spec
+    pattern = reader.pattern
     job = _FindReasons(pattern, for_each_decision(spec.rule, "level", level, _check_level))
     return Reasons(spec, reader, answer(engine, job, reader, progress))
 
@@ -149,9 +154,10 @@ class _FindReasons(Procedure):
         }
 
     def run(self, engine: Engine, pattern: EvidencePattern, evidence: Evidence, workers: Workers) -> Columns:
-        spec, whole = engine.spec, engine.run(Inference(), pattern, evidence, workers.scaled(0))
+        spec = engine.spec
+        whole = engine.run(Inference(), pattern, evidence, workers.scaled(0))
         collector = Collector(evidence.rows, self.blank_rows(spec, evidence.rows))
-        (ok,) = np.nonzero(whole["action"] >= 0)
+        ok = np.flatnonzero(whole["action"] >= 0)
         cells = [
             (column, state)
             for column, name in enumerate(pattern.observed)
@@ -174,8 +180,10 @@ class _FindReasons(Procedure):
 
     def _of_possible(self, rows: Rows, columns: Ints, states: Ints) -> Columns:
         """`columns` and `states` list every cell that a finding can be."""
-        read, every = rows.evidence.codes, np.arange(rows.evidence.rows)
-        nothing, enough = read.copy(), Enough(rows, np.array(self.levels))
+        read = rows.evidence.codes
+        every = np.arange(rows.evidence.rows)
+        nothing = read.copy()
+        enough = Enough(rows, np.array(self.levels))
         nothing[columns] = BLANK
         joint_states = enough.sufficiency.joint_states(read != nothing)
         widths = np.maximum(tuning.EVERY_SET / joint_states, tuning.NARROWEST_BEAM).astype(np.int64)
@@ -205,7 +213,8 @@ class _FindReasons(Procedure):
 
 def _ranks(kept: Edited, nothing: Codes, enough: Enough) -> Ints:
     """The weightiest finding is the one that the decision would miss most."""
-    (fewer, columns), ranks = with_one_undone(kept, nothing), np.zeros(nothing.T.shape, np.int32)
+    fewer, columns = with_one_undone(kept, nothing)
+    ranks = np.zeros(nothing.T.shape, np.int32)
     if len(columns):
         order = np.lexsort([enough.nearness(fewer).round(10), fewer.rows])
         ranks[fewer.rows, columns[order]] = (

@@ -41,7 +41,8 @@ class Edits(NamedTuple):
 
 def fewest_edits(start: Codes, edits: Edits, goal: Goal, widths: Ints, most: int) -> Edited:
     """A copy that meets the goal, for each row that got one within `most` edits. None of its edits can be undone."""
-    beam, found = Edited(np.arange(start.shape[1]), start), list[Edited]()
+    beam = Edited(np.arange(start.shape[1]), start)
+    found = list[Edited]()
     for count in range(most + 1):
         if count:
             beam = _most_promising(_with_one_more(beam, start, edits), goal, widths)

@@ -42,7 +42,9 @@ class Asker:
     """Ordinary inference on the many readings that the searches make up from some rows."""
 
     def __init__(self, engine: Engine, pattern: EvidencePattern, rows: int, workers: Workers) -> None:
-        self.engine, self.pattern, self.workers = engine, pattern, workers
+        self.engine = engine
+        self.pattern = pattern
+        self.workers = workers
         self._readings = rows * (1 + tuning.ASKED_A_FINDING * len(pattern.observed))
 
     def run(self, task: Task, readings: Evidence) -> Columns:
@@ -57,8 +59,12 @@ class Sufficiency:
     """
 
     def __init__(self, asker: Asker, levels: Floats) -> None:
-        self._asker, self._levels, self._spec, pattern = asker, levels, asker.engine.spec, asker.pattern
-        spec, columns = self._spec, len(pattern.observed)
+        self._asker = asker
+        self._levels = levels
+        self._spec = asker.engine.spec
+        pattern = asker.pattern
+        spec = self._spec
+        columns = len(pattern.observed)
         self._sizes = np.array(
             [len(spec.network.states(name)) for name in pattern.observed] + [1] * len(pattern.soft), int
         )
@@ -90,7 +96,7 @@ class Sufficiency:
     def for_showing(self, trials: Trials, as_prior: bool = False) -> Floats:
         """The same, but exact wherever that is worth it for one set of each row. A prior gets a close estimate."""
         found = self.against_the_levels(trials)
-        (sampled,) = np.nonzero(found[:, 2])
+        sampled = np.flatnonzero(found[:, 2])
         _, firsts, places = np.unique(self._keys(trials.take(sampled)), True, True)
         distinct = trials.take(sampled[firsts])
         if len(sampled):
@@ -99,7 +105,8 @@ class Sufficiency:
         return found
 
     def _keys(self, trials: Trials) -> list[bytes]:
-        known, rule = trials.known, self._spec.rule
+        known = trials.known
+        rule = self._spec.rule
         cells = np.where(trials.others & (not rule.inputs), BLANK - 1, known.codes)
         parts = [np.vstack([trials.action, cells], dtype=np.int32).T, *known.beside_codes]
         joined = np.hstack([np.ascontiguousarray(part).view(np.uint8) for part in parts])
@@ -111,13 +118,13 @@ class Sufficiency:
             for some in grouped(np.arange(len(found)), trials.action):
                 found[some] = self._by_own_rule(trials.take(some), as_verdict)
             return found
-        (many,) = np.nonzero(self.joint_states(trials.others) > tuning.LISTED_FINDINGS)
+        many = np.flatnonzero(self.joint_states(trials.others) > tuning.LISTED_FINDINGS)
         for some in grouped(many, trials.action[many]):
             found[some] = self._by_draws(trials.take(some), as_verdict)
         self._exact_if_few(trials, found, tuning.LISTED_FINDINGS)
         level = self._levels[trials.action] * SLACK
         estimate, lower, is_sampled = found.T
-        (close,) = np.nonzero(
+        close = np.flatnonzero(
             (is_sampled == 1) & (lower < level) & (level - estimate < (estimate - lower) / 3)
         )
         found[close] = self._exact_if_few(trials.take(close), found[close], tuning.LISTED_IF_CLOSE)
@@ -136,7 +143,7 @@ class Sufficiency:
     def _exact_if_few(self, trials: Trials, found: Floats, most: int) -> Floats:
         """Replace the answers of the trials whose other findings have at most so many joint states."""
         counts = self.joint_states(trials.others)
-        (few,) = np.nonzero((counts <= most) & (not self._spec.rule.inputs))
+        few = np.flatnonzero((counts <= most) & (not self._spec.rule.inputs))
         cell_bytes = 4 * len(self._sizes) + sum(each[:1].nbytes for each in trials.known.logs) + 64
         for some in grouped(few, (np.cumsum(counts[few]) * cell_bytes // tuning.DRAW_BYTES).astype(np.int64)):
             owners, cells = trials.known.take(some).completed(
@@ -153,7 +160,9 @@ class Sufficiency:
 
     def _by_draws(self, trials: Trials, as_verdict: bool) -> Floats:
         """The trials are of one action."""
-        spec, pattern, collector = self._spec, self._asker.pattern, Collector(len(trials.action))
+        spec = self._spec
+        pattern = self._asker.pattern
+        collector = Collector(len(trials.action))
         findings = tuple(name for name in pattern.observed if name not in spec.rule.required)
         drawing = self._asker.engine.cache.get(
             ("drawing", findings),
@@ -169,7 +178,8 @@ class Sufficiency:
 
     def _draw(self, sampler: Sampler, trials: Trials, as_verdict: bool) -> Floats:
         """As for a sampled SDP, the draws are made given the action's rivals, and weighed back."""
-        spec, (known, others, action) = self._spec, trials
+        spec = self._spec
+        known, others, action = trials
         now = self._asker.run(Classes(), known)
         # Rivals that cannot hold cannot be drawn from. A posterior of ones makes every class a rival.
         posterior = np.where(
@@ -191,9 +201,12 @@ class Sufficiency:
             known, spec.rule.decide(posterior.T), now["log_evidence"] + np.log(rivals.probability)
         )
         count = sampler.counter(rows, None, tally, self._asker.workers, 2, rivals.classes)
-        scale, error, every = rivals.bound[:, None], 1 - spec.options.confidence, np.arange(known.rows)
+        scale = rivals.bound[:, None]
+        error = 1 - spec.options.confidence
+        every = np.arange(known.rows)
         if as_verdict:
-            level, error = self._levels[action[0]] * SLACK, error / self._looks
+            level = self._levels[action[0]] * SLACK
+            error = error / self._looks
             aim = Aim(scale, partial(spec.tolerance, level=level), level, gives_up=True)
         else:
             aim = Aim(scale, lambda share: np.full_like(share, _PRIOR_TOLERANCE))

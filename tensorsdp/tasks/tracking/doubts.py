@@ -48,7 +48,8 @@ class _Families(MarginalTask):
 
 class Doubts:
     def __init__(self, layout: BeliefLayout, step: Step, priors: Priors) -> None:
-        self._engine, self._priors = Engine(step.with_belief() if step.carried else step.whole), priors
+        self._engine = Engine(step.with_belief() if step.carried else step.whole)
+        self._priors = priors
         self._in_belief = set(step.whole.inspections.values()).intersection(step.carried)
         """The inspections of folded axes, which the belief has taken in already."""
         # A read sensor's health follows from its parents, which many sensors may share. Others need their own fault.
@@ -77,7 +78,8 @@ class Doubts:
         return collector.columns
 
     def _answer_alike(self, cells: Cells, priors: Floats, aged: Floats | None, workers: Workers) -> Columns:
-        engine, asked = self._engine, self._priors.asked(cells, priors)
+        engine = self._engine
+        asked = self._priors.asked(cells, priors)
         pattern, evidence, log_scale = asked if aged is None else self._with_belief(asked, aged)
         columns = engine.run(sdp_task(engine.spec), pattern, evidence, workers)
         families = engine.run(self._families, pattern, evidence, workers.scaled(0))
@@ -94,7 +96,8 @@ class Doubts:
         return columns | {"log_evidence": columns["log_evidence"] + log_scale, "truthful": truthful.T}
 
     def _with_belief(self, asked: Asked, aged: Floats) -> Asked:
-        (observed, soft, *_), evidence = asked.pattern, asked.evidence
+        observed, soft, *_ = asked.pattern
+        evidence = asked.evidence
         codes = np.vstack([evidence.codes, np.zeros((1, evidence.rows), np.int32)])
         codes[[at for at, name in enumerate(observed) if name in self._in_belief]] = BLANK
         pattern = EvidencePattern.general(observed, (*soft, self._engine.spec.joint_likelihood or ""))

@@ -64,7 +64,8 @@ class EpisodeLog:
 
 def _advance(unit: _Unit, found: UnitRows, stamps: Floats) -> Iterator[Episode]:
     """Take a unit's next rows, and give the episodes that they end."""
-    earlier, unit.going = unit.going, {}
+    earlier = unit.going
+    unit.going = {}
     for stretches in found.stretches(set(earlier)):
         if len(stretches.firsts):
             yield from _joined(unit, stretches, found.ends(stretches.kind, stretches.name), stamps, earlier)
@@ -87,14 +88,16 @@ def _joined(
     """The first of these may go on from an `earlier` one, which is then taken out of those."""
     kind, name = key = stretches.kind, stretches.name
     for place, last in zip(stretches.firsts.tolist(), stretches.lasts.tolist(), strict=True):
-        first, start = unit.rows + place, float(stamps[max(place, 0)])
+        first = unit.rows + place
+        start = float(stamps[max(place, 0)])
         if place < 0:
             first, start = (first, unit.began[key]) if key in unit.began else (unit.rows, start)
         before = earlier.pop(key, None)
         if before is not None and ends[: max(place + 1, 0)].any():
             yield before[0]
         elif before is not None:
-            first, start = before[1], before[0].start
+            first = before[1]
+            start = before[0].start
         if kind == "stuck" and earlier.get(("doubted", name), (None, -np.inf))[1] >= first:
             del earlier["doubted", name]  # Those rows have turned out to be the start of a freeze.
         episode = Episode(unit.place, kind, name, start, float(stamps[last]), unit.rows + last - first + 1)
@@ -112,7 +115,8 @@ def _note_beginnings(unit: _Unit, found: UnitRows, stamps: Floats) -> None:
         unit.began["stuck", found.watched[at]] = latest[at]
     unread = np.flatnonzero(found.silent[-1] != 0).tolist()
     for at in unread:
-        name, read = found.sensors[at], np.flatnonzero(found.silent[:, at] == 0)
+        name = found.sensors[at]
+        read = np.flatnonzero(found.silent[:, at] == 0)
         if len(read) or (name not in unit.unread and unit.rows):
             unit.began["silent", name] = float(stamps[read[-1] + 1 if len(read) else 0])
     unit.unread = frozenset(found.sensors[at] for at in unread)

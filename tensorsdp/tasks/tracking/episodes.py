@@ -126,7 +126,8 @@ class UnitRows(NamedTuple):
             yield Stretches("stuck", name, *_stretches(is_accused, self.ends("stuck", name)))
             return
         own = self.watched.index(name)
-        is_frozen, is_doubted = is_accused & self.frozen[:, own], is_accused & ~self.frozen[:, own]
+        is_frozen = is_accused & self.frozen[:, own]
+        is_doubted = is_accused & ~self.frozen[:, own]
         firsts, lasts = _counted_back(self.shown[:, own], is_frozen, goes_on)
         for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
             is_doubted[max(first, 0) : last + 1] = False

@@ -26,7 +26,8 @@ class Habits:
 
     def __init__(self, spec: QuerySpec, layout: BeliefLayout) -> None:
         inspections = {each.name: each.inspection or "" for each in spec.sensors}
-        self.sensors, self.watched = sorted(inspections), list(layout.watched)
+        self.sensors = sorted(inspections)
+        self.watched = list(layout.watched)
         self._inspections = [inspections[name] for name in self.watched]
         self._models = np.array(list(layout.watched.values()), float).reshape(-1, 2)
 
@@ -42,14 +43,16 @@ class Habits:
         if not self.sensors:
             return followed
         is_held = np.bincount(line.places[rows], minlength=len(known)) > 0
-        held, units = np.flatnonzero(is_held).tolist(), (np.cumsum(is_held) - 1)[line.places[rows]]
+        held = np.flatnonzero(is_held).tolist()
+        units = (np.cumsum(is_held) - 1)[line.places[rows]]
         runs, lengths, unread, waits = (
             np.array([getattr(known[at], field) for at in held])
             for field in ("runs", "lengths", "unread", "waits")
         )
         for at, name in enumerate(self.sensors):
             follow_silences(at, units, cells.codes_of(name), unread, waits, followed.silent[at])
-        gaps, times = line.gaps[rows], np.nan_to_num(line.times[rows])
+        gaps = line.gaps[rows]
+        times = np.nan_to_num(line.times[rows])
         no_numbers = np.full(shape[1], np.nan)
         for at, name in enumerate(self.watched):
             readings = cells.numbers.get(name, no_numbers), cells.codes_of(name)

@@ -31,7 +31,8 @@ class Priors:
 
     def __init__(self, spec: QuerySpec, layout: BeliefLayout) -> None:
         inspections = {each.name: each.inspection or "" for each in spec.sensors}
-        self.watched, self._needed = list(layout.watched), layout.needed
+        self.watched = list(layout.watched)
+        self._needed = layout.needed
         self.faults = [inspections[name] for name in self.watched]
         self._usual = np.array([each.base_rate for each in layout.watched.values()])[:, None]
 
@@ -47,15 +48,17 @@ class Priors:
 
     def asked(self, cells: Cells, priors: Floats, also: tuple[str, ...] = ()) -> Asked:
         """The rows with their priors. The variables `also` get a column, even if no row reads them."""
-        unusual, rows = self.are_unusual(cells, priors), cells.codes.shape[1]
+        unusual = self.are_unusual(cells, priors)
+        rows = cells.codes.shape[1]
         columns = {name: cells.codes_of(name) for name in (*cells.observed, *also)}
-        soft, given, logs, log_scale = [], [], [], np.zeros(rows)
+        soft = []
+        given = []
+        logs = []
+        log_scale = np.zeros(rows)
         for at in np.flatnonzero(unusual.any(axis=1)).tolist():
-            prior, usual, fault = (
-                np.where(unusual[at], priors[at], self._usual[at]),
-                self._usual[at],
-                self.faults[at],
-            )
+            prior = np.where(unusual[at], priors[at], self._usual[at])
+            usual = self._usual[at]
+            fault = self.faults[at]
             is_certain = (prior == 0) | (prior == 1)
             ratios = np.column_stack([(1 - prior) / (1 - usual), prior / usual])
             top = ratios.max(axis=1)

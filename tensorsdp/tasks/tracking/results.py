@@ -30,8 +30,12 @@ class TrackedHealth(SensorHealth):
         index: Any,
         watched: Sequence[str],
     ) -> None:
-        self.sensors, self._models = tuple(each.name for each in spec.sensors), spec.sensors
-        self._labels, self._columns, self._index, self._watched = labels, columns, index, list(watched)
+        self.sensors = tuple(each.name for each in spec.sensors)
+        self._models = spec.sensors
+        self._labels = labels
+        self._columns = columns
+        self._index = index
+        self._watched = list(watched)
         self._by_name = np.array(list(map(sorted(self.sensors).index, self.sensors)), np.intp)
         """The place of each sensor in the column "silent"."""
 
@@ -80,7 +84,9 @@ class TrackedResult(Result):
 
     def episodes(self, min_rows: int = 1) -> Episodes:
         """The stretches of a decision, of a sensor's fault, and of no readings, that have `min_rows` or more."""
-        least, series, found = check_whole("min_rows", min_rows, 1), self._series, []
+        least = check_whole("min_rows", min_rows, 1)
+        series = self._series
+        found = []
         for unit, rows, own in rows_by_unit(self):
             stamps = series.times[rows] if series.time_column else rows
             for kind, name, firsts, lasts in own.stretches():
@@ -108,7 +114,8 @@ class TrackedResult(Result):
         return tuple(self._stamps())[-1:] if self._series.is_zoned else ()
 
     def _stamps(self) -> dict[str, NDArray[Any]]:
-        series, found = self._series, {}
+        series = self._series
+        found = {}
         if series.unit_column:
             found[series.unit_column] = series.names(series.places)
         if series.time_column:
@@ -132,7 +139,9 @@ class TrackedResult(Result):
 
 def rows_by_unit(result: TrackedResult) -> Iterator[tuple[int, Ints, UnitRows]]:
     """For each unit that moved: its place in the series, its rows, and what they came to. For the package's own use."""
-    health, columns, rule = result.health, result._columns, result._rule
+    health = result.health
+    columns = result._columns
+    rule = result._rule
     counts = rule.outcomes(np.arange(len(rule.actions))).tolist()
     names = [name if counted else "" for name, counted in zip(rule.actions, counts, strict=True)]
     for rows in result._series.by_unit():

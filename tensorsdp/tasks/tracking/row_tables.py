@@ -59,7 +59,8 @@ class RowTables(OutputsTask):
         steps = (*forward.steps, Step(*forward.outputs))  # The last step joins the two halves.
 
         def finish(tables: list[Any], evidence: Evidence) -> Columns:
-            table, columns = tables[0].reshape((-1, self.entries)), {"log_evidence": np.zeros(evidence.rows)}
+            table = tables[0].reshape((-1, self.entries))
+            columns = {"log_evidence": np.zeros(evidence.rows)}
             if isinstance(table, ExtendedFloat):
                 return columns | {
                     "table": np.array(table.mantissa, order="C"),

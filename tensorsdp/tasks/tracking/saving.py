@@ -23,7 +23,8 @@ _CLOCK_NAMES = ("seconds", "local", "zoned")  # As `CLOCKS`.
 
 
 def save(path: Any, held: Held, spec: QuerySpec, layout: BeliefLayout) -> None:
-    units, new = list(held.units.values()), new_unit(spec, layout).known
+    units = list(held.units.values())
+    new = new_unit(spec, layout).known
     lines = [each.known for each in units] + [each.before for each in units if each.before is not None]
     wide = [at for at, each in enumerate(lines) if each.belief.dtype.kind == "c"]
     header = {
@@ -80,7 +81,8 @@ def load(path: Any, spec: QuerySpec, timing: Timing, layout: BeliefLayout) -> He
 
 def _jumps_of_version_2(arrays: Arrays) -> Any:
     """It has all the other arrays of version 3. It knows no first time, and only a jump that is still in doubt."""
-    last, before = arrays["times"].sum(axis=1), arrays["pace"][:, :2].sum(axis=1)
+    last = arrays["times"].sum(axis=1)
+    before = arrays["pace"][:, :2].sum(axis=1)
     whole = np.zeros((len(last), clocks.CLOCK_FIELDS))
     whole[:, clocks.FIRST] = np.where(before == -math.inf, last, -math.inf)
     for clock, opens, closes, usual in zip(whole, before, last, arrays["pace"][:, 2], strict=True):
@@ -95,10 +97,8 @@ def _jumps_of_version_2(arrays: Arrays) -> Any:
 
 def _from_version_3(header: Header, arrays: Arrays, like: Known) -> Held:
     count = len(header["units"])
-    doubted, counts = (
-        _checked(arrays, "doubted", (-1,), np.int64),
-        _checked(arrays, "digest_counts", (count,), np.int64),
-    )
+    doubted = _checked(arrays, "doubted", (-1,), np.int64)
+    counts = _checked(arrays, "digest_counts", (count,), np.int64)
     lines = count + len(doubted)
     others = [
         _checked(arrays, name, (lines, *each.shape))
@@ -143,11 +143,11 @@ def _from_version_1(
     header: Header, arrays: Arrays, old: BeliefLayout, layout: BeliefLayout, new: Unit, like: Known
 ) -> Held:
     """Its beliefs have an axis for each sensor that is now watched, which starts from its chance of being stuck."""
-    count, units, names = len(header["units"]), [], set(map(str, header["units"]))
-    bases, times = (
-        _checked(arrays, "bases", (count, *like.bases.shape)),
-        _checked(arrays, "times", (count, 2)),
-    )
+    count = len(header["units"])
+    units = []
+    names = set(map(str, header["units"]))
+    bases = _checked(arrays, "bases", (count, *like.bases.shape))
+    times = _checked(arrays, "times", (count, 2))
     axes = {
         each.sensor: at
         for at, each in enumerate(old.lasting, len(old.linked))
@@ -183,10 +183,8 @@ def _held(header: Header, units: list[Unit]) -> Held:
 
 
 def _beliefs(arrays: Arrays, lines: int, like: Known) -> list[Any]:
-    tables, wide = (
-        _checked(arrays, "beliefs", (lines, len(like.belief))),
-        _checked(arrays, "wide", (-1,), np.int64),
-    )
+    tables = _checked(arrays, "beliefs", (lines, len(like.belief)))
+    wide = _checked(arrays, "wide", (-1,), np.int64)
     if (tables < 0).any() or not tables.any(axis=1).all() or (arrays["bases"] < 0).any():
         raise ValueError("a belief is no distribution")
     beliefs = list(map(np.copy, tables))

@@ -38,17 +38,17 @@ class Placed(NamedTuple):
 
 class Scanner:
     def __init__(self, layout: BeliefLayout, step: Step) -> None:
-        self.step, self._engine, spec = step, Engine(step.spec), step.spec
+        self.step = step
+        self._engine = Engine(step.spec)
+        spec = step.spec
         self._task = RowTables(step.axes, step.decided is None, step.entries)
         fresh, linked, earlier, lasting = (math.prod(step.sizes(axes)) for axes in step[1:5])
         faults = np.array([len(each.prior) for each in layout.lasting], np.int64)
         priors = np.zeros((len(faults), faults.max(initial=0)))
         for line, each in zip(priors, layout.lasting, strict=True):
             line[: len(each.prior)] = each.prior
-        durations, plain = (
-            np.array([each.duration for each in layout.lasting], float),
-            len(faults) - len(layout.folded),
-        )
+        durations = np.array([each.duration for each in layout.lasting], float)
+        plain = len(faults) - len(layout.folded)
         carried = math.prod(step.sizes(step.carried))
         self._moves = Moves(
             step.classes * fresh, linked, earlier, lasting, carried, faults, priors, durations, plain
@@ -66,7 +66,8 @@ class Scanner:
         roles |= {name: at for at, name in enumerate(step.lasting[plain:])} | {
             step.decided or "": scan_report.DECIDED
         }
-        sizes, rule = (step.classes, *step.sizes(axes)), spec.rule
+        sizes = (step.classes, *step.sizes(axes))
+        rule = spec.rule
         self._axes = scan_report.Axes(
             np.array(sizes, np.int64),
             np.array(
@@ -109,9 +110,11 @@ class Scanner:
             column.get(name or "", -1) for each in self._folded for name in (each.name, each.inspection)
         ]
         tables, readings = self._tables(pattern, codes, evidence.logs, workers)
-        kept, aged = np.where(keeps, np.cumsum(keeps) - 1, -1), np.zeros((keeps.sum(), self._moves.carried))
+        kept = np.where(keeps, np.cumsum(keeps) - 1, -1)
+        aged = np.zeros((keeps.sum(), self._moves.carried))
         rows = Log(units, placed.gaps, placed.steps, kept, aged, readings, codes[folded].T.copy())
-        out, old = np.empty((evidence.rows, self._width)), [known[at] for at in held.tolist()]
+        out = np.empty((evidence.rows, self._width))
+        old = [known[at] for at in held.tolist()]
         wide = np.array([each.belief.dtype.kind == "c" for each in old])
         plain, log_scales = _in_floats(tables)
         new = self._scan(rows, plain, [each.belief.real for each in old], old, wide, out, workers)
@@ -144,10 +147,8 @@ class Scanner:
         # With the blank column, there is always one to sort by. The blank row sorts first.
         logs = tuple(np.vstack([each, np.zeros_like(each[:1])]) for each in logs)
         distinct, places = Evidence(codes[[*lines, -1]], logs).distinct()
-        readings, own = (
-            Evidence(distinct.codes[:-1], distinct.logs),
-            EvidencePattern.general(observed, pattern.soft),
-        )
+        readings = Evidence(distinct.codes[:-1], distinct.logs)
+        own = EvidencePattern.general(observed, pattern.soft)
         return self._engine.run(self._task, own, readings, workers.scaled(0)), places[:-1]
 
     def _scan(
@@ -161,8 +162,10 @@ class Scanner:
         workers: Workers,
     ) -> list[Known]:
         """Scan the units that are not `skipped`. Those that turn out to be unsafe in floats become so."""
-        stacked, bases = np.array(starts), np.array([each.bases for each in old])
-        tables, order = np.ascontiguousarray(tables), np.argsort(rows.units, kind="stable")
+        stacked = np.array(starts)
+        bases = np.array([each.bases for each in old])
+        tables = np.ascontiguousarray(tables)
+        order = np.argsort(rows.units, kind="stable")
         parts = min(workers.threads, 1 + len(order) * self.step.entries // tuning.THREAD_ENTRIES)
         cuts = np.searchsorted(
             rows.units[order], rows.units[order[np.arange(1, parts) * len(order) // parts]]
@@ -192,12 +195,10 @@ class Scanner:
 
 def _packed(step: Step) -> Transitions:
     """A step's transitions, as the kernel takes them."""
-    entries, terms, weights, ends = (
-        [np.zeros((0, 2), np.int32)],
-        [np.zeros((0, 2), np.int32)],
-        [np.zeros(0)],
-        [],
-    )
+    entries = [np.zeros((0, 2), np.int32)]
+    terms = [np.zeros((0, 2), np.int32)]
+    weights = [np.zeros(0)]
+    ends = []
     for each in step.transitions:
         every = (*each.before, *each.after)
         sizes = dict(zip(every, step.sizes(every), strict=True))

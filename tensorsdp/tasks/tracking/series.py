@@ -20,8 +20,11 @@ class Series:
     time_format: str | None = None
 
     def __init__(self, timing: Timing, columns: Columns) -> None:
-        self.time_column, self.unit_column = timing.time, timing.unit
-        self.places, self.times, self.placed = columns["unit"], columns["time"], columns["placed"]
+        self.time_column = timing.time
+        self.unit_column = timing.unit
+        self.places = columns["unit"]
+        self.times = columns["time"]
+        self.placed = columns["placed"]
         """For each row: its unit's number, or -1; its time in seconds; and whether it moved its unit."""
         self.units: dict[str, int] = {}
         self.began: list[Floats] = []
@@ -39,7 +42,9 @@ class Series:
     def continuing(self, earlier: "Series | None") -> "Series":
         """One with no rows, which names the units of an earlier series by their old places, and then these."""
         joined = copy.copy(self)
-        joined.places, joined.times, joined.placed = self.places[:0], self.times[:0], self.placed[:0]
+        joined.places = self.places[:0]
+        joined.times = self.times[:0]
+        joined.placed = self.placed[:0]
         joined.units, joined.began, joined._names = (
             ({}, [], []) if earlier is None else (earlier.units, earlier.began, earlier._names)
         )

@@ -63,8 +63,11 @@ class Held(NamedTuple):
 
 def new_unit(spec: QuerySpec, layout: BeliefLayout) -> Unit:
     """Any belief will do, since the first row's gap is infinite."""
-    belief, clock = np.zeros(layout.entries), np.zeros(clocks.CLOCK_FIELDS)
-    belief[0], clock[clocks.LAST], clock[clocks.BEFORE] = 1, -np.inf, np.nan
+    belief = np.zeros(layout.entries)
+    clock = np.zeros(clocks.CLOCK_FIELDS)
+    belief[0] = 1
+    clock[clocks.LAST] = -np.inf
+    clock[clocks.BEFORE] = np.nan
     clock[clocks.FIRST] = -np.inf  # No row lies before it, until the first one sets it.
     faults = max((len(each.prior) for each in layout.folded), default=0)
     bins = max((len(spec.given.states(name)) for name in layout.watched), default=0)

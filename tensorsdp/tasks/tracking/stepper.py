@@ -29,7 +29,9 @@ class Stepper:
     def __init__(
         self, layout: BeliefLayout, step: Step, habits: Habits, labels: list[tuple[str, ...]]
     ) -> None:
-        self._step, self._habits, self._labels = step, habits, labels
+        self._step = step
+        self._habits = habits
+        self._labels = labels
         self._priors = Priors(step.whole, layout)
         self._scanner = Scanner(layout, step) if layout.needs_a_scan else None
         self._doubts = Doubts(layout, step, self._priors) if habits.watched else None
@@ -57,10 +59,8 @@ class Stepper:
             _put(answers, rows, self._doubts.answer(cells, followed.priors, None, workers))
             return
         # Every sensor gets a column, so that its health has an axis.
-        asked, rows = (
-            self._priors.asked(cells, followed.priors, tuple(self._habits.sensors)),
-            np.flatnonzero(chosen),
-        )
+        asked = self._priors.asked(cells, followed.priors, tuple(self._habits.sensors))
+        rows = np.flatnonzero(chosen)
         wanted = [name for name in self._step.axes if f"posterior {name}" in answers.columns]
         for some in self._pieces(np.arange(len(rows)), asked.evidence, line.places[rows], workers):
             placed = Placed(line.places[rows[some]], line.gaps[rows[some]], line.steps[rows[some]])
@@ -83,7 +83,8 @@ class Stepper:
         columns = self._scanner.run(pattern, evidence, placed, known, in_doubt, workers)
         columns["log_evidence"] += log_scale
         columns |= self._health(columns, dict(zip(pattern.observed, evidence.codes, strict=False)))
-        columns["truthful"], aged = 1 - priors.T, columns.pop("aged")
+        columns["truthful"] = 1 - priors.T
+        aged = columns.pop("aged")
         is_possible = ~np.isnan(columns["log_evidence"])
         if self._doubts is not None and len(again := np.flatnonzero(in_doubt & is_possible)):
             belief = aged[is_possible[in_doubt]] if self._step.carried else None
@@ -96,7 +97,10 @@ class Stepper:
 
     def _health(self, columns: Columns, read: Columns) -> Columns:
         """For each sensor that is not watched, a column for each of its labels."""
-        spec, scanner, found, watched = self._step.spec, self._scanner, {}, set(self._habits.watched)
+        spec = self._step.spec
+        scanner = self._scanner
+        found = {}
+        watched = set(self._habits.watched)
         assert scanner is not None
         for at, (sensor, labels) in enumerate(zip(spec.sensors, self._labels, strict=True)):
             if sensor.name in watched:
@@ -111,10 +115,8 @@ class Stepper:
             # Under the paper's models, the mechanisms are those of the row's reading.
             readings = read[sensor.name]
             for reading in np.unique(readings[readings >= 0]).tolist():
-                rows, places = (
-                    np.flatnonzero(readings == reading),
-                    list(map(labels.index, sensor.labels(reading))),
-                )
+                rows = np.flatnonzero(readings == reading)
+                places = list(map(labels.index, sensor.labels(reading)))
                 table[rows] = 0
                 table[rows[:, None], places] = scanner.marginal(columns, sensor.health)[rows, : len(places)]
         return found

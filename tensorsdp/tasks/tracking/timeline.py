@@ -46,7 +46,8 @@ from tensorsdp.text import fold, quote, show_count
 _LONGEST_STEP = 1.5  # In usual gaps.
 _RECENT_GAPS = 31
 _FALLS_BACK = 30 * 60, 65 * 60  # An hour, less the gap between two rows.
-_DAY, _NIGHT = 24 * 3600, 3 * 3600
+_DAY = 24 * 3600
+_NIGHT = 3 * 3600
 
 
 class Cells(NamedTuple):
@@ -93,8 +94,13 @@ class Timeline:
     def __init__(
         self, timing: Timing, held: Held, new: Unit, readings: Readings, rows: slice, strict: bool
     ) -> None:
-        self._timing, self.held, self._new, self._readings, self._rows = timing, held, new, readings, rows
-        self._strict, count = strict, rows.stop - rows.start
+        self._timing = timing
+        self.held = held
+        self._new = new
+        self._readings = readings
+        self._rows = rows
+        self._strict = strict
+        count = rows.stop - rows.start
         self._cells = {
             name: column[rows] for name, column in zip(timing.stamps, readings.stamps, strict=True)
         }
@@ -105,7 +111,9 @@ class Timeline:
             *(read_units(self._cells[timing.unit]) if timing.unit else ([None], np.zeros(count, np.intp)))
         )
         self.fates = np.where(self.places >= 0, PLACED, UNPLACED)
-        self.times, self.gaps, self.steps = np.full(count, np.nan), np.ones(count), np.ones(count, np.int64)
+        self.times = np.full(count, np.nan)
+        self.gaps = np.ones(count)
+        self.steps = np.ones(count, np.int64)
         self.doubted = np.zeros(count, bool)
         self.counted_back: list[int] = []
         """The units that no row has moved, but whose clocks have counted a row that goes on from an old time."""
@@ -114,7 +122,7 @@ class Timeline:
         """With no time column, each row comes one after the last."""
         if (file := self._readings.origin.file) is not None:
             self.fates[: max(0, file.rows - self._readings.offset - self._rows.start)] = REPEATED
-        (placed,) = np.nonzero(self.fates == PLACED)
+        placed = np.flatnonzero(self.fates == PLACED)
         for at, first in zip(*np.unique(self.places[placed], return_index=True), strict=True):
             if self.units[at].clock[LAST] == -math.inf:
                 self.gaps[placed[first]] = math.inf
@@ -124,17 +132,19 @@ class Timeline:
 
     def by_times(self, cells: Cells, most_steps: int) -> None:
         seconds, shifts = self._read_times()
-        digests, timing, start = _digests(cells), self._timing, self.fates
+        digests = _digests(cells)
+        timing = self._timing
+        start = self.fates
 
         def place(longest: float) -> tuple[Floats, Floats, Ints, Bools]:
-            times, moved = (
-                seconds.copy(),
-                np.array([each.clock for each in self.units]).reshape(-1, clocks.CLOCK_FIELDS),
-            )
+            times = seconds.copy()
+            moved = np.array([each.clock for each in self.units]).reshape(-1, clocks.CLOCK_FIELDS)
             last_digests = np.array(
                 [each.digests[-1] if len(each.digests) else 0 for each in self.units], np.uint64
             )
-            last_rows, undone, self.fates = np.full(len(moved), -1), np.zeros(len(moved), bool), start.copy()
+            last_rows = np.full(len(moved), -1)
+            undone = np.zeros(len(moved), bool)
+            self.fates = start.copy()
             clocks.place(
                 self.places,
                 times,
@@ -163,7 +173,7 @@ class Timeline:
         self.times = np.where(start == PLACED, times.sum(axis=1), np.nan)
         self._find_repeats(times, digests)
         self._refuse_misplaced(times, longest)
-        (placed,) = np.nonzero(self.fates == PLACED)
+        placed = np.flatnonzero(self.fates == PLACED)
         latest = placed[(times[placed] == moved[self.places[placed], LAST : LAST + 2]).all(axis=1)]
         for at in np.setdiff1d(self.places[self.fates == LATE], self.places[placed]).tolist():
             if moved[at, BACK_COUNT]:
@@ -179,15 +189,20 @@ class Timeline:
             )
 
     def _find_units(self, cells: list[Any], places: Ints) -> None:
-        held, found, folded = self.held.units, dict[str, Unit](), None
+        held = self.held.units
+        found = dict[str, Unit]()
+        folded = None
         keys: list[str | None] = []
         for at, cell in enumerate(cells):
-            name, spelling = as_unit(cell), spelling_of(cell)
-            key, unit = str(name), found.get(str(name)) or held.get(str(name))
+            name = as_unit(cell)
+            spelling = spelling_of(cell)
+            key = str(name)
+            unit = found.get(str(name)) or held.get(str(name))
             twin = unit if unit and unit.spelling not in (None, spelling) else None
             if unit is None:
                 folded = folded or {fold(other): each for other, each in (held | found).items()}
-                twin, unit = folded.get(fold(key)), self._new._replace(name=name)
+                twin = folded.get(fold(key))
+                unit = self._new._replace(name=name)
             why = "the unit is missing" if name is None and self._timing.unit else None
             if twin and not why:
                 why = (
@@ -202,14 +217,14 @@ class Timeline:
                     folded[fold(key)] = found[key]
             keys.append(None if why else key)
         order = {key: at for at, key in enumerate(found)}
-        self.units, self.places = (
-            list(found.values()),
-            np.array([order.get(key or "", -1) for key in keys], np.intp)[places],
-        )
+        self.units = list(found.values())
+        self.places = np.array([order.get(key or "", -1) for key in keys], np.intp)[places]
 
     def _read_times(self) -> tuple[Floats, Floats]:
         """Each row's time, and how much later it could be. A time of another kind leaves its row unplaced."""
-        timing, held, column = self._timing, self.held, self._timing.time or ""
+        timing = self._timing
+        held = self.held
+        column = self._timing.time or ""
         format = timing.time_format or held.time_format
         pattern = None if format in TIME_UNITS else format
         times = read_times(self._cells[column], pattern, self._readings.decimal)
@@ -221,10 +236,8 @@ class Timeline:
             and (times.kinds[known] == NUMBER).any()
         ):
             self._refuse_other_numbers(int(known[0]), times.seconds[known[0], 0])
-        times, shifts = (
-            in_seconds(times, format if format and not pattern else "s"),
-            np.zeros(len(self.fates)),
-        )
+        times = in_seconds(times, format if format and not pattern else "s")
+        shifts = np.zeros(len(self.fates))
         if timing.time_zone is not None:
             times, shifts = in_zone(times, timing.time_zone)
         kinds = times.kinds[(times.kinds >= SECONDS) & (self.fates == PLACED)]
@@ -248,7 +261,9 @@ class Timeline:
             )
 
     def _unreadable(self, row: int, kind: int, pattern: str | None) -> ReadingError:
-        column, shown, zone = self._timing.time, self._shown(row), self._timing.time_zone
+        column = self._timing.time
+        shown = self._shown(row)
+        zone = self._timing.time_zone
         if kind == MISSING:
             return self._error(row, column, "the time is missing")
         if kind != UNREADABLE:
@@ -276,7 +291,7 @@ class Timeline:
 
     def _find_repeats(self, times: Floats, digests: Any) -> None:
         """The kernel compares a row with its unit's last one. Here it meets all the others of the same time."""
-        (placed,) = np.nonzero(self.fates == PLACED)
+        placed = np.flatnonzero(self.fates == PLACED)
         if not (ties := self.gaps[placed] == 0).any():
             return
         seen = set()
@@ -296,11 +311,13 @@ class Timeline:
 
     def _refuse_misplaced(self, times: Floats, longest: float) -> None:
         """A late row is an error only against the earlier rows of its own file or table."""
-        keys, passed = [str(each.name) for each in self.units], self.held.passed
+        keys = [str(each.name) for each in self.units]
+        passed = self.held.passed
         passed = {
             key: tuple(each.clock[LAST : LAST + 2]) for key, each in zip(keys, self.units, strict=True)
         } | dict(passed)
-        self.held, column = self.held._replace(passed=passed), self._timing.time
+        self.held = self.held._replace(passed=passed)
+        column = self._timing.time
         refused = self.fates == TOO_LONG
         if len(late := np.flatnonzero(self.fates == LATE)):
             before_the_input = np.array([passed[key] for key in keys])[self.places[late]]

@@ -56,7 +56,9 @@ class Tracker:
             raise QueryError(
                 f"a tracker's belief is always exact, so it cannot use method={spec.options.method!r}; leave it out"
             )
-        self._spec, self._timing, self._layout = spec, timing, (layout := BeliefLayout(spec, timing))
+        self._spec = spec
+        self._timing = timing
+        self._layout = (layout := BeliefLayout(spec, timing))
         self._schema = replace(schema, stamps=timing.stamps, watched=tuple(layout.watched))
         entries = max(layout.first.largest, layout.later.largest) if layout.needs_a_scan else 1
         self._operations = tuning.SCAN_ENTRY * (len(layout.axes) + 10) * entries
@@ -72,7 +74,9 @@ class Tracker:
         self._first = self._later = Stepper(layout, layout.later, self._habits, self._labels)
         if layout.first is not layout.later:
             self._first = Stepper(layout, layout.first, self._habits, self._labels)
-        self._new, self._held, self._lock = new_unit(spec, layout), Held({}), threading.RLock()
+        self._new = new_unit(spec, layout)
+        self._held = Held({})
+        self._lock = threading.RLock()
 
     def update(
         self,
@@ -89,11 +93,14 @@ class Tracker:
 
         `posteriors` names variables that last. The result then has the belief about each, after each row.
         """
-        spec, strict = self._spec, errors == "raise"
+        spec = self._spec
+        strict = errors == "raise"
         reader = EvidenceReader(spec, open_readings(readings, self._schema, errors), strict)
         wanted = self._check_posteriors(posteriors)
-        table, columns = reader.readings, self._blank_rows(reader.rows, wanted)
-        series, counts = Series(self._timing, columns), ColumnCounts(spec, reader.pattern)
+        table = reader.readings
+        columns = self._blank_rows(reader.rows, wanted)
+        series = Series(self._timing, columns)
+        counts = ColumnCounts(spec, reader.pattern)
         row_bytes = reader.row_bytes + tuning.SENSOR_BYTES * len(spec.sensors)
         size = min(
             tuning.CHUNK_ROWS,
@@ -121,7 +128,8 @@ class Tracker:
             reader.finish()
             if (file := table.origin.file) is not None:
                 held = held._replace(files=_with_file(held.files, file, table.offset + reader.rows))
-            series.clock, series.time_format = held.clock, held.time_format
+            series.clock = held.clock
+            series.time_format = held.time_format
             result = self._result(table.observed, columns, table.index, series, wanted)
             self._held = held
         return result
@@ -134,7 +142,8 @@ class Tracker:
     def forget(self, unit: Any) -> None:
         """Drop all that is known of a unit, so that its next row is a first one."""
         with self._lock:
-            held, key = self._held, str(as_unit(unit))
+            held = self._held
+            key = str(as_unit(unit))
             if key not in held.units:
                 raise QueryError(f"forget: {unknown(unit, 'a unit of the tracker', held.units)}")
             rest = {name: each for name, each in held.units.items() if name != key}
@@ -170,7 +179,8 @@ class Tracker:
 
     def _read(self, reader: EvidenceReader, rows: slice, strict: bool) -> tuple[Evidence, Cells, Bools]:
         """Some rows as they were read; their cells, of which an invalid row has none; and the invalid ones."""
-        table, (evidence, marked, _) = reader.readings, reader.chunk(rows)
+        table = reader.readings
+        evidence, marked, _ = reader.chunk(rows)
         doubts, invalid = read_doubts(table, rows, strict)
         invalid |= False if marked is None else marked
         codes = np.where(invalid, np.int32(BLANK), evidence.codes) if invalid.any() else evidence.codes
@@ -183,7 +193,8 @@ class Tracker:
         return evidence, Cells(table.observed, codes, numbers, doubts), invalid
 
     def _blank_rows(self, rows: int, posteriors: tuple[str, ...]) -> Columns:
-        network, watched = self._spec.given, len(self._habits.watched)
+        network = self._spec.given
+        watched = len(self._habits.watched)
         unwatched = (
             at for at, each in enumerate(self._spec.sensors) if each.name not in self._layout.watched
         )
@@ -206,7 +217,8 @@ class Tracker:
 
     def _advance(self, cells: Cells, line: Timeline, answers: Collector, workers: Workers) -> Held:
         """Answer a chunk's rows. The units of `line.held` are the call's own copy, and are changed in place."""
-        held, placed = line.held, line.fates == clocks.PLACED
+        held = line.held
+        placed = line.fates == clocks.PLACED
         workers.advance(int(np.count_nonzero(~placed)))
         has_moved = np.flatnonzero(np.bincount(line.places[placed])).tolist()
         moved = {at: str(line.units[at].name) for at in has_moved}
@@ -217,10 +229,8 @@ class Tracker:
             Remedy("forget some units"),
             memory=(others + sum(line.units[at].nbytes for at in moved)) * 2 / 0.75,
         )
-        known, first = (
-            [each.known for each in line.units],
-            np.isinf(line.gaps) & (self._first is not self._later),
-        )
+        known = [each.known for each in line.units]
+        first = np.isinf(line.gaps) & (self._first is not self._later)
         self._first.take(cells, line, placed & first, known, answers, workers)
         self._later.take(cells, line, placed & ~first & ~line.doubted, known, answers, workers)
         before = {at: known[at] for at in line.places[line.doubted].tolist()}
@@ -252,14 +262,14 @@ class Tracker:
         warn_of_intervals(spec, "SDP", sdp_task(spec).method, warn_of_rows(columns))
         result = TrackedResult(spec.rule, spec.as_given(observed), columns, index, spec.levels)
         result.health = TrackedHealth(spec, self._labels, columns, index, self._habits.watched)
-        result._series, result.posteriors, result._states = series, {}, {}
+        result._series = series
+        result.posteriors = {}
+        result._states = {}
         sensor_of = {each.health: at for at, each in enumerate(spec.sensors)}
         for name in posteriors:
             if name in spec.given:
-                result.posteriors[name], result._states[name] = (
-                    columns[f"posterior {name}"],
-                    spec.given.states(name),
-                )
+                result.posteriors[name] = columns[f"posterior {name}"]
+                result._states[name] = spec.given.states(name)
             else:
                 result.posteriors[name] = result.health._table(sensor_of[name])
                 result._states[name] = self._labels[sensor_of[name]]
