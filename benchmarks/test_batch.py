@@ -8,8 +8,8 @@ import pytest
 import tensorsdp as ts
 from benchmarks import workloads
 from benchmarks.peer import Peer
-from tensorsdp.methods.choose import batch_plan
 from tensorsdp.methods.engine import Engine
+from tensorsdp.methods.exact_plans import batch_plan
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.query import spec_of
 from tensorsdp.tasks.evaluate import sdp_task

@@ -11,8 +11,8 @@ from tensorsdp.backends.numba.backend import NumbaBackend
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.cells import Cells
 from tensorsdp.contraction.evidence import Evidence
-from tensorsdp.methods.choose import batch_plan
 from tensorsdp.methods.engine import Engine
+from tensorsdp.methods.exact_plans import batch_plan
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.query import spec_of
 from tensorsdp.tasks.evaluate import sdp_task

@@ -136,7 +136,8 @@ def test_a_predictor(timed, data, name, who):
     query = ts.compile(
         network, decision=ts.predictor(model, inputs), observed=list(inputs), min_sdp=0.95, threads=1
     )
-    codes = dict(zip(inputs, query.encode(inputs).T, strict=True))
+    plain = ts.compile(network, decision=ts.most_probable("_group"), hidden=[], observed=list(inputs))
+    codes = dict(zip(inputs, plain.encode(inputs).T, strict=True))
     typical = {  # The loop needs a value for each state.
         column: inputs[column].groupby(np.array(network.states(column))[codes[column]]).first()
         for column in inputs

@@ -33,6 +33,7 @@ from tensorsdp.tasks.mechanisms import Mechanisms, mechanisms
 from tensorsdp.tasks.observing.calibration import Calibration, calibrated
 from tensorsdp.tasks.observing.candidates import check_budget, check_candidates, check_costs
 from tensorsdp.tasks.observing.expected_sdp import expected_sdp
+from tensorsdp.tasks.observing.policy import Policy
 from tensorsdp.tasks.observing.ranking import Ranking, rank_observations
 from tensorsdp.tasks.observing.replay import Replay, replay, require_levels
 from tensorsdp.tasks.observing.selection import Selection, select
@@ -483,10 +484,10 @@ class Query:
         """
         require_levels(self._spec)
         tests = check_candidates(self._spec, self._spec.hidden if costs is None else None, costs, by)
-        most = check_budget(np.inf if budget is None else budget)
+        policy = Policy(tests, self._spec.levels, check_budget(np.inf if budget is None else budget))
         reader = self._reader(cases, likelihoods, log_likelihoods, errors, tests.variables, past_cases=True)
         check_single_cases(reader.readings.counts, reader.readings.offset)
-        found = replay(self._engine, reader, tests, most, progress)
+        found = replay(self._engine, reader, policy, progress)
         if not partial:
             found.summary().check()
         return found
@@ -519,7 +520,7 @@ class Query:
         query = Query(spec := calibrated(self._spec, reader, tests, miss, confidence, progress))
         decisions = spec.rule.outcomes(np.arange(len(spec.rule.actions))).tolist()
         levels = dict(zip(decisions, spec.levels or (), strict=True))
-        return Calibration(levels, query, replay(query._engine, reader, tests, np.inf, False))
+        return Calibration(levels, query, replay(query._engine, reader, Policy(tests, spec.levels), False))
 
     def influence(
         self,

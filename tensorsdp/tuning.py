@@ -45,7 +45,7 @@ MANY_ROWS = 50_000  # More rows than this do not make larger look-up tables wort
 REPEATED_CALLS = 20  # A query that was called this often is prepared for MANY_ROWS,
 SHORT_CALL = 64  # in the background if its calls have no more rows than this.
 
-# Which rows share a plan.
+# Which rows share a plan, and the prices of the routes.
 
 CHEAP_ROW = 4e-6 / SECONDS  # Below this, sorting rows or finding repeats would cost more than it saves.
 QUICK_CALL = 5e-3 / SECONDS  # The same holds for any call that takes less than this in all.
@@ -55,10 +55,12 @@ WORTH_SLICING = 2**25  # One row's halves may exceed the working memory if they 
 PROBED_ROWS = 3  # So many rows are tried to see how far their scenarios merge,
 WORTH_A_PROBE = 1e7  # if a row costs more than this.
 SMALLEST_POOL = 3  # Fewer interchangeable tests than this have too few patterns of blanks to save planning.
-WORTH_POOLING = 5e6  # Rows × cells under which the plan for all rows at hand is quicker than making another.
-WORTH_LISTING = (
-    2**16
-)  # With fewer cells in all of H, one plan for the rows at hand is about as quick as a list.
+WORTH_A_QUOTE = 2 * PLANNING  # A route searches for a program to price only if it could save this much.
+PRICED_GROUPS = 3  # With more groups of rows than this, one group's price stands for all.
+COUNTED_COMPLETION = 300  # Asking a score about one completion of a row, and counting it in one table.
+COMPLEX_IN_NUMPY = (
+    30  # A program in complex numbers, which only NumPy runs, is this much slower than a kernel.
+)
 MOST_READINGS = 2**16  # With at most this many possible readings, each is answered once and remembered,
 ROWS_A_READING = 8  # if there are this many times more rows.
 CACHE_SHARE = 1 / 8  # Of the working memory, for the plans that a query keeps.

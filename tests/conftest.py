@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tensorsdp.forking import BACKGROUND
-from tensorsdp.methods import choose
+from tests.routes import with_effort
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -23,15 +23,7 @@ def data():
 
 @pytest.fixture
 def only_draws(monkeypatch):
-    """As if no exact method fitted."""
-    on_trial = choose._on_trial
-
-    def with_no_work(request):
-        if request.task.method not in choose._MAY_BE_SAMPLED:
-            return on_trial(request)
-        return request._replace(spec=request.spec.with_options(max_work=1e-9))
-
-    monkeypatch.setattr(choose, "_on_trial", with_no_work)
+    with_effort(monkeypatch, route="drawn")
 
 
 @pytest.fixture(autouse=True)

@@ -47,7 +47,7 @@ def _singly(patch, in_slices=False):
         slice_to_fit(self, self._options.working_memory / (0.5 * self.program.peak))
         self.memory = entry_bytes * self._sliced.peak
 
-    with_effort(patch, singly=True)
+    with_effort(patch, route="alone")
     if in_slices:
         patch.setattr(slices.Slices, "_slice", sliced)
 
@@ -114,4 +114,4 @@ def refuse_sweeps(patch):
     def refuse(*_):
         raise TooLargeError("forced")
 
-    patch.setattr("tensorsdp.methods.choose.SweepsPlan", refuse)
+    patch.setattr("tensorsdp.methods.exact_plans.SweepsPlan", refuse)

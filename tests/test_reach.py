@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import tensorsdp as ts
-from tensorsdp import tuning
-from tensorsdp.methods import choose, pooling
+from tensorsdp.methods import guarantees, pooling
 from tests.oracle import assert_agrees, random_case
+from tests.routes import with_effort
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning", "ignore::tensorsdp.IntervalWarning")
 
@@ -19,8 +19,7 @@ def classifier(features, states, seed=0):
 
 
 def test_pooled_tests_agree_with_fractions(monkeypatch):
-    for name, value in {"WORTH_POOLING": 0, "SMALLEST_POOL": 2, "CHEAP_ROW": 0, "QUICK_CALL": 0}.items():
-        monkeypatch.setattr(tuning, name, value)
+    with_effort(monkeypatch, route="pools")
     run, runs = pooling.PooledPlan.run, []
     monkeypatch.setattr(pooling.PooledPlan, "run", lambda *given: runs.append(1) or run(*given))
     for seed in range(150):
@@ -30,7 +29,7 @@ def test_pooled_tests_agree_with_fractions(monkeypatch):
         result = case.compile().evaluate(case.readings, **case.soft())
         for row in range(len(result)):
             assert_agrees(result, row, case.answer(row))
-    assert len(runs) > 50
+    assert len(runs) > 20
 
 
 def test_a_binary_most_probable_reaches_as_far_as_a_threshold():
@@ -50,12 +49,12 @@ def test_a_row_that_is_not_tried_exactly_would_have_been_refused(monkeypatch):
     codes = np.where(
         np.random.default_rng(0).random((24, len(leaves))) < np.linspace(0, 0.7, 24)[:, None], 0, -1
     )
-    screen, skipped = choose.out_of_reach, []
+    screen, skipped = guarantees.out_of_reach, []
 
-    def guarantees(replacement):
-        monkeypatch.setattr(choose, "out_of_reach", replacement)
+    def guarantees_with(replacement):
+        monkeypatch.setattr(guarantees, "out_of_reach", replacement)
         return ts.compile(network, **keywords, max_work=1e7, tolerance=0.1).evaluate_codes(codes).guarantee
 
-    screened = guarantees(lambda *given: skipped.append(screen(*given)) or skipped[-1])
-    assert screened.tolist() == guarantees(lambda _, rows, __: np.zeros(rows.rows, bool)).tolist()
+    screened = guarantees_with(lambda *given: skipped.append(screen(*given)) or skipped[-1])
+    assert screened.tolist() == guarantees_with(lambda _, rows, __: np.zeros(rows.rows, bool)).tolist()
     assert np.concatenate(skipped).sum() > 3 and "exact" in screened

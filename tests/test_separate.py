@@ -6,15 +6,15 @@ import pytest
 import tensorsdp as ts
 from tensorsdp import tuning
 from tensorsdp.backends.numba.tails import bound_tails
-from tensorsdp.methods import choose
+from tests.routes import with_effort
 from tests.seeds import seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.IntervalWarning")
 
 
 @pytest.fixture
-def out_of_reach(monkeypatch, only_draws):
-    monkeypatch.setattr(choose, "out_of_reach", lambda request, evidence, limit: np.ones(evidence.rows, bool))
+def separately(monkeypatch):
+    with_effort(monkeypatch, route="separate")
 
 
 def random_question(seed, states_of_d=2, linked=False):
@@ -55,7 +55,7 @@ def random_question(seed, states_of_d=2, linked=False):
 
 @pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning")
 @pytest.mark.parametrize("seed", seeds(24))
-def test_each_interval_holds_the_sdp_and_meets_its_tolerance(out_of_reach, seed):
+def test_each_interval_holds_the_sdp_and_meets_its_tolerance(separately, seed):
     network, question, rows = random_question(seed)
     found = ts.compile(network, **question).evaluate(rows)
     expected = ts.compile(network, **question, method="dense").evaluate(rows)
@@ -71,13 +71,13 @@ def test_each_interval_holds_the_sdp_and_meets_its_tolerance(out_of_reach, seed)
 
 @pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning")
 @pytest.mark.parametrize("change", [{"states_of_d": 3}, {"linked": True}])
-def test_variables_that_depend_on_each_other_are_sampled(out_of_reach, change):
+def test_variables_that_depend_on_each_other_take_another_route(separately, change):
     network, question, rows = random_question(1, **change)
     result = ts.compile(network, **question).evaluate(rows)
-    assert set(result.guarantee[result.ok]) == {"sampled"}
+    assert set(result.guarantee[result.ok]) == {"exact"}
 
 
-def test_a_row_whose_mass_lies_on_a_tie_is_sampled(out_of_reach):
+def test_a_row_whose_mass_lies_on_a_tie_is_sampled(separately):
     tables = {name: (["a", "b"], ["D"], [[0.7, 0.3], [0.3, 0.7]]) for name in "TUVW"}
     network = ts.Network.from_tables({"D": (["y", "n"], [], [0.5, 0.5])} | tables)
     question, rows = {"decision": ("D", "y"), "threshold": 0.5, "hidden": list("TUVW")}, [{}, {"T": "a"}]
@@ -86,7 +86,7 @@ def test_a_row_whose_mass_lies_on_a_tie_is_sampled(out_of_reach):
     assert found.sdp == pytest.approx(exact.sdp, abs=0.011)
 
 
-def test_chunks_and_threads_change_nothing(out_of_reach, monkeypatch):
+def test_chunks_and_threads_change_nothing(separately, monkeypatch):
     network, question, rows = random_question(5)
     whole = ts.compile(network, **question, threads=1).evaluate(rows)
     monkeypatch.setattr(tuning, "SEPARATE_ROWS", 3)

@@ -9,10 +9,10 @@ import pytest
 from typer.testing import CliRunner
 
 import tensorsdp as ts
-from tensorsdp import plot, tuning
+from tensorsdp import plot
 from tensorsdp.cli.app import app
 from tests.oracle import random_case
-from tests.routes import forced
+from tests.routes import forced, with_effort
 from tests.seeds import SEEDS
 from tests.sweep import load
 
@@ -155,7 +155,7 @@ def test_the_worked_example_of_sensitivity():
 def test_every_entry_against_moving_it(route, monkeypatch):
     """The probability is a ratio of two straight lines, so the two ends of an entry's range tell all."""
     if route == "its own pattern":
-        monkeypatch.setattr(tuning, "CHEAP_ROW", 0), monkeypatch.setattr(tuning, "QUICK_CALL", 0)
+        with_effort(monkeypatch, route="together")
     flips = 0
     for seed in SEEDS[len(route) % 3 :: 3]:
         case = random_case(seed, soft=seed % 2, most_variables=5)

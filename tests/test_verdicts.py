@@ -6,11 +6,11 @@ import pytest
 import tensorsdp as ts
 from tensorsdp import tuning
 from tensorsdp.backends import forecast
-from tensorsdp.methods import choose
 from tensorsdp.methods.sampling.stopping import Aim, draw_until_enough
 from tensorsdp.query import spec_of
 from tests.cases import assert_holds, case_names, load_case
 from tests.oracle import assert_agrees, random_case
+from tests.routes import with_effort
 from tests.test_large import D, naive
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning")
@@ -43,12 +43,9 @@ def test_the_interval_holds_whenever_drawing_stops(level, turns, term):
     assert ((lower >= (level or 2)) | (upper < (level or 0)) | (upper - lower <= 2 * tolerance)).all()
 
 
-@pytest.mark.parametrize("listed", [0, 512])
+@pytest.mark.parametrize("listed", [False, True])
 def test_each_way_to_a_verdict_agrees_with_fractions(monkeypatch, listed):
-    monkeypatch.setattr(
-        choose, "_method", lambda request: request.task.method
-    )  # Exact is never "cheap anyway".
-    monkeypatch.setattr(tuning, "LISTED_CELLS", listed or 0.5)
+    with_effort(monkeypatch, route="listed" if listed else "drawn")
     kinds = set()
     for seed in range(120):
         case = random_case(seed, soft=seed % 3 == 0, most_probable=seed % 4 == 0)

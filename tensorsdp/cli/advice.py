@@ -69,8 +69,8 @@ def _show_ranking(ranking: Ranking, priced: bool) -> None:
     names = np.array(list(map(spelt, ranking.candidates)), object)
     with np.errstate(divide="ignore", invalid="ignore"):
         gains = [each[0].round(_DIGITS) for each in (ranking.information, ranking.gain())]
-        rates = [np.where(gain == 0, 0, gain / costs) for gain in gains]
-    order = np.lexsort([costs, -rates[0], -rates[1], names != spelt(ranking.best[0])])
+        by_information, by_gain = (np.where(gain == 0, 0, gain / costs) for gain in gains)
+    order = np.lexsort([costs, -by_information, -by_gain, names != spelt(ranking.best[0])])
     order = order[~np.isnan(ranking.flip_probability[0, order])]
     shown = {
         "expected SDP": ("{:.6f}", ranking.expected_sdp[0]),

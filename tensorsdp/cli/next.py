@@ -1,7 +1,6 @@
 """`tensorsdp next`."""
 
 import functools
-from collections import Counter
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -79,13 +78,11 @@ def next(
         best_set = None if budget is None else (select(tuple(selected.cells.items())), budget)
         advise(selected, rank, best_set, priced=prices is not None)
         return
-    statuses: Counter[str] = Counter()
-    evidence: dict[str, None] = {}
+    counts = files.RowCounts()
 
     def tabulate(batch: Batch, advance: Advance) -> Any:
         ranking = rank(batch.readings, errors=errors.value, progress=advance if budget is None else False)
-        evidence.update(dict.fromkeys(batch.observed))
-        statuses.update(ranking.status.tolist())
+        counts.count(batch.observed, ranking.status)
         goes_on = (ranking.status == "ok") & ~getattr(ranking, "stable", np.False_)
         choice = (
             _best_one(ranking, goes_on)
@@ -103,9 +100,9 @@ def next(
             show_rows(*found)
             return
         write(tables, output, chosen_format)
-    invalid = f", {statuses['invalid']:,} invalid" if statuses["invalid"] else ""
-    say(f"{counted(statuses.total(), 'row')}, {statuses['impossible']:,} impossible{invalid}")
-    say(printable(f"evidence: {', '.join(evidence) or 'none'}"))
+    invalid = f", {counts.statuses['invalid']:,} invalid" if counts.statuses["invalid"] else ""
+    say(f"{counted(counts.rows, 'row')}, {counts.statuses['impossible']:,} impossible{invalid}")
+    say(printable(f"evidence: {', '.join(counts.evidence) or 'none'}"))
 
 
 def _best_one(ranking: Ranking, goes_on: Any) -> dict[str, Any]:

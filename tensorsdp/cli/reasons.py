@@ -1,6 +1,5 @@
 """`tensorsdp reasons`."""
 
-from collections import Counter
 from typing import Annotated, Any
 
 import pyarrow as pa
@@ -48,11 +47,11 @@ def reasons(
     refuse_overwriting(output, *flags.files, readings)
     query = flags.compile()
     levels = parsing.levels(level, "--level")
-    statuses = Counter[str]()
+    counts = files.RowCounts()
 
     def tabulate(batch: Batch, advance: Advance) -> Any:
         found = query.reasons(batch.readings, level=levels, errors=errors.value, progress=advance)
-        statuses.update(found.status.tolist())
+        counts.count(batch.observed, found.status)
         table = found.to_arrow()
         for name in ("findings", "reading", "overturn"):
             texts = pa.array([parsing.spelt(each or ()) for each in getattr(found, name)], pa.string())
@@ -67,5 +66,7 @@ def reasons(
             show_rows(shown.drop_columns("findings"), rows)
         else:
             write(tables, output, chosen_format)
-    others = "".join(f", {count:,} {status}" for status, count in sorted(statuses.items()) if status != "ok")
-    say(counted(statuses.total(), "row") + others)
+    say(
+        counted(counts.rows, "row")
+        + "".join(f", {count:,} {status}" for status, count in counts.not_ok.items())
+    )

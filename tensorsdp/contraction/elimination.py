@@ -10,7 +10,7 @@ from tensorsdp.contraction.tensors import Scope, Table, marginal, multiply
 _FEW_AXES, _MOST_OPERANDS = 3, 8
 
 
-class Order(NamedTuple):
+class EliminationOrder(NamedTuple):
     """An order of elimination, with the entries of the largest table that it meets and of all of them."""
 
     variables: list[int]
@@ -20,7 +20,7 @@ class Order(NamedTuple):
 
 def elimination_order(
     scopes: Sequence[Scope], sizes: Sequence[int], keep: Collection[int] = (), *, by_fill: bool = False
-) -> Order:
+) -> EliminationOrder:
     """A greedy order for all variables but `keep`: the smallest table first, or the fewest new edges."""
     neighbours: dict[int, set[int]] = {}
     for scope in scopes:
@@ -66,10 +66,10 @@ def elimination_order(
         for u in changed & ranks.keys():
             ranks[u] = rank(u)
             heapq.heappush(heap, ranks[u])
-    return Order(order, largest, work)
+    return EliminationOrder(order, largest, work)
 
 
-def best_order(scopes: Sequence[Scope], sizes: Sequence[int], keep: Collection[int] = ()) -> Order:
+def best_order(scopes: Sequence[Scope], sizes: Sequence[int], keep: Collection[int] = ()) -> EliminationOrder:
     """The better of the two greedy orders."""
     orders = [elimination_order(scopes, sizes, keep, by_fill=by_fill) for by_fill in (False, True)]
     return min(orders, key=lambda order: order.work)

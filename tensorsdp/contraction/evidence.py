@@ -1,9 +1,14 @@
-"""Rows of evidence as the engine takes them: codes and likelihoods, with no names."""
+"""Rows of evidence as the engine takes them: an array of codes, with the names of its columns.
+
+Programs and kernels read that array by position. All other code goes by the names, and only `Evidence` itself
+adds, moves, blanks or fills its cells. Each such method gives a new one.
+"""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,36 +16,85 @@ from numpy.typing import NDArray
 
 from tensorsdp.contraction.arrays import Bools, Codes, Floats, Ints
 
+BLANK = -1
+"""The code of a cell that was not read."""
+
 
 class Verbatim(NamedTuple):
     """What some rows have read for the inputs of the user's own rule, where that says more than their codes."""
 
+    inputs: tuple[str, ...]
     values: tuple[NDArray[Any], ...]
     """For each input, its distinct cells in the form that the rule wants."""
     places: Ints
     """(inputs, rows): each cell's place among those, or -1 where its code says it all."""
 
     def take(self, rows: slice | NDArray[Any]) -> Verbatim:
-        return Verbatim(self.values, self.places[:, rows])
+        return self._replace(places=self.places[:, rows])
+
+    def only(self, is_kept: Bools) -> Verbatim:
+        """Without the cells that are not kept. `is_kept` is (inputs, rows)."""
+        return self._replace(places=np.where(is_kept, self.places, -1))
 
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    """Some valid rows of readings."""
+    """Some valid rows of readings. The columns are those of `observed`, and then those of `soft`.
+
+    >>> rows = Evidence(np.array([[0, BLANK]], np.int32), observed=("A",))
+    >>> rows.read("A").tolist(), rows.read("B").tolist()
+    ([0, -1], [-1, -1])
+    >>> owners, copies = rows.completions({"A": np.array([1, 3])})
+    >>> owners.tolist(), copies.read("A").tolist()
+    ([0, 1, 1, 1], [0, 0, 1, 2])
+    """
 
     codes: Codes
-    """(columns, rows): a state's position, or -1 if unread. A column of likelihoods has 0 where it is read."""
+    """(columns, rows): a state's position, or `BLANK`. A column of likelihoods has 0 where it is read."""
     logs: tuple[Floats, ...] = ()
     """For each column of likelihoods, (rows, states): the log-likelihoods less their largest, and 0 if unread."""
+    observed: tuple[str, ...] = ()
+    """The variables whose states are read."""
+    soft: tuple[str, ...] = ()
+    """The variables that have likelihoods."""
     verbatim: Verbatim | None = None
-    """A cell that is not `answered` hides its entry there."""
     strange: Bools | None = None
-    """(columns, rows): the cells that were read, but have no state. Their codes are -1. None if there are none."""
+    """(columns, rows): the cells that were read, but have no state. Their codes are `BLANK`. None if there are none."""
+
+    @property
+    def rows(self) -> int:
+        return self.codes.shape[1]
+
+    # Reading.
+
+    def read(self, name: str) -> Codes:
+        """One variable's codes. They are all blank if it has no column."""
+        if name in self.observed:
+            return self.codes[self.observed.index(name)]
+        return np.full(self.rows, BLANK, np.int32)
+
+    def read_all(self, names: Sequence[str]) -> Codes:
+        """`(names, rows)`, likewise."""
+        return self._lines_of(names, self.codes, BLANK)
 
     @property
     def answered(self) -> Bools:
         """(columns, rows): the cells that were read, with a state or without."""
         return self.codes >= 0 if self.strange is None else (self.codes >= 0) | self.strange
+
+    def has_answered(self, names: Sequence[str]) -> Bools:
+        """`(names, rows)`, likewise."""
+        return self._lines_of(names, self.answered, False)
+
+    def columns_of(self, names: Collection[str]) -> Bools:
+        """For each column, whether it holds the states of one of these variables."""
+        return np.array([name in names for name in self.observed] + [False] * len(self.soft), bool)
+
+    def as_read(self, inputs: tuple[str, ...]) -> Verbatim:
+        """The `verbatim` of a rule's inputs. It is empty if their codes say it all."""
+        if self.verbatim is None:
+            return Verbatim(inputs, (np.zeros(0),) * len(inputs), np.full((len(inputs), self.rows), -1))
+        return self.verbatim
 
     @property
     def beside_codes(self) -> tuple[NDArray[Any], ...]:
@@ -48,9 +102,7 @@ class Evidence:
         places = () if self.verbatim is None else (self.verbatim.places.T,)
         return (*self.logs, *places, *(() if self.strange is None else (self.strange.T,)))
 
-    @property
-    def rows(self) -> int:
-        return self.codes.shape[1]
+    # Other rows.
 
     def take(self, rows: slice | NDArray[Any]) -> Evidence:
         if isinstance(rows, slice):
@@ -60,34 +112,121 @@ class Evidence:
         return Evidence(
             codes,
             tuple(each[rows] for each in self.logs),
+            self.observed,
+            self.soft,
             None if self.verbatim is None else self.verbatim.take(rows),
             None if self.strange is None else self.strange[:, rows],
         )
 
-    def completed(self, radices: Ints) -> tuple[Ints, Evidence]:
-        """A copy of each row for every joint state of some of its cells, and the row of each copy.
-
-        `radices` is (columns, rows): the number of states of each cell to fill in, and 1 for every other cell.
-        """
-        counts = radices.prod(axis=0)
-        owners = np.repeat(np.arange(self.rows), counts)
-        serials = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
-        copies = self.take(owners)
-        for line, radix in zip(copies.codes, radices, strict=True):
-            if radix.max() > 1:
-                radix = radix[owners]
-                serials, digit = np.divmod(serials, radix)
-                np.copyto(line, digit, where=radix > 1)
-        return owners, copies
-
     def distinct(self) -> tuple[Evidence, Ints]:
         """The distinct rows, and the place among them of each row."""
-        first, places = _distinct(self.codes + 1, self.beside_codes)
+        first, places = distinct_rows(self.codes + 1, self.beside_codes)
         return self.take(first), places
 
     def patterns(self) -> Ints:
         """A number from 0 up for each row, which is the same for rows that read the same columns."""
-        return _distinct(self.codes >= 0)[1]
+        return distinct_rows(self.codes >= 0)[1]
+
+    def completions(self, states: Mapping[str, Ints]) -> tuple[Ints, Evidence]:
+        """The row of each copy; and a copy of each row for every joint state of some of its cells.
+
+        `states` has for each row a variable's number of states, or 1 where its cell is to stay as it is.
+        """
+        counts = math.prod(states.values(), start=np.ones(self.rows, np.int64))
+        owners = np.repeat(np.arange(self.rows), counts)
+        copies = self.with_columns(tuple(states)).take(owners)
+        # A copy's number among those of its row, digit by digit, gives its states.
+        numbers = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+        for name, radix in states.items():
+            if radix.max(initial=1) > 1:
+                radix = radix[owners]
+                numbers, digit = np.divmod(numbers, radix)
+                np.copyto(copies.read(name), digit, where=radix > 1)
+        return owners, copies
+
+    def drawn(self, owners: Ints, observed: tuple[str, ...], codes: Codes) -> Evidence:
+        """Draws from these rows, which keep their owners' likelihoods. `codes` has `observed`, and then `soft`."""
+        return Evidence(codes, tuple(each[owners] for each in self.logs), observed, self.soft)
+
+    # Other cells.
+
+    def without(self, cells: Bools) -> Evidence:
+        """With these cells unread. They are `(columns, rows)`, or `(columns, 1)` for all rows alike."""
+        of_soft = cells[len(self.observed) : len(self.observed) + len(self.soft)]
+        logs = tuple(np.where(line[:, None], 0, each) for line, each in zip(of_soft, self.logs, strict=True))
+        return self._changed(np.where(cells, np.int32(BLANK), self.codes), cells, logs)
+
+    def with_codes(self, codes: Codes) -> Evidence:
+        """With other codes in the same columns. A cell that has changed is now only a state."""
+        if self.verbatim is None and self.strange is None:
+            return replace(self, codes=codes)
+        return self._changed(codes, codes != self.codes, self.logs)
+
+    def with_cells(self, cells: Mapping[str, Any]) -> Evidence:
+        """With other codes for some variables: one for each row, or one for all."""
+        if not cells:
+            return self
+        wider = self.with_columns(tuple(cells))
+        codes = wider.codes.copy()
+        for name, line in cells.items():
+            codes[wider.observed.index(name)] = line
+        return wider.with_codes(codes)
+
+    # Other columns.
+
+    def with_columns(self, names: Sequence[str]) -> Evidence:
+        """With a blank column in front for each of these variables that has none."""
+        present = set(self.observed)
+        return self.in_columns((*(name for name in names if name not in present), *self.observed))
+
+    def in_columns(self, observed: tuple[str, ...]) -> Evidence:
+        """With the states of just these variables, in this order. The likelihoods stay."""
+        if observed == self.observed:
+            return self
+
+        def moved(table: NDArray[Any], blank: Any) -> NDArray[Any]:
+            return np.vstack([self._lines_of(observed, table, blank), table[len(self.observed) :]])
+
+        strange = None if self.strange is None else moved(self.strange, False)
+        return replace(self, codes=moved(self.codes, BLANK), observed=observed, strange=strange)
+
+    def with_likelihoods(
+        self, logs: Mapping[str, Floats], is_read: Sequence[Bools] | None = None
+    ) -> Evidence:
+        """With more columns of likelihoods, each as in the field `logs`. By default every row reads them."""
+        if not logs:
+            return self
+        lines = np.zeros((len(logs), self.rows), np.int32) if is_read is None else np.where(is_read, 0, BLANK)
+        return replace(
+            self.with_extra_lines(lines), logs=(*self.logs, *logs.values()), soft=(*self.soft, *logs)
+        )
+
+    def with_extra_lines(self, lines: Ints) -> Evidence:
+        """With more lines of codes at the end, which have no names. A pool has those."""
+        strange = None if self.strange is None else np.pad(self.strange, ((0, len(lines)), (0, 0)))
+        return replace(self, codes=np.vstack([self.codes, lines], dtype=np.int32), strange=strange)
+
+    def after_a_blank_row(self) -> Evidence:
+        """With one more row in front, which reads nothing. Only the codes and the likelihoods are kept."""
+        codes = np.pad(self.codes, ((0, 0), (1, 0)), constant_values=BLANK)
+        logs = tuple(np.pad(each, ((1, 0), (0, 0))) for each in self.logs)
+        return Evidence(codes, logs, self.observed, self.soft)
+
+    def _changed(self, codes: Codes, cells: Bools, logs: tuple[Floats, ...]) -> Evidence:
+        verbatim = self.verbatim
+        if verbatim is not None:
+            is_changed = self._lines_of(verbatim.inputs, np.broadcast_to(cells, codes.shape), False)
+            verbatim = verbatim.only(~is_changed)
+        strange = None if self.strange is None else self.strange & ~cells
+        return Evidence(codes, logs, self.observed, self.soft, verbatim, strange)
+
+    def _lines_of(self, names: Sequence[str], table: NDArray[Any], blank: Any) -> NDArray[Any]:
+        """From a table with a line for each column, to one with a line for each of these variables."""
+        column = {name: at for at, name in enumerate(self.observed)}
+        places = np.array([column.get(name, -1) for name in names], np.intp)
+        lines = np.full((len(names), self.rows), blank, table.dtype)
+        lines[places >= 0] = table[places[places >= 0]]
+        return lines
 
 
 def grouped(rows: Ints, labels: Ints) -> list[Ints]:
@@ -96,19 +235,26 @@ def grouped(rows: Ints, labels: Ints) -> list[Ints]:
     return np.split(rows[order], np.flatnonzero(np.diff(labels[order])) + 1) if len(rows) else []
 
 
-def _distinct(digits: NDArray[Any], others: tuple[Floats, ...] = ()) -> tuple[Ints, Ints]:
-    """The first of each distinct row, and each row's place among those. `digits` is (columns, rows)."""
+def distinct_rows(digits: NDArray[Any], others: tuple[Floats, ...] = ()) -> tuple[Ints, Ints]:
+    """The first of each distinct row, and each row's place among those.
+
+    `digits` is (columns, rows), and none is negative. Each of `others` has a line for each row.
+    """
     if digits.shape[1] == 1:
         return np.zeros(1, np.intp), np.zeros(1, np.intp)
     radices = [int(most) + 1 for most in digits.max(axis=1).tolist()]
     if not others and math.prod(radices) < 2**63:  # Numbers sort far faster than strings of bytes.
-        keys = np.zeros(digits.shape[1], np.int64)
+        keys: NDArray[Any] = np.zeros(digits.shape[1], np.int64)
         for column, radix in zip(digits, radices, strict=True):
             keys *= radix
             keys += column
     else:
-        parts = [digits.T.astype(np.min_scalar_type(max(radices))), *others]
-        joined = np.hstack([np.ascontiguousarray(part).view(np.uint8) for part in parts])
-        keys = np.ascontiguousarray(joined).view(f"V{joined.shape[1]}")[:, 0]
+        keys = as_bytes([digits.T.astype(np.min_scalar_type(max(radices, default=1))), *others])
     _, first, places = np.unique(keys, return_index=True, return_inverse=True)
     return first, places
+
+
+def as_bytes(parts: Sequence[NDArray[Any]]) -> NDArray[np.void]:
+    """One string of bytes for each row, from arrays that have a line for each row."""
+    joined = np.hstack([np.ascontiguousarray(part).view(np.uint8) for part in parts])
+    return np.ascontiguousarray(joined).view(f"V{joined.shape[1]}")[:, 0]

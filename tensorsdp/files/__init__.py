@@ -5,7 +5,7 @@ from tensorsdp.files.bins import read_bins
 from tensorsdp.files.costs import read_costs
 from tensorsdp.files.output import as_texts, first_rows, format_of, results_table, write_results
 from tensorsdp.files.points import read_points
-from tensorsdp.files.summary import Summary
+from tensorsdp.files.summary import RowCounts, Summary
 from tensorsdp.files.utilities import read_utilities
 from tensorsdp.io.files import Replacement
 from tensorsdp.model.notation import Notation
@@ -15,6 +15,7 @@ __all__ = [
     "Batch",
     "Notation",
     "Replacement",
+    "RowCounts",
     "Summary",
     "as_texts",
     "first_rows",

@@ -11,15 +11,49 @@ from tensorsdp.text import counted, printable
 
 
 @dataclass
-class Summary:
-    """A tally of the batches of a run. Print it."""
+class RowCounts:
+    """The rows of a run by their status, and the columns that were its evidence. Print it."""
 
     rows: int = 0
     evidence: dict[str, None] = field(default_factory=dict)
-    kept: Sequence[str] = ()
     statuses: Counter[str] = field(default_factory=Counter)
+    first_rows: dict[str, int] = field(default_factory=dict)
+    """For each status but "ok", the number of its first row, from 1."""
+
+    def count(self, observed: Sequence[str], statuses: Any, first_row: int | None = None) -> None:
+        """Take in a batch, by an array of its rows' statuses. By default it follows the rows so far."""
+        import pyarrow as pa
+
+        statuses = pa.array(statuses, pa.string()) if isinstance(statuses, np.ndarray) else statuses
+        for each in statuses.value_counts().to_pylist():
+            status = each["values"]
+            self.statuses[status] += each["counts"]
+            if status != "ok" and status not in self.first_rows:
+                self.first_rows[status] = (first_row or self.rows + 1) + statuses.index(status).as_py()
+        self.rows += len(statuses)
+        self.evidence |= dict.fromkeys(observed)
+
+    @property
+    def not_ok(self) -> Counter[str]:
+        return Counter({status: self.statuses[status] for status in sorted(self.first_rows)})
+
+    @property
+    def first_not_ok(self) -> int | None:
+        return min(self.first_rows.values(), default=None)
+
+    def __str__(self) -> str:
+        text = f"{counted(self.rows, 'row')}, {self.not_ok.total():,} not ok"
+        if self.first_rows:
+            text += f" ({_tally(self.statuses, 'ok')}; the first is row {self.first_not_ok})"
+        return text
+
+
+@dataclass
+class Summary(RowCounts):
+    """A tally of the batches of `run`. Print it."""
+
+    kept: Sequence[str] = ()
     guarantees: Counter[str] = field(default_factory=Counter)
-    first_not_ok: int | None = None
     unread: int = 0
     widest: float = 0.0
     stable: int | None = None
@@ -33,20 +67,15 @@ class Summary:
 
     def add(self, observed: Sequence[str], kept: Sequence[str], output: Any) -> None:
         """Count an output table, with the evidence and the kept columns of its input."""
-        self.rows += len(output)
-        self.evidence |= dict.fromkeys(observed)
+        self.count(observed, output["status"], output["row"][0].as_py() if len(output) else None)
         self.kept = kept
-        for name, counts in (("status", self.statuses), ("guarantee", self.guarantees)):
-            counts.update(
-                {each["values"]: each["counts"] for each in output[name].value_counts().to_pylist()}
-            )
+        for each in output["guarantee"].value_counts().to_pylist():
+            self.guarantees[each["values"]] += each["counts"]
         self.unread += int(((output["n_observed"].to_numpy() == 0) & output["ok"].to_numpy()).sum())
         if "stable" in output.column_names[len(kept) + 1 :]:
             self.stable = (self.stable or 0) + int(output["stable"].to_numpy().sum())
         widths = output["sdp_upper"].to_numpy() - output["sdp_lower"].to_numpy()
         self.widest = float(np.fmax.reduce(widths, initial=self.widest))
-        if self.first_not_ok is None and self.statuses["ok"] < self.rows:
-            self.first_not_ok = output["row"][output["ok"].index(False).as_py()].as_py()
 
     def extend(self, later: "Summary") -> None:
         """Count the rows of another summary, which come after these."""
@@ -55,18 +84,15 @@ class Summary:
         self.kept = later.kept
         self.statuses += later.statuses
         self.guarantees += later.guarantees
-        self.first_not_ok = self.first_not_ok or later.first_not_ok
+        self.first_rows = later.first_rows | self.first_rows
         self.unread += later.unread
         self.stable = None if later.stable is None else (self.stable or 0) + later.stable
         self.widest = max(self.widest, later.widest)
 
     def __str__(self) -> str:
-        not_ok = f"{self.rows - self.statuses['ok']:,} not ok"
-        if self.first_not_ok is not None:
-            not_ok += f" ({_tally(self.statuses, 'ok')}; the first is row {self.first_not_ok})"
         unread = f", {self.unread:,} with nothing observed" if self.unread else ""
         lines = [
-            f"{counted(self.rows, 'row')}, {not_ok}{unread}",
+            super().__str__() + unread,
             f"evidence: {', '.join(self.evidence) or 'none'}",
             f"passed through: {', '.join(self.kept) or 'none'}",
         ]

@@ -97,31 +97,26 @@ class EvidenceReader:
         verbatim = self._verbatim(rows, codes, moved) if self._spec.rule.inputs else None
         strange = None
         if self._inspector is not None and codes.min(initial=0) == STRANGE:
-            strange = np.vstack([codes == STRANGE, np.zeros((len(self._soft), codes.shape[1]), bool)])
-            codes[codes == STRANGE] = BLANK
+            strange = codes == STRANGE
+            codes[strange] = BLANK
+        evidence = Evidence(codes, (), self.pattern.observed, (), verbatim, strange)
         if self._strict and not self._soft and not self._required:
-            return Chunk(Evidence(codes, (), verbatim, strange), spoilt)
+            return Chunk(evidence, spoilt)
         invalid = (codes == INVALID).any(axis=0) | self.readings.origin.is_broken
         if spoilt is not None:
             invalid |= spoilt
         for name in self._required:
-            invalid |= self._lacking(name, codes, rows.start)
-        logs = []
-        given = []
+            invalid |= self._lacking(name, evidence, rows.start)
+        np.maximum(codes, BLANK, out=codes)
         log_scale = np.zeros(len(invalid))
         for name, soft in self._soft.items():
-            beside = codes[self.pattern.observed.index(name)] >= 0 if name in self.pattern.observed else False
-            values, read, bad = self._checked(name, soft, rows, beside)
-            some, largest = _scaled_logs(values, soft.keyword == "log_likelihoods")
-            logs.append(some.T)
+            values, is_read, is_bad = self._checked(name, soft, rows, evidence.read(name) >= 0)
+            logs, largest = _scaled_logs(values, soft.keyword == "log_likelihoods")
+            evidence = evidence.with_likelihoods({name: logs.T}, [is_read])
             with np.errstate(over="ignore"):
                 log_scale += largest
-            given.append(np.where(read, 0, BLANK))
-            invalid |= bad
-        codes = np.vstack([np.maximum(codes, BLANK), *given], dtype=np.int32)
-        return Chunk(
-            Evidence(codes, tuple(logs), verbatim, strange), invalid if invalid.any() else None, log_scale
-        )
+            invalid |= is_bad
+        return Chunk(evidence, invalid if invalid.any() else None, log_scale)
 
     def codes(self, rows: slice) -> Codes:
         """Only the codes of some rows, in which a bad or a strange cell is `INVALID`."""
@@ -204,13 +199,10 @@ class EvidenceReader:
                 )
                 if (found := rule.as_read(at, column)) is not None:
                     values[at], places[at] = found
-        return Verbatim(tuple(values), places) if places.max(initial=-1) >= 0 else None
+        return Verbatim(rule.inputs, tuple(values), places) if places.max(initial=-1) >= 0 else None
 
-    def _lacking(self, decision: str, codes: Codes, start: int) -> Bools:
-        observed = self.pattern.observed
-        lacking = (
-            codes[observed.index(decision)] < 0 if decision in observed else np.ones(codes.shape[1], bool)
-        )
+    def _lacking(self, decision: str, evidence: Evidence, start: int) -> Bools:
+        lacking = evidence.read(decision) < 0
         if self._strict and lacking.any():
             row = self.readings.offset + start + lacking.argmax() + 1
             raise ReadingError(

@@ -21,7 +21,7 @@ _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 100
 
 
-class Line(NamedTuple):
+class TableLine(NamedTuple):
     """A row that is not empty. `place` names its file and line, for messages."""
 
     place: str
@@ -44,10 +44,10 @@ class Line(NamedTuple):
 @dataclass(frozen=True)
 class SmallTable:
     names: list[str]
-    lines: list[Line]
+    lines: list[TableLine]
 
 
-def read_columns(path: str | os.PathLike[str], names: Sequence[str], notation: Notation) -> list[Line]:
+def read_columns(path: str | os.PathLike[str], names: Sequence[str], notation: Notation) -> list[TableLine]:
     """These columns, in this order. The file may have others too, or just these with no header."""
     table = read_small_table(path, names, notation, headless=names)
     found = list(map(fold, table.names))
@@ -72,7 +72,7 @@ def read_small_table(
         raise QueryError(f"{path}, line {line}: it is not UTF-8 text; save it as CSV in UTF-8") from None
     wanted = set(map(fold, expected))
 
-    def merit(line: Line) -> tuple[int, bool]:
+    def merit(line: TableLine) -> tuple[int, bool]:
         return len(wanted.intersection(map(fold, line.cells))), len(line.cells) == len(headless)
 
     # Among equals the last delimiter wins, since a comma may be a decimal one.
@@ -105,7 +105,7 @@ def read_small_table(
     return SmallTable(
         [names[at] for at in kept],
         [
-            Line(place, [cells[at] if at < len(cells) else "" for at in kept], notation)
+            TableLine(place, [cells[at] if at < len(cells) else "" for at in kept], notation)
             for place, cells, _ in lines
         ],
     )
@@ -119,7 +119,7 @@ def _is_index(name: str, cells: list[str]) -> bool:
     )
 
 
-def _notation_of(lines: list[Line], delimiter: str, given: Notation) -> Notation:
+def _notation_of(lines: list[TableLine], delimiter: str, given: Notation) -> Notation:
     """The options are for the readings, and a small file beside them is often written otherwise."""
     numbers = [(line, cell) for line in lines for cell in line.cells if re.fullmatch(r"-?\d[\d.,]*", cell)]
     if delimiter == ",":  # Between commas, and with none inside a number, a point can only be a decimal one.
@@ -133,12 +133,12 @@ def _notation_of(lines: list[Line], delimiter: str, given: Notation) -> Notation
     return given
 
 
-def _lines(path: str | os.PathLike[str], text: str, delimiter: str, strict: bool) -> Iterator[Line]:
+def _lines(path: str | os.PathLike[str], text: str, delimiter: str, strict: bool) -> Iterator[TableLine]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
             if any(cells) and any(cells := [cell.strip() for cell in cells]):
-                yield Line(f"{path}, line {reader.line_num}", cells, PLAIN)
+                yield TableLine(f"{path}, line {reader.line_num}", cells, PLAIN)
     except csv.Error as error:
         if strict:
             raise QueryError(f"{path}, line {reader.line_num}: {error}") from None

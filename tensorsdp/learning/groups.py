@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from tensorsdp.contraction.arrays import Floats, Ints
-from tensorsdp.learning.mixture import Mixture, Rows, fit
+from tensorsdp.learning.mixture import Mixture, TrainingRows, fit
 
 _TRIED = (1, 2, 4, 8, 16)  # Groups in each class, in one run.
 _ALL_GROUPS, _LEAST_A_CLASS, _MOST_RUNS = 64, 6, 6  # About how many a network has at most, over all runs.
@@ -21,7 +21,9 @@ def folds_of(rows: int, most_rows: int, wanted: int, random: np.random.Generator
     return [(np.concatenate(parts[:at] + parts[at + 1 :]), parts[at]) for at in range(count)]
 
 
-def best_mixture(rows: Rows, random: np.random.Generator, advance: Callable[[float], None]) -> Mixture:
+def best_mixture(
+    rows: TrainingRows, random: np.random.Generator, advance: Callable[[float], None]
+) -> Mixture:
     """`advance` is told shares that add up to 1."""
     budget = max(_ALL_GROUPS // rows.classes, _LEAST_A_CLASS)
     tried = [
@@ -50,7 +52,7 @@ def best_mixture(rows: Rows, random: np.random.Generator, advance: Callable[[flo
     return fit(rows, groups, runs, random, lambda share: advance(share / 2))
 
 
-def _losses(mixture: Mixture, rows: Rows) -> tuple[float, float]:
+def _losses(mixture: Mixture, rows: TrainingRows) -> tuple[float, float]:
     """The log loss of the target given the other columns, and that of those columns.
 
     The SDP rests on both. The first gets a floor, since a gain on a loss that is already tiny is worth nothing.

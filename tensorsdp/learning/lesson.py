@@ -18,7 +18,7 @@ from tensorsdp.learning import refusals
 from tensorsdp.learning.columns import Column, Role, read_column
 from tensorsdp.learning.declared import Declared, check_declared
 from tensorsdp.learning.edges import choose_edges
-from tensorsdp.learning.mixture import Rows
+from tensorsdp.learning.mixture import TrainingRows
 from tensorsdp.learning.one_of import one_hot_sets, which_is_set
 from tensorsdp.model.arguments import check_names
 from tensorsdp.model.bins import Interval, check_bins
@@ -98,7 +98,7 @@ class Lesson:
         target = self.binned_target()
         return np.zeros(self.rows, np.intp) if target is None else target.codes
 
-    def encoded(self, fitted: Any = slice(None)) -> tuple[list[Column], Rows]:
+    def encoded(self, fitted: Any = slice(None)) -> tuple[list[Column], TrainingRows]:
         """The columns as states; and the rows, with a column for each of `parts`. The `fitted` rows choose the bins."""
         target = self.binned_target()
         labels = self.labels()
@@ -107,7 +107,7 @@ class Lesson:
         codes = [each[0].codes if len(each) == 1 else which_is_set(each) for each in parts]
         sizes = np.array([len(each[0].states) if len(each) == 1 else len(each) for each in parts], np.int32)
         rows = np.array(codes, np.int32).reshape(-1, self.rows).T
-        return columns, Rows.of(rows, sizes, labels, 1 if target is None else len(target.states))
+        return columns, TrainingRows.of(rows, sizes, labels, 1 if target is None else len(target.states))
 
     def parts(self, columns: list[Column]) -> list[list[Column]]:
         """The columns in turn, each by itself; but those of a one-hot set together."""

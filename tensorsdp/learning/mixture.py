@@ -21,7 +21,7 @@ _SETTLED = 2e-3  # EM ends sooner if an iteration gains less log-likelihood than
 _BLOCK_ROWS = 2**13
 
 
-class Rows(NamedTuple):
+class TrainingRows(NamedTuple):
     ones: Any
     """(rows, the states of all columns in turn)."""
     labels: Ints
@@ -31,15 +31,15 @@ class Rows(NamedTuple):
     classes: int
 
     @staticmethod
-    def of(codes: Ints, sizes: Ints, labels: Ints, classes: int) -> "Rows":
+    def of(codes: Ints, sizes: Ints, labels: Ints, classes: int) -> "TrainingRows":
         """From `codes`, shaped (rows, columns) and below 0 for a gap."""
         read = codes >= 0
         places = (codes + (np.cumsum(sizes) - sizes))[read]
         ends = np.append(0, read.sum(axis=1).cumsum())
         ones = csr_array((np.ones(len(places), np.float32), places, ends), shape=(len(codes), sizes.sum()))
-        return Rows(ones, labels, sizes, classes)
+        return TrainingRows(ones, labels, sizes, classes)
 
-    def take(self, rows: Ints) -> "Rows":
+    def take(self, rows: Ints) -> "TrainingRows":
         return self._replace(ones=self.ones[rows], labels=self.labels[rows])
 
 
@@ -49,14 +49,14 @@ class Mixture(NamedTuple):
     tables: Floats
     """(classes, states, groups): Pr(state | class, group)."""
 
-    def log_joint(self, rows: Rows) -> Floats:
+    def log_joint(self, rows: TrainingRows) -> Floats:
         """`(rows, classes)`: ln Pr(class, the row's cells)."""
         logs = (rows.ones @ np.log(table) + np.log(weights) for weights, table in zip(*self, strict=True))
         return np.column_stack([logsumexp(each, axis=1) for each in logs])
 
 
 def fit(
-    rows: Rows,
+    rows: TrainingRows,
     groups: int,
     runs: int,
     random: np.random.Generator,

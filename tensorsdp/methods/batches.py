@@ -39,7 +39,8 @@ def answer(
     if options.device != "cpu":
         check_device(engine.spec, job)
     if rows == 0:
-        nothing = Evidence(np.zeros((len(reader.pattern.read), 0), np.int32))
+        pattern = reader.pattern
+        nothing = Evidence(np.zeros((len(pattern.read), 0), np.int32), (), pattern.observed, pattern.soft)
         return job.blank_rows(engine.spec, 0) | (annotate(nothing) if annotate else {})
     call = _Call(engine, job, reader, annotate)
     if progress is False and call.is_instant():
@@ -141,7 +142,7 @@ class _Call:
 
     def _run(self, evidence: Evidence, workers: Workers) -> Columns:
         if isinstance(self._job, Procedure):
-            return once_each(partial(self._job.run, self._engine, self._reader.pattern), evidence, workers)
+            return once_each(partial(self._job.run, self._engine), evidence, workers)
         self._engine.remember(self._request, evidence)
         return run(self._request, self.plan, evidence, workers)
 

@@ -113,7 +113,7 @@ class InferredPlan(Plan):
 def run_choices(choices: Iterable[Choice], evidence: Evidence, workers: Workers) -> Columns:
     """Run each plan on its rows. Together they must cover all the rows."""
     collector = Collector(evidence.rows)
-    for rows, plan, _ in choices:
+    for rows, plan, *_ in choices:
         if np.array_equal(rows, np.arange(evidence.rows)):
             return plan.run(evidence, workers)
         collector.put(rows, plan.run(evidence.take(rows), workers))

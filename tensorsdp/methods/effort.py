@@ -33,8 +33,8 @@ class Effort(NamedTuple):
     """The level of search: `QUICK`, `TUNED` or `THOROUGH`."""
     compiled: bool | None = None
     """Whether kernels run the plan, and not NumPy."""
-    singly: bool = False
-    """Whether each row gets a plan of its own, where the task has such plans."""
+    route: str | None = None
+    """The name of a route, which then serves every row that it can."""
 
     def for_rows(self, rows: float) -> "Effort":
         """The effort for a plan that suits only these rows of this call."""

@@ -56,8 +56,8 @@ class Engine:
             is_repeated = usage.calls >= tuning.REPEATED_CALLS
             usage.earned_rows = max(usage.rows, tuning.MANY_ROWS * is_repeated)
             usage.earned_calls = tuning.REPEATED_CALLS if is_repeated else 1 << (usage.calls.bit_length() - 1)
-        earned = Effort(
-            rounded(max(rows, usage.earned_rows)), rounded(rows), usage.earned_calls, *effort.USUAL[3:]
+        earned = effort.USUAL._replace(
+            rows=rounded(max(rows, usage.earned_rows)), call_rows=rounded(rows), calls=usage.earned_calls
         )
         return Request(self.spec, self.cache, task, pattern, earned)
 
@@ -90,17 +90,19 @@ class Engine:
 
         rehearsal.start(rehearse)
 
-    def run(self, task: Task, pattern: EvidencePattern, evidence: Evidence, workers: Workers) -> Columns:
-        """The task's columns for some rows of a pattern."""
-        request = self.request(task, pattern, evidence.rows)
+    def run(
+        self, task: Task, evidence: Evidence, workers: Workers, pattern: EvidencePattern | None = None
+    ) -> Columns:
+        """The task's columns for some rows. A `pattern` may say more of their blanks than that any could be one."""
+        request = self.request(task, pattern or EvidencePattern.of(evidence), evidence.rows)
         self.remember(request, evidence)
         return run(request, shared_plan(request), evidence, workers)
 
-    def run_in_a_search(
-        self, task: Task, pattern: EvidencePattern, total: int, evidence: Evidence, workers: Workers
-    ) -> Columns:
+    def run_in_a_search(self, task: Task, total: int, evidence: Evidence, workers: Workers) -> Columns:
         """As `run`, for one step of a search that asks about `total` rows in all. Every step gets the same plan."""
-        request = Request(self.spec, self.cache, task, pattern, effort.USUAL.for_rows(total))
+        request = Request(
+            self.spec, self.cache, task, EvidencePattern.of(evidence), effort.USUAL.for_rows(total)
+        )
         return run(request, plan_for_a_search(request), evidence, workers)
 
 
@@ -108,7 +110,7 @@ class Procedure(Job):
     """A job that has the engine run other tasks, as a replay does. Each is held to the limits by itself."""
 
     @abstractmethod
-    def run(self, engine: Engine, pattern: EvidencePattern, evidence: Evidence, workers: Workers) -> Columns:
+    def run(self, engine: Engine, evidence: Evidence, workers: Workers) -> Columns:
         """As `Plan.run`, for distinct rows. Rows that are not ok must come back blank."""
 
 

@@ -144,7 +144,6 @@ def _restored(
     Those are of variables that are known, that have one state, or whose states are the classes.
     """
     spec = request.spec
-    pattern = request.pattern
     for place, name in enumerate(scope, 2):
         if name not in axes:
             states = len(spec.network.states(name))
@@ -153,6 +152,6 @@ def _restored(
             if states > 1 and name in spec.rule.variables:
                 table = table * np.eye(states).reshape(1, states, *shape[2:])
             elif states > 1:
-                read = np.equal.outer(evidence.codes[pattern.observed.index(name)], range(states))
+                read = np.equal.outer(evidence.read(name), range(states))
                 table = table * read.reshape(-1, *shape[1:])
     return table

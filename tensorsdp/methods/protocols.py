@@ -2,7 +2,7 @@
 
 A *task* says what is wanted for each row. A *plan* is one way to get it for some rows. A plan is made from a
 `Request` and from the other plans that it needs, and computes nothing until it is run. If its estimates are past
-the user's limits, making it raises a `TooLargeError`, which `choose` turns into a `Refusal`.
+the user's limits, making it raises a `TooLargeError`, which its route turns into a `Refusal`.
 """
 
 from __future__ import annotations
@@ -11,14 +11,14 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from tensorsdp.backends.compiled import CompiledProgram
 from tensorsdp.backends.numpy.backend import Backend
 from tensorsdp.backends.workers import Workers
-from tensorsdp.contraction.arrays import Codes, Floats, Ints
+from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.contraction.cells import Cells
 from tensorsdp.contraction.drawing import Keys
 from tensorsdp.contraction.evidence import Evidence
@@ -42,6 +42,9 @@ verdict   the cheapest way to tell whether the SDP reaches `min_sdp`
 """
 
 
+MAY_BE_SAMPLED = ("auto", "cheapest", "verdict", "sampled")
+
+
 class Request(NamedTuple):
     """All that a plan depends on. The cache only saves making the same thing twice."""
 
@@ -50,6 +53,19 @@ class Request(NamedTuple):
     task: Task
     pattern: EvidencePattern
     effort: Effort
+
+    @property
+    def is_for_own_rule(self) -> bool:
+        """Whether its answer depends on a score or a predictor."""
+        return bool(self.spec.rule.inputs) and self.task.decides
+
+    def with_effort(self, **changes: Any) -> Request:
+        return self._replace(effort=self.effort._replace(**changes))
+
+    def fitted(self, evidence: Evidence) -> Request:
+        """The request for a plan that need suit only these rows."""
+        pattern = EvidencePattern.of(evidence).fitted(evidence)
+        return self._replace(pattern=pattern, effort=self.effort.for_rows(evidence.rows))
 
     def graph(self, hidden: Sequence[str] | None = None) -> FactorGraph:
         """The graph with these variables open; by default, all of H."""
@@ -97,6 +113,7 @@ class Choice(NamedTuple):
     plan: Plan
     passed_over: tuple[str, ...] = ()
     """Why each plan that would have been preferred was refused."""
+    route: str = ""
 
 
 class Job(ABC):
@@ -226,8 +243,8 @@ class Draws(NamedTuple):
     """The row of each draw."""
     firsts: Ints
     """The places at which a new row starts."""
-    codes: Codes
-    """(columns, draws): each draw as a reading that has all of H."""
+    evidence: Evidence
+    """Each draw as a reading that has all of H."""
     action: Ints
     reported: Floats
     """The decision on each draw, and its Q(h)."""

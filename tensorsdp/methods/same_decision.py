@@ -1,6 +1,5 @@
 """The tasks that the plans themselves know: the SDP, and the decision on the reading alone."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -45,10 +44,6 @@ class SameDecision(ScenarioTask):
     """So many verdicts share the chance of error that `confidence` allows, as the steps of one case do."""
     level: float | None = None
     """A level to try in place of the query's own. A row that draws do not settle then goes to no other method."""
-    action: int | None = None
-    """Under an `OwnRule`: the action whose probability is wanted, in place of the likeliest."""
-    most_asked: float = math.inf
-    """With an `action`: the rule is asked about no more ways to complete a row, if a rough answer will do."""
 
     name = "the SDP"
     on_gpu = fuses = merges = True
@@ -111,7 +106,7 @@ class SameDecision(ScenarioTask):
         return []
 
     def from_outcomes(self, request: Request, outcomes: Outcomes, evidence: Evidence) -> Columns:
-        action = outcomes.action if self.action is None else np.full_like(outcomes.action, self.action)
+        action = outcomes.action
         share = outcomes.shares[np.arange(evidence.rows), action]
         return {
             "action": action,

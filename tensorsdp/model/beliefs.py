@@ -64,7 +64,7 @@ class Watched(NamedTuple):
         return min(max(self.rate, 1e-9), 1 - 1e-9)
 
 
-class Step(NamedTuple):
+class TimeStep(NamedTuple):
     """The table of one row. Its lasting and earlier variables are uniform roots, as the belief has their weight."""
 
     spec: QuerySpec
@@ -147,11 +147,11 @@ class BeliefLayout:
         self.folded = [each for each in self.lasting if each.folded]
 
     @cached_property
-    def later(self) -> Step:
+    def later(self) -> TimeStep:
         return self._step(self._timing.later, tuple(self._timing.earlier[name] for name in self.linked))
 
     @cached_property
-    def first(self) -> Step:
+    def first(self) -> TimeStep:
         return self._step(self._spec.given, ()) if self._timing.changed else self.later
 
     @property
@@ -209,7 +209,7 @@ class BeliefLayout:
         lasting = with_function(spec.given, model_sensor(spec.given, name, spec.health), sensor.health)
         return Lasting(sensor.health, lasting.nodes[sensor.health].table, duration, name)
 
-    def _step(self, network: Network, earlier: tuple[str, ...]) -> Step:
+    def _step(self, network: Network, earlier: tuple[str, ...]) -> TimeStep:
         spec = self._spec
         tables = network.to_tables()
         faults = {each.sensor: each for each in self.lasting if each.sensor}
@@ -229,7 +229,7 @@ class BeliefLayout:
         fresh += [each.health for each in sensors if each.name not in summed]
         decided, *others = spec.rule.variables
         own = dataclasses.replace(spec, given=Network(tables), sensors=tuple(sensors))
-        step = Step(
+        step = TimeStep(
             own,
             tuple(fresh),
             tuple(linked),
@@ -260,7 +260,7 @@ class BeliefLayout:
         )
 
 
-def _with_fewest_entries(whole: Step) -> Step:
+def _with_fewest_entries(whole: TimeStep) -> TimeStep:
     """Take transitions out of a step's table, but for those whose other parents would add more axes than they save."""
     network = whole.spec.network
     sensors = {each.name for each in whole.spec.sensors}
@@ -278,7 +278,7 @@ def _with_fewest_entries(whole: Step) -> Step:
     return best if best.largest < whole.largest else whole
 
 
-def _taking_out(whole: Step, names: list[str]) -> Step:
+def _taking_out(whole: TimeStep, names: list[str]) -> TimeStep:
     if not names:
         return whole
     network = whole.spec.network

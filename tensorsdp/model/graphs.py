@@ -57,6 +57,11 @@ class EvidencePattern(NamedTuple):
         """The pattern in which any cell may be blank."""
         return EvidencePattern(observed, soft, (Read.SOMETIMES,) * (len(observed) + len(soft)))
 
+    @staticmethod
+    def of(evidence: Evidence) -> EvidencePattern:
+        """The same, for the columns of some rows."""
+        return EvidencePattern.general(evidence.observed, evidence.soft)
+
     def widest(self) -> EvidencePattern:
         """The pattern of the same columns, in which any cell may be blank."""
         return EvidencePattern.general(self.observed, self.soft)

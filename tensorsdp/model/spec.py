@@ -91,6 +91,10 @@ class QuerySpec:
         given = {inspection: health for health, inspection in self.inspections.items()}
         return tuple(given.get(name, name) for name in observed)
 
+    def as_read(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        """The reverse: the columns that have the user's names."""
+        return tuple(self.inspections.get(name, name) for name in names)
+
     @cached_property
     def lacks_tables(self) -> bool:
         """Whether some variable of the network has no table, so that readings must be checked for it."""

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorsdp.contraction.evidence import BLANK as BLANK
 from tensorsdp.model.notation import EITHER_WAY, PLAIN, Notation, number_in
 from tensorsdp.text import fold
-
-BLANK = -1
-"""The code of a cell that was not observed. Other codes are state positions."""
 
 INVALID = -2
 """The code of a cell that names no state."""

@@ -10,7 +10,7 @@ import numpy as np
 from tensorsdp.contraction.arrays import spans
 from tensorsdp.errors import QueryError
 from tensorsdp.model.arguments import is_number
-from tensorsdp.model.rules.base import SLACK, Rule
+from tensorsdp.model.rules.base import Rule
 from tensorsdp.plot.canvas import (
     FRAGILE,
     STABLE,
@@ -21,13 +21,13 @@ from tensorsdp.plot.canvas import (
     mark_threshold,
     results_in,
 )
-from tensorsdp.tasks.result import Result, levels_of, rule_of
+from tensorsdp.tasks.result import Result, levels_of, rule_of, stable_at
+from tensorsdp.tasks.stability import USUAL_CUT
 from tensorsdp.text import quote
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-USUAL_CUT = 0.9
 _SIDE = 250  # The grid has this many squares along each side, so a square is smaller than a dot.
 _BARS = 50
 _CHUNK_ROWS = 2**18
@@ -70,7 +70,7 @@ class Cloud:
         self._rule = rule = rule_of(result)
         levels = levels_of(result) if self._below is None else None
         self._cuts = levels or (USUAL_CUT if self._below is None else float(self._below),)
-        fragile = ~result.stable if levels else result.sdp_lower < self._cuts[0] * SLACK
+        fragile = ~stable_at(result, self._cuts)
         values = getattr(result, rule.quantity)
         least, most = rule.scale
         for some in spans(len(result), _CHUNK_ROWS):

@@ -19,14 +19,14 @@ from tensorsdp.model.cells import Labels
 from tensorsdp.model.learned import OTHER, LearnedColumn
 from tensorsdp.model.network import Network, learned_table, nodes_of
 from tensorsdp.model.nodes import Node
-from tensorsdp.predictors.inputs import Input
+from tensorsdp.predictors.inputs import ModelInput
 from tensorsdp.text import listing, quote, unknown
 
 
 class Background:
     variables: tuple[str, ...]
     """The variable of each column."""
-    inputs: list[Input]
+    inputs: list[ModelInput]
 
     def __init__(self, table: Any, network: Network, names: Sequence[str] | None) -> None:
         """`names` are as `column_names` gives them."""
@@ -48,7 +48,7 @@ class Background:
         )
         self._like: Any = table[:0] if is_typed else dict.fromkeys(columns)
         pairs = zip(self.variables, columns.values(), strict=True)
-        self.inputs = [Input(cells[0 : self.rows], schema.codes(variable)) for variable, cells in pairs]
+        self.inputs = [ModelInput(cells[0 : self.rows], schema.codes(variable)) for variable, cells in pairs]
 
     def own_rows(self, rows: Ints, with_gaps_in: int | None = None) -> tuple[Codes, Verbatim]:
         """Some of its own rows, as `table` takes them. A gap gets the first state, but stays in `with_gaps_in`."""
@@ -57,12 +57,15 @@ class Background:
         for at, each in enumerate(self.inputs):
             if at != with_gaps_in:
                 places[at, np.isin(rows, each.gap_rows)] = -1
-        return np.maximum(codes, 0), Verbatim(tuple(each.values for each in self.inputs), places)
+        return np.maximum(codes, 0), Verbatim(
+            self.variables, tuple(each.values for each in self.inputs), places
+        )
 
     def table(self, codes: Codes, verbatim: Verbatim, keys: Keys) -> Any:
         """As for `OwnRule.apply`."""
         columns = []
-        for at, (own, line, read, places) in enumerate(zip(self.inputs, codes, *verbatim, strict=True)):
+        lines = zip(self.inputs, codes, verbatim.values, verbatim.places, strict=True)
+        for at, (own, line, read, places) in enumerate(lines):
             chosen = own.places_for(line, mixed(keys + np.uint64(at)) if own.is_drawn else keys)
             is_read = places >= 0
             if own.takes_numbers:

@@ -23,7 +23,7 @@ from tensorsdp.text import fold
 _LARGEST_WHOLE_FLOAT = 2**53
 
 
-class Input:
+class ModelInput:
     """`values` has the background's distinct cells, and then any that were made up for states that it lacks.
 
     A state's *pool* has a place among them for each of the background's rows in that state.

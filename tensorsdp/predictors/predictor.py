@@ -123,7 +123,9 @@ class _PredictorRule(OwnRule):
         if self.drawn:
             return self.background.table(codes, verbatim, keys), len(keys), slice(None)
         # With no value to draw, many completions repeat.
-        distinct, places = Evidence(codes, (), verbatim if verbatim.places.max() >= 0 else None).distinct()
+        distinct, places = Evidence(
+            codes, verbatim=verbatim if verbatim.places.max() >= 0 else None
+        ).distinct()
         read = distinct.verbatim or verbatim.take(slice(distinct.rows))
         return self.background.table(distinct.codes, read, keys[: distinct.rows]), distinct.rows, places
 
@@ -218,7 +220,7 @@ def _labels_found(asked: _Asked, background: Background, network: Network) -> li
     codes = np.hstack([codes, _random_states(network, background.variables)])
     places = np.pad(verbatim.places, ((0, 0), (0, codes.shape[1] - len(own))), constant_values=-1)
     try:
-        table = background.table(codes, Verbatim(verbatim.values, places), mixed(np.arange(codes.shape[1])))
+        table = background.table(codes, verbatim._replace(places=places), mixed(np.arange(codes.shape[1])))
         labels, _ = asked.labels(table, codes.shape[1])
     except Exception as error:
         if type(error).__name__ == "NotFittedError":

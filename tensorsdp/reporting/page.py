@@ -21,7 +21,6 @@ from tensorsdp.io.readings.in_memory import named_columns
 from tensorsdp.model.arguments import check_names
 from tensorsdp.model.spec import checksum_of
 from tensorsdp.pages import Grid, Part, render, shown
-from tensorsdp.plot.batch import USUAL_CUT
 from tensorsdp.plot.canvas import as_png, label, matplotlib
 from tensorsdp.plot.costs import cost_curve
 from tensorsdp.query import Errors, Query, schema_of, spec_of
@@ -32,6 +31,7 @@ from tensorsdp.tasks.observing.candidates import check_candidates
 from tensorsdp.tasks.observing.replay import Replay
 from tensorsdp.tasks.question import in_words, options_of, some_of
 from tensorsdp.tasks.reasons.reasons import Reasons
+from tensorsdp.tasks.stability import USUAL_CUT
 from tensorsdp.text import counted, percent, quote, unknown
 
 if TYPE_CHECKING:

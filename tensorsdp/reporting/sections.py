@@ -52,7 +52,7 @@ def decisions(spec: QuerySpec, tally: Tally) -> Iterator[Part]:
     for status, count in tally.not_ok.items():
         yield (
             f"No decision was made on {counted(count, 'row')} with {_NOT_OK[status]}. "
-            f"{'It' if count == 1 else 'The first'} is row {tally.first_not_ok[status]:,}."
+            f"{'It' if count == 1 else 'The first'} is row {tally.first_rows[status]:,}."
         )
     if tally.unread:
         yield f"That includes {counted(tally.unread, 'row')} with no findings, which the lists below leave out."

@@ -1,7 +1,6 @@
 """What a report needs to know of all its rows, in memory that does not grow with them."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -9,13 +8,14 @@ import numpy as np
 
 from tensorsdp.contraction.arrays import spans
 from tensorsdp.contraction.drawing import mixed
+from tensorsdp.files.summary import RowCounts
 from tensorsdp.io.readings import Readings
 from tensorsdp.io.readings.columns import cell_at
-from tensorsdp.model.rules.base import SLACK
 from tensorsdp.model.spec import QuerySpec
-from tensorsdp.plot.batch import USUAL_CUT, Cloud
+from tensorsdp.plot.batch import Cloud
 from tensorsdp.reporting.rows import Lowest, Row
-from tensorsdp.tasks.result import Result, action_of
+from tensorsdp.tasks.result import Result, action_of, stable_at
+from tensorsdp.tasks.stability import USUAL_CUT
 from tensorsdp.text import percent
 
 MOST_FRAGILE, SAMPLED_ROWS = 12, 500
@@ -24,16 +24,13 @@ Ids = Callable[[int], dict[str, str]]
 """From a row's place among its readings to the cells that identify it."""
 
 
-class Tally:
+class Tally(RowCounts):
     def __init__(self, spec: QuerySpec) -> None:
+        super().__init__()
         self._spec = spec
-        self.rows = 0
         self.sampled = 0
         self.unread = 0
         self.decided, self.stable = np.zeros((2, len(spec.rule.actions)), np.int64)
-        self.not_ok = Counter[str]()
-        self.first_not_ok = dict[str, int]()
-        self.evidence: dict[str, None] = {}
         self.cloud = Cloud(None)
         self.fragile = Lowest(MOST_FRAGILE)
         self.sample = Lowest(SAMPLED_ROWS)
@@ -43,17 +40,11 @@ class Tally:
         action = action_of(result)
         ok = result.ok
         is_unread = ok & (result.n_observed == 0)
-        is_stable = result.stable if spec.levels else (result.sdp_lower >= USUAL_CUT * SLACK) & ~is_unread
+        is_stable = stable_at(result, spec.levels or USUAL_CUT)
         self.decided += np.bincount(action[ok], minlength=len(self.decided))
         self.stable += np.bincount(action[is_stable], minlength=len(self.decided))
         self.unread += int(np.count_nonzero(is_unread))
         self.sampled += int(np.count_nonzero(result.draws))
-        self.evidence |= dict.fromkeys(result.observed)
-        if not ok.all():
-            for status, first, count in zip(*np.unique(result.status, True, False, True), strict=True):
-                if status != "ok":
-                    self.not_ok[str(status)] += int(count)
-                    self.first_not_ok.setdefault(str(status), self.rows + int(first) + 1)
         self.cloud.add(result)
         reported = getattr(result, spec.rule.quantity)
         binned = list(filter(spec.network.bins, readings.observed))
@@ -80,7 +71,7 @@ class Tally:
         self.fragile.offer(np.where(ok & ~is_stable & ~is_unread, result.sdp_lower.round(12), np.inf), row_at)
         lots = mixed(np.arange(self.rows, self.rows + len(result))).astype(float)
         self.sample.offer(np.where(ok & ~is_unread, lots, np.inf), row_at)
-        self.rows += len(result)
+        self.count(result.observed, result.status)
 
 
 def checksum_of_readings(spec: QuerySpec, readings: Readings) -> str:

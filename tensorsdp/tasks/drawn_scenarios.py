@@ -6,12 +6,11 @@ import numpy as np
 
 from tensorsdp.backends.workers import working
 from tensorsdp.contraction.arrays import Codes, Floats, Ints
-from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.io.evidence import EvidenceReader
-from tensorsdp.methods.choose import samplers
 from tensorsdp.methods.engine import Engine
 from tensorsdp.methods.marginals import Classes
 from tensorsdp.methods.protocols import Draws, Inferred
+from tensorsdp.methods.routes.drawn import samplers
 from tensorsdp.methods.same_decision import Inference
 from tensorsdp.model.rules.base import SLACK, Decided
 from tensorsdp.tasks.joint import Axes, open_axes
@@ -55,30 +54,30 @@ def draw_scenarios(engine: Engine, reader: EvidenceReader) -> DrawnScenarios:
     ((_, sampler),) = samplers(engine.request(Inference(), pattern, 1), row)
 
     def keep(draws: Draws) -> Ints:
-        drawn.append(draws.codes)
+        drawn.append(draws.evidence.codes)
         return np.zeros((len(draws.firsts), 1), np.int64)
 
     with working(spec) as workers:
-        now = engine.run(Inference(), pattern, row, workers)
+        now = engine.run(Inference(), row, workers)
         first = np.zeros(1, np.int64)
         decided = Decided(spec.rule, now["action"], now["reported"])
         workers = workers.scaled(0)
-        classes = engine.run(Classes(), pattern, row, workers)["classes"]
+        classes = engine.run(Classes(), row, workers)["classes"]
         rivals = spec.rule.rivals(now["action"][0])[0][None]
         if not (sampler.takes_classes and classes[rivals].sum() > 0):
             rivals = np.ones_like(rivals)
         for start, given in ((first, np.ones_like(rivals)), (first + DRAWS // 2, rivals)):
             confined = Inferred(row, decided, now["log_evidence"] + np.log(classes[given].sum()))
             sampler.counter(confined, None, keep, workers, 1, given)(first, start, start + DRAWS // 2)
-        codes = Evidence(np.hstack(drawn)).distinct()[0].codes
+        codes = np.hstack(drawn)
+        scenarios, _ = row.drawn(np.zeros(codes.shape[1], int), sampler.pattern.observed, codes).distinct()
         columns = len(sampler.pattern.observed)
         with_h = sampler.pattern._replace(
             read=(*sampler.pattern.read[:columns], *pattern.read[len(pattern.observed) :])
         )
-        logs = tuple(each.repeat(codes.shape[1], axis=0) for each in row.logs)
-        found = engine.run(Classes(), with_h, Evidence(codes, logs), workers)
-    axes = open_axes(spec, pattern.observed, row)
+        found = engine.run(Classes(), scenarios, workers, with_h)
+    axes = open_axes(spec, row)
     order = np.argsort(-found["log_evidence"], kind="stable")
-    states = codes[[with_h.observed.index(name) for name in axes.variables]]
+    states = scenarios.read_all(axes.variables)
     masses = np.exp(found["log_evidence"] - now["log_evidence"])
     return DrawnScenarios(decided, axes, states[:, order], found["classes"][order].T, masses[order])

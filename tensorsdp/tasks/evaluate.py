@@ -45,16 +45,22 @@ def sdp_task(spec: QuerySpec) -> SameDecision:
 
 
 def stopping_task(spec: QuerySpec) -> SameDecision:
-    """Testing stops at the first look that seems stable. So all the looks together get one row's chance of error."""
+    """Testing stops at the first look that seems stable. So all the looks together get one row's chance of error.
+
+    A case is looked at once before any test, and once after each. Each test closes a variable of H, so there are at
+    most |H| + 1 looks. If each errs with at most that share of the chance, the union bound covers them all.
+    """
     return replace(sdp_task(spec.with_options(variance=False)), looks=len(spec.all_hidden) + 1)
 
 
-def may_stop(engine: Engine, pattern: EvidencePattern, evidence: Evidence, workers: Workers) -> Result:
+def may_stop(engine: Engine, evidence: Evidence, workers: Workers) -> Result:
     """The verdict of `evaluate`, for a case that is looked at again after each test."""
     spec = engine.spec
     task = stopping_task(spec)
     return to_result(
-        spec, (), engine.run(task, pattern, evidence, workers) | ColumnCounts(spec, pattern)(evidence)
+        spec,
+        (),
+        engine.run(task, evidence, workers) | ColumnCounts(spec, EvidencePattern.of(evidence))(evidence),
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensorsdp.contraction.evidence import Evidence
-from tensorsdp.methods.choose import choose, shared_plan
+from tensorsdp.methods.choose import choose, quoted_prices, shared_plan
 from tensorsdp.methods.combined import Refusal
 from tensorsdp.methods.dense import einsum_expression
 from tensorsdp.methods.engine import Engine
@@ -39,6 +39,10 @@ class Explanation:
     """Estimated for one row; NaN if the query would be refused."""
     memory: float
     """Bytes for one row, likewise."""
+    route: str
+    """The way in which the plan was found."""
+    quotes: dict[str, tuple[float, float]]
+    """For each route that was asked and named a price: the operations to make its plan, and to run it on the row."""
 
     def __repr__(self) -> str:
         part = f", or {show_count(self.open_cells)} over the part that can move the decision"
@@ -52,6 +56,13 @@ class Explanation:
             "why": self.reason,
         }
         if self.method is not None:
+            quotes = (
+                f"{name} {show_count(making)} + {show_count(each)}"
+                for name, (making, each) in self.quotes.items()
+            )
+            lines["route"] = self.route + (
+                f". Quotes, for the plan + the row: {'; '.join(quotes)}" if self.quotes else ""
+            )
             lines["operations"] = f"about {show_count(self.operations)} a row"
             lines["memory"] = f"about {show_bytes(self.memory)} a row"
         return "\n".join(
@@ -63,7 +74,8 @@ class Explanation:
 def explain(spec: QuerySpec, observed: tuple[str, ...]) -> Explanation:
     """What a first call with one row would do. It uses an engine of its own, so earlier calls play no part."""
     request = Engine(spec).request(sdp_task(spec), EvidencePattern.general(observed), rows=1)
-    ((_, plan, passed_over),) = choose(request, _typical_row(spec, observed))
+    row = _typical_row(spec, observed)
+    _, plan, passed_over, route = next(choose(request, row))
     notes = [f"Passed over: {reason}." for reason in passed_over]
     if shared_plan(request) is None:
         notes.insert(0, "The plan depends on what a row reads; this is for one that leaves all of H open.")
@@ -80,6 +92,8 @@ def explain(spec: QuerySpec, observed: tuple[str, ...]) -> Explanation:
         None if refused else method,
         " ".join([*notes, plan.describe()]),
         *((np.nan, np.nan) if refused else (plan.operations, plan.memory)),
+        route,
+        quoted_prices(request, row),
     )
 
 
@@ -92,4 +106,4 @@ def _typical_row(spec: QuerySpec, observed: tuple[str, ...]) -> Evidence:
             network.table(name)[tuple(state[parent] for parent in network.parents(name))].argmax()
         )
     codes = [BLANK if name in spec.hidden else state[name] for name in observed]
-    return Evidence(np.array(codes, np.int32).reshape(-1, 1))
+    return Evidence(np.array(codes, np.int32).reshape(-1, 1), observed=observed)

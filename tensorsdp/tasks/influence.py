@@ -16,10 +16,8 @@ from tensorsdp.methods.columns import Columns
 from tensorsdp.methods.engine import Engine, Procedure
 from tensorsdp.methods.marginals import Classes
 from tensorsdp.methods.same_decision import Inference
-from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.rules.base import Rule
 from tensorsdp.model.spec import QuerySpec
-from tensorsdp.model.states import BLANK
 from tensorsdp.model.table import LongTable
 
 
@@ -37,17 +35,20 @@ class Influence(LongTable):
     def __init__(self, rule: Rule, variables: tuple[str, ...], columns: Columns, index: Any) -> None:
         super().__init__(columns["action"] >= 0, index)
         self.variables = variables
+        self._has_utilities = "expected_utility" in rule.more_fields
         self.decision = rule.outcomes(columns["action"])
         self.probability = rule.report("probability", columns["reported"])
         self.expected_utility = rule.report("expected_utility", columns["reported"])
 
     def to_dict(self) -> dict[str, NDArray[Any]]:
         rows, places = self._lines
+        utility = {"expected_utility": self.expected_utility[rows, places]} if self._has_utilities else {}
         return {
             "row": rows,
             "variable": np.array(self.variables, str)[places],
             "probability": self.probability[rows, places],
             "decision": self.decision[rows, places],
+            **utility,
         }
 
 
@@ -70,25 +71,20 @@ class _LeaveOneOut(Procedure):
         shape = rows, len(self.variables)
         return {"reported": np.zeros(shape), "action": np.zeros(shape, np.int32)}
 
-    def run(self, engine: Engine, pattern: EvidencePattern, evidence: Evidence, workers: Workers) -> Columns:
-        whole = engine.run(Inference(), pattern, evidence, workers.scaled(0))
+    def run(self, engine: Engine, evidence: Evidence, workers: Workers) -> Columns:
+        whole = engine.run(Inference(), evidence, workers.scaled(0))
         rule = engine.spec.rule
         own = whole["action"]
-        observed = pattern.observed
-        soft = pattern.soft
         columns = self.blank_rows(engine.spec, evidence.rows)
         place = {name: at for at, name in enumerate(self.variables)}
-        places = np.array([place.get(name, -1) for name in observed + soft], int)
+        places = np.array([place.get(name, -1) for name in evidence.observed + evidence.soft], int)
         all_rows, all_lines = np.nonzero((evidence.codes >= 0).T & (own >= 0)[:, None] & (places >= 0))
         row_bytes = 16 * (len(places) + rule.class_count + sum(each.shape[1] for each in evidence.logs))
         for some in spans(len(all_rows), tuning.DRAW_BYTES / row_bytes):
             rows = all_rows[some]
             lines = all_lines[some]
-            fewer = evidence.take(rows)
-            fewer.codes[lines, np.arange(len(rows))] = BLANK
-            for line, logs in enumerate(fewer.logs, len(observed)):
-                logs[lines == line] = 0
-            posterior = engine.run(Classes(), pattern, fewer, workers.scaled(0))["classes"]
+            fewer = evidence.take(rows).without(np.arange(len(places))[:, None] == lines)
+            posterior = engine.run(Classes(), fewer, workers.scaled(0))["classes"]
             columns["action"][rows, places[lines]] = rule.choose(posterior.T)
             columns["reported"][rows, places[lines]] = (rule.reported[own[rows]] * posterior).sum(axis=1)
         workers.advance(evidence.rows)

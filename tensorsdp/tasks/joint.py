@@ -39,9 +39,11 @@ class Axes(NamedTuple):
     states: tuple[tuple[str, ...], ...]
 
 
-def open_axes(spec: QuerySpec, observed: tuple[str, ...], row: Evidence) -> Axes:
+def open_axes(spec: QuerySpec, row: Evidence) -> Axes:
     """The variables of H that a row leaves open: its sensors' health, then the hidden ones that it did not read."""
-    read = {name: code for name, code in zip(observed, row.codes[:, 0].tolist(), strict=False) if code >= 0}
+    read = {
+        name: code for name, code in zip(row.observed, row.codes[:, 0].tolist(), strict=False) if code >= 0
+    }
     doubted = [sensor for sensor in spec.sensors if sensor.name in read and sensor.inspection not in read]
     axes = {sensor.health: sensor.labels(read[sensor.name]) for sensor in doubted}
     axes |= {name: spec.network.states(name) for name in spec.hidden if name not in read}
@@ -50,7 +52,7 @@ def open_axes(spec: QuerySpec, observed: tuple[str, ...], row: Evidence) -> Axes
 
 def joint(engine: Engine, reader: EvidenceReader) -> Joint:
     spec = engine.spec
-    variables, states = open_axes(spec, reader.pattern.observed, reader.one_row("joint"))
+    variables, states = open_axes(spec, reader.one_row("joint"))
     if len(variables) > _MOST_AXES:
         raise TooLargeError(
             f"the joint table has {len(variables)} axes, past NumPy's {_MOST_AXES}; hide fewer"

@@ -69,7 +69,7 @@ class Mechanisms(Table):
 def mechanisms(engine: Engine, reader: EvidenceReader, top: int, flipping: bool) -> Mechanisms:
     spec = engine.spec
     rule = engine.spec.rule
-    variables, labels = open_axes(spec, reader.pattern.observed, reader.one_row("mechanisms"))
+    variables, labels = open_axes(spec, reader.one_row("mechanisms"))
     top = min(top, math.prod(map(len, labels)))
     longest = max((len(label) for each in labels for label in each), default=0)
     memory = top * (96 * rule.class_count + (24 + 8 * longest) * len(variables))

@@ -13,15 +13,15 @@ from tensorsdp.contraction.arrays import spans
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.errors import DeviceError, ReadingError
 from tensorsdp.io.readings import Schema, open_codes
-from tensorsdp.methods.choose import batch_plan
 from tensorsdp.methods.engine import Engine, run
 from tensorsdp.methods.exact import ExactPlan
+from tensorsdp.methods.exact_plans import batch_plan
 from tensorsdp.methods.underflow import least_unchecked_log
 from tensorsdp.model.graphs import EvidencePattern
-from tensorsdp.model.rules.base import SLACK
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.tasks.evaluate import ColumnCounts, sdp_task
 from tensorsdp.tasks.result import Result
+from tensorsdp.tasks.stability import are_stable
 
 _C_TYPES = {1: "char", 2: "short", 4: "int", 8: "long long"}
 
@@ -68,7 +68,7 @@ def device_result(spec: QuerySpec, columns: dict[str, Any]) -> DeviceResult:
     stable = None
     if spec.levels is not None:
         has_something = columns["n_observed"] + columns["n_hidden"] > 0
-        stable = ok & has_something & (lower >= device.upload(np.array(spec.levels) * SLACK)[action])
+        stable = are_stable(action, lower, device.upload(np.array(spec.levels)), has_something)
     fields = dict.fromkeys(("decision", "state"))
     fields[rule.field] = action == 0 if rule.field == "decision" else action
     fields |= {
@@ -131,7 +131,7 @@ def evaluate_in_place(
             checked, counts = survey(codes[some], some.start)
             part: dict[str, Any] = task.from_kernel(*kernel.run(checked, None))
             if len(doubtful := xp.flatnonzero(~(part["log_evidence"] > unchecked))):
-                evidence = Evidence(checked[:, doubtful].get())
+                evidence = Evidence(checked[:, doubtful].get(), observed=observed)
                 redone = run(request, plan, evidence, workers.scaled(0))
                 if "guarantee" in redone:  # In extended arithmetic, they were past the limits.
                     return None

@@ -32,13 +32,13 @@ def posteriors(
         if name in unknowable:
             raise QueryError(f"variables: {unknowable[name]}, and has no posterior")
     check_tables(network, names, QueryError)
-    table = answer(engine, Posteriors(names), reader, progress)["posteriors"]
+    table = answer(engine, AllPosteriors(names), reader, progress)["posteriors"]
     ends = np.cumsum([len(network.states(name)) for name in names], dtype=int)
     return dict(zip(names, np.split(table, ends[:-1], axis=1), strict=False))
 
 
 @dataclass(frozen=True)
-class Posteriors(MarginalTask):
+class AllPosteriors(MarginalTask):
     """Its column "posteriors" holds the states of each variable in turn."""
 
     variables: tuple[str, ...]

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.forking import cached_property
 from tensorsdp.methods.columns import GUARANTEES, UNANSWERED, Columns, ends_of
-from tensorsdp.model.rules.base import SLACK, Rule
+from tensorsdp.model.rules.base import Rule
 from tensorsdp.model.table import Table
+from tensorsdp.tasks.stability import are_stable
 
 _STATUSES = ("ok", *UNANSWERED)
 _COMMON_FIELDS = (
@@ -118,12 +119,13 @@ class Result(Table):
 
         A row that reads nothing and leaves nothing open has an SDP of 1 only for want of anything to doubt.
         """
-        return self._reaches_its_level() & (self.n_observed + self.n_hidden > 0)
-
-    def _reaches_its_level(self) -> Bools:
         if self._levels is None:
             raise AttributeError("only a query with min_sdp says which rows are stable")
-        return self.ok & (self.sdp_lower >= np.array(self._levels)[self._columns["action"]] * SLACK)
+        return stable_at(self, self._levels)
+
+    def _has_something(self) -> Bools:
+        """As for `are_stable`."""
+        return self.n_observed + self.n_hidden > 0
 
     @cached_property
     def draws(self) -> Ints:
@@ -213,6 +215,12 @@ class Result(Table):
             words = (*GUARANTEES, "none")
             codes = self._columns.get("guarantee", np.zeros((), int))
         return words, np.where(self.ok, codes, len(words) - 1).astype(np.int32)
+
+
+def stable_at(result: Result, levels: float | tuple[float, ...]) -> Bools:
+    """What `stable` would be at this level, or at these levels for the actions; for the package's own use."""
+    each_action = np.full(len(result._rule.actions), levels)
+    return are_stable(action_of(result), result.sdp_lower, each_action, result._has_something())
 
 
 def rule_of(result: Result) -> Rule:

@@ -95,7 +95,6 @@ class SensorHealth(Table):
 
 def sensor_health(engine: Engine, reader: EvidenceReader, progress: Progress = False) -> SensorHealth:
     spec = engine.spec
-    column = {name: at for at, name in enumerate(reader.pattern.observed)}
     if not spec.sensors:
         warn(
             TensorSDPWarning,
@@ -103,8 +102,7 @@ def sensor_health(engine: Engine, reader: EvidenceReader, progress: Progress = F
         )
 
     def readings(evidence: Evidence) -> Columns:
-        codes = np.vstack([evidence.codes, np.full((1, evidence.rows), BLANK, np.int32)])
-        return {"readings": codes[[column.get(sensor.name, -1) for sensor in spec.sensors]].T}
+        return {"readings": evidence.read_all([sensor.name for sensor in spec.sensors]).T}
 
     columns = answer(engine, _SensorParents(), reader, progress, readings)
     return SensorHealth(spec, columns, reader.readings.index)

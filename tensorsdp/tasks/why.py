@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +11,6 @@ from tensorsdp.errors import ReadingError, TooLargeError
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.engine import Engine
 from tensorsdp.methods.same_decision import Inference
-from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.tasks.drawn_scenarios import DrawnScenarios, draw_scenarios
 from tensorsdp.tasks.evaluate import evaluate
 from tensorsdp.tasks.influence import influence
@@ -32,7 +30,7 @@ def decide(engine: Engine, reader: EvidenceReader, call: str) -> tuple[int, floa
     """The action on one possible reading, and its reported number. They take one ordinary inference."""
     row = reader.one_row(call)
     with working(engine.spec) as workers:
-        found = engine.run(Inference(), reader.pattern, row, workers)
+        found = engine.run(Inference(), row, workers)
     if found["action"][0] < 0:
         raise ReadingError("the reading is impossible under the network (Pr(s) = 0)")
     return int(found["action"][0]), float(found["reported"][0])
@@ -125,14 +123,7 @@ def _threats(engine: Engine, reader: EvidenceReader, action: int, top: int) -> l
 
 def _actions_if_read(engine: Engine, reader: EvidenceReader, variable: str) -> list[int]:
     """The action if the row also read each state of a variable; -1 where that is impossible."""
-    observed = reader.pattern.observed
-    soft = reader.pattern.soft
-    states = np.arange(len(engine.spec.network.states(variable)), dtype=np.int32)
-    rows = reader.one_row("why").take(np.zeros(len(states), int))
-    if variable in observed:
-        rows.codes[observed.index(variable)] = states
-    else:
-        observed = (variable, *observed)
-        rows = replace(rows, codes=np.vstack([states, rows.codes]))
+    states = np.array([len(engine.spec.network.states(variable))])
+    _, rows = reader.one_row("why").completions({variable: states})
     with working(engine.spec) as workers:
-        return list(engine.run(Inference(), EvidencePattern.general(observed, soft), rows, workers)["action"])
+        return list(engine.run(Inference(), rows, workers)["action"])

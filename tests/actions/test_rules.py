@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import tensorsdp as ts
-from tensorsdp import plot, tuning
+from tensorsdp import plot
 from tensorsdp.integrations.sklearn import SDPTransformer
 from tests.actions.cases import BANDS, UTILITIES, check, figure1, solved
 from tests.oracle import add, assert_agrees
-from tests.routes import ROUTES, forced
+from tests.routes import ROUTES, forced, with_effort
 from tests.seeds import SEEDS, seeds
 from tests.sweep import load
 
@@ -60,7 +60,7 @@ def test_every_route_agrees_with_fractions(route):
     "options", [{"method": "sampled", "tolerance": 0.03}, {"min_sdp": 0.9}], ids=["sampled", "verdict"]
 )
 def test_intervals_hold_the_sdp(options, monkeypatch):
-    monkeypatch.setattr(tuning, "ALWAYS_EXACT", 0)
+    with_effort(monkeypatch, route="drawn")
     for seed in SEEDS:
         result, answers = check(seed, ("sdp", "regret"), confidence=1 - 1e-9, **options)
         for row in np.flatnonzero(result.ok):

@@ -12,8 +12,8 @@ import tensorsdp as ts
 from tensorsdp.backends.cuda import device
 from tensorsdp.backends.cuda.rows import generate
 from tensorsdp.backends.cuda.sweeps import tiled_source
-from tensorsdp.methods.choose import batch_plan
 from tensorsdp.methods.engine import Engine
+from tensorsdp.methods.exact_plans import batch_plan
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.query import spec_of
 from tensorsdp.tasks.evaluate import sdp_task

@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 import tensorsdp as ts
-from tensorsdp.methods import choose
 from tests.cli.conftest import call
 from tests.learning import tables
+from tests.routes import with_effort
 from tests.seeds import seeds
 
 TESTS = [f"T{kind}{copy}" for kind in range(3) for copy in range(3)]
@@ -92,8 +92,7 @@ def test_a_level_is_the_lowest_that_the_binomial_tail_allows():
 
 
 def test_no_sampled_verdict_above_a_level_misses_more_than_is_allowed(monkeypatch):
-    monkeypatch.setattr(choose, "_method", lambda request: request.task.method)
-    monkeypatch.setattr("tensorsdp.tuning.LISTED_CELLS", 0.5)
+    with_effort(monkeypatch, route="drawn")
     cases, exact = near_copies(400), naive(method="exact").calibrate(near_copies(400), miss=0.1)
     found = naive(confidence=0.6).calibrate(cases, miss=0.1)
     assert found.min_sdp == pytest.approx(exact.min_sdp, abs=0.04) and found.min_sdp != exact.min_sdp

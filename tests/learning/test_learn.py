@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import tensorsdp as ts
-from tensorsdp.learning.mixture import Rows, fit
+from tensorsdp.learning.mixture import TrainingRows, fit
 from tests.cli.conftest import call
 from tests.learning import tables
 
@@ -89,7 +89,7 @@ def test_the_seed_the_options_and_the_progress():
 def test_em_agrees_with_a_plain_loop_and_uses_rows_with_no_label():
     random, sizes = np.random.default_rng(0), np.array([2, 3, 2])
     codes, labels = random.integers(-1, sizes, (60, 3)), random.integers(-1, 2, 60)
-    rows, starts = Rows.of(codes, sizes, labels, 2), np.cumsum(sizes) - sizes
+    rows, starts = TrainingRows.of(codes, sizes, labels, 2), np.cumsum(sizes) - sizes
     before, after = (fit(rows, 2, 1, np.random.default_rng(1), iterations=count) for count in (3, 4))
     counts, masses = np.zeros((2, 7, 2)), np.full((2, 2), 0.25)
     for cells, label in zip(codes, labels, strict=True):

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import tensorsdp as ts
-from tensorsdp import tuning
+from tests.routes import with_effort
 from tests.tracking import logs
 from tests.tracking.unrolled import PlainFilter
 
@@ -92,7 +92,7 @@ def test_numbers_as_people_have_them(form):
 
 @pytest.mark.parametrize("listing", [True, False])
 def test_among_many_sensors_a_row_is_that_of_a_query_with_its_chances(monkeypatch, listing):
-    monkeypatch.setattr(tuning, "WORTH_LISTING", 2**16 if listing else np.inf)
+    with_effort(monkeypatch, route="listed" if listing else None)
     query, log = plant(24), pd.DataFrame(noise(12, 24)).round(0).clip(-2, 1) + 0.5
     log.iloc[0] = np.nan
     log.iloc[1, :12] = log.iloc[2, 12:] = np.nan  # So that few sensors give their first number at once.

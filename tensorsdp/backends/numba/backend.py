@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tensorsdp.backends.compiled import CompiledProgram
-from tensorsdp.backends.numba import cell_kernels, draw_kernel, extended_lanes, lanes
+from tensorsdp.backends.numba import cell_kernels, draw_kernel, lanes
 from tensorsdp.backends.numba.listing import listed
 from tensorsdp.backends.numba.sorted_sweep import sorted_sweep
 from tensorsdp.backends.numba.tiled_sweep import tiled_sweep
@@ -26,8 +26,6 @@ class NumbaBackend(Backend):
     def runner(
         self, compiled: CompiledProgram[Any], arithmetic: Arithmetic, rows: int, memory: float
     ) -> Runner:
-        if arithmetic is Arithmetic.EXTENDED and extended_lanes.suit(compiled, rows, memory):
-            return extended_lanes.ExtendedLaneRunner(compiled)
         if arithmetic is not Arithmetic.PLAIN:
             return Runner(compiled, arithmetic)
         if lanes.suit(compiled, rows, memory):

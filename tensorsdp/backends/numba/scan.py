@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import overload
 
 from tensorsdp.backends.numba.jit import kernel, part, section
-from tensorsdp.backends.numba.scan_report import Axes, report, total_of
+from tensorsdp.backends.numba.scan_report import PosteriorAxes, report, total_of
 from tensorsdp.backends.numba.vectors import (
     WIDTH,
     advance,
@@ -63,7 +63,7 @@ class Transitions(NamedTuple):
     """The entries of the largest result."""
 
 
-class Log(NamedTuple):
+class ScannedRows(NamedTuple):
     """Some rows, in the order in which they came."""
 
     units: Ints
@@ -80,7 +80,7 @@ class Log(NamedTuple):
     """For each folded axis, the code of its sensor and that of its inspection. An extra last row is blank."""
 
 
-class Workspace(NamedTuple):
+class ScanWorkspace(NamedTuple):
     """One thread's arrays. The first five are in the arithmetic of the beliefs."""
 
     aged: Any
@@ -93,7 +93,9 @@ class Workspace(NamedTuple):
     basis: Floats
 
     @staticmethod
-    def of(moves: Moves, transitions: Transitions, axes: Axes, beliefs: Any, bases: Floats) -> "Workspace":
+    def of(
+        moves: Moves, transitions: Transitions, axes: PosteriorAxes, beliefs: Any, bases: Floats
+    ) -> "ScanWorkspace":
         def aligned(count: int, dtype: Any = float) -> Any:
             array = np.empty(count + 8, dtype)
             return array[-array.ctypes.data % 64 // array.itemsize :][:count]
@@ -102,7 +104,7 @@ class Workspace(NamedTuple):
         moved = transitions.largest
         joint = moves.fresh * moves.linked * moves.lasting
         numbers = (aligned(count, beliefs.dtype) for count in (size, size, moved, moved, joint))
-        return Workspace(
+        return ScanWorkspace(
             *numbers, aligned(joint), aligned(2 * joint + axes.scratch), np.empty(bases.shape[1:])
         )  # type: ignore[call-arg]
 
@@ -111,15 +113,15 @@ class Workspace(NamedTuple):
 def scan(
     moves: Moves,
     transitions: Transitions,
-    axes: Axes,
-    rows: Log,
+    axes: PosteriorAxes,
+    rows: ScannedRows,
     todo: Ints,
     tables: Any,
     beliefs: Any,
     bases: Floats,
     out: Floats,
     unsafe: Bools,
-    work: Workspace,
+    work: ScanWorkspace,
 ) -> None:
     """Take the rows `todo` in turn, and update their units' `beliefs` and `bases`.
 

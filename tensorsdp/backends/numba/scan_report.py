@@ -29,7 +29,7 @@ RESULTS = 4
 """The numbers that come before the marginals: the action, the reported number, the SDP and the spread."""
 
 
-class Axes(NamedTuple):
+class PosteriorAxes(NamedTuple):
     """The axes of a row's posterior, and the rule."""
 
     sizes: Ints
@@ -48,7 +48,7 @@ class Axes(NamedTuple):
 
 @section
 def report(
-    axes: Axes, read: Any, basis: Any, faults: int, shares: Any, count: int, scratch: Any, out: Any
+    axes: PosteriorAxes, read: Any, basis: Any, faults: int, shares: Any, count: int, scratch: Any, out: Any
 ) -> None:
     """Write the `RESULTS`, and then each axis's marginal. `shares` is overwritten."""
     _marginals(axes, basis, faults, shares, count, scratch, advance(out, RESULTS))
@@ -82,7 +82,9 @@ def report(
 
 
 @section
-def _marginals(axes: Axes, basis: Any, faults: int, shares: Any, count: int, scratch: Any, out: Any) -> None:
+def _marginals(
+    axes: PosteriorAxes, basis: Any, faults: int, shares: Any, count: int, scratch: Any, out: Any
+) -> None:
     """A folded axis gets the shares of truthful and of stuck."""
     for axis in range(len(axes.sizes)):
         size = axes.sizes[axis]
@@ -105,7 +107,7 @@ def _marginals(axes: Axes, basis: Any, faults: int, shares: Any, count: int, scr
 
 
 @part
-def _sweep(axes: Axes, masses: Any, stride: int, out: Any) -> None:
+def _sweep(axes: PosteriorAxes, masses: Any, stride: int, out: Any) -> None:
     """`masses` has a line of cells for each class."""
     actions, classes = axes.weights.shape
     zero = splat(0.0)

@@ -8,7 +8,7 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 
-from tensorsdp.contraction.planning.tree import Forest, Node
+from tensorsdp.contraction.planning.tree import Forest, TreeNode
 
 Side = tuple[bool, ...]
 """For each factor, whether it has crossed over."""
@@ -54,7 +54,7 @@ class _Cut:
         return self._forest.goal.sweep_cost(g, *((j, i) if self.side[0] else (i, j)), k)[0]
 
 
-def tree_cuts(forest: Forest, tree: Node, count: int) -> list[Side]:
+def tree_cuts(forest: Forest, tree: TreeNode, count: int) -> list[Side]:
     """The best cuts along the leaves of a tree of ordinary inference, whose narrow waists are good cuts."""
     found: dict[float, Side] = {}
     leaves = [node.factor for node in tree.walk() if not node.children]
@@ -102,9 +102,9 @@ def annealed(forest: Forest, start: Side, moves: int, seed: int) -> Side:
     return start
 
 
-def _heavy_first(tree: Node) -> list[int]:
+def _heavy_first(tree: TreeNode) -> list[int]:
     """The leaves, with each node's larger child first, so that prefixes follow the tree's spine."""
-    weight: dict[Node, int] = {}
+    weight: dict[TreeNode, int] = {}
     for node in tree.walk():
         weight[node] = sum(weight[child] for child in node.children) or 1
     order = []

@@ -8,7 +8,7 @@ from tensorsdp import tuning
 from tensorsdp.contraction.graph import FactorGraph
 from tensorsdp.contraction.planning.cost import Goal, Sweep
 from tensorsdp.contraction.planning.cuts import annealed, tree_cuts
-from tensorsdp.contraction.planning.tree import Forest, Node
+from tensorsdp.contraction.planning.tree import Forest, TreeNode
 from tensorsdp.contraction.program import Halves
 from tensorsdp.contraction.tensors import Scope
 
@@ -65,7 +65,7 @@ def search(
     return Found(program, goal.sweep_cost(*lengths)[1], root.cost)
 
 
-def _cut_roots(forest: Forest, level: int) -> list[Node]:
+def _cut_roots(forest: Forest, level: int) -> list[TreeNode]:
     factors = range(len(forest.scopes))
     fills = (False,) if level == QUICK else (False, True)
     sides = []
@@ -79,6 +79,6 @@ def _cut_roots(forest: Forest, level: int) -> list[Node]:
     ]
 
 
-def _best(roots: list[Node], count: int) -> list[Node]:
+def _best(roots: list[TreeNode], count: int) -> list[TreeNode]:
     distinct = {root.cost: root for root in roots}
     return [distinct[cost] for cost in sorted(distinct)[:count]]

@@ -38,13 +38,19 @@ def members(mask: int) -> Scope:
     return tuple(reversed(found))
 
 
-class Node:
+class TreeNode:
     """A factor, or the product of two nodes."""
 
     __slots__ = ("children", "codes", "cost", "factor", "lookup", "mask", "sunk")
 
     def __init__(
-        self, mask: int, codes: float, cost: float, lookup: bool, children: tuple[Node, ...], factor: int = -1
+        self,
+        mask: int,
+        codes: float,
+        cost: float,
+        lookup: bool,
+        children: tuple[TreeNode, ...],
+        factor: int = -1,
     ) -> None:
         self.mask = mask
         self.codes = codes  # How many different tables readings can make of it.
@@ -54,7 +60,7 @@ class Node:
         self.children = children
         self.factor = factor
 
-    def walk(self) -> Iterator[Node]:
+    def walk(self) -> Iterator[TreeNode]:
         """Every node under this one, children first."""
         found = []
         todo = [self]
@@ -93,7 +99,7 @@ class Forest:
         goal: Goal,
         rows: float,
     ) -> None:
-        """The first variable of the first factor runs over the classes. `codes` is as in `Node`.
+        """The first variable of the first factor runs over the classes. `codes` is as in `TreeNode`.
 
         The cost of whatever is tabulated once is shared among `rows` rows.
         """
@@ -105,12 +111,12 @@ class Forest:
         self.hidden = bits(hidden)
         self.classes = 1 << scopes[0][0]
         self.leaves = [
-            Node(mask, count, 0 if count == 1 else STEP + GATHER * self.size[mask], True, (), at)
+            TreeNode(mask, count, 0 if count == 1 else STEP + GATHER * self.size[mask], True, (), at)
             for at, (mask, count) in enumerate(zip(map(bits, scopes), codes, strict=True))
         ]
         self._settled: set[tuple[int, ...]] = set()
 
-    def grow(self, factors: Sequence[int], keep: int, by_fill: bool) -> Node:
+    def grow(self, factors: Sequence[int], keep: int, by_fill: bool) -> TreeNode:
         """The tree in which variable elimination multiplies these factors, down to `keep`."""
         uses = Counter(v for at in factors for v in self.scopes[at])
         # A variable of one factor is summed out, if at all, in that factor's first product.
@@ -118,11 +124,11 @@ class Forest:
         scopes = [members(self.leaves[at].mask & ~lone) for at in factors]
         order = elimination_order(scopes, self.sizes, set(members(keep)), by_fill=by_fill).variables
         turn = {v: at for at, v in enumerate(order)}
-        buckets: list[list[tuple[float, int, Node]]] = [[] for _ in range(len(order) + 1)]
+        buckets: list[list[tuple[float, int, TreeNode]]] = [[] for _ in range(len(order) + 1)]
         serial = itertools.count()
         eliminated = ~keep & ~lone
 
-        def place(node: Node) -> None:
+        def place(node: TreeNode) -> None:
             first = min(map(turn.__getitem__, members(node.mask & eliminated)), default=-1)
             heapq.heappush(buckets[first], (self.size[node.mask], next(serial), node))
 
@@ -139,34 +145,34 @@ class Forest:
                 place(self.join(a, b, mask))
         return buckets[-1][0][2]
 
-    def whole(self, by_fill: bool) -> Node:
+    def whole(self, by_fill: bool) -> TreeNode:
         """The root that variable elimination arrives at with H open."""
         top = self.grow(range(len(self.leaves)), self.hidden | self.classes, by_fill)
         return self.root(*top.children)
 
-    def halved(self, side: Sequence[bool], by_fill: bool) -> Node:
+    def halved(self, side: Sequence[bool], by_fill: bool) -> TreeNode:
         """The root whose halves are the factors on either side."""
         groups = [[at for at, each in enumerate(side) if each == which] for which in (False, True)]
         a, b = (bits(v for at in group for v in self.scopes[at]) for group in groups)
         return self.root(*(self.grow(group, self.hidden | self.classes | a & b, by_fill) for group in groups))
 
-    def join(self, a: Node, b: Node, mask: int) -> Node:
+    def join(self, a: TreeNode, b: TreeNode, mask: int) -> TreeNode:
         codes = a.codes * b.codes
         computed = a.cost + b.cost + self.size[a.mask | b.mask] + WRITE * self.size[mask] + STEP
         cost, sunk = self._cheaper(computed, a.sunk + b.sunk, codes, self.size[mask])
-        node = Node(mask, codes, cost, cost < computed, (a, b))
+        node = TreeNode(mask, codes, cost, cost < computed, (a, b))
         node.sunk = sunk
         return node
 
-    def root(self, a: Node, b: Node) -> Node:
+    def root(self, a: TreeNode, b: TreeNode) -> TreeNode:
         left, right = (a, b) if a.mask & self.classes else (b, a)
         cost = a.cost + b.cost + self._sweep(left.mask, right.mask)
-        return Node(self.hidden | self.classes, math.inf, cost, False, (left, right))
+        return TreeNode(self.hidden | self.classes, math.inf, cost, False, (left, right))
 
-    def improved(self, root: Node, window: int) -> Node:
+    def improved(self, root: TreeNode, window: int) -> TreeNode:
         """Rearrange every node's nearest `window` descendants in the best way, until that stops paying."""
         while True:
-            new: dict[Node, Node] = {}
+            new: dict[TreeNode, TreeNode] = {}
             for node in root.walk():
                 if not node.children:
                     new[node] = node
@@ -178,7 +184,7 @@ class Forest:
                 return new[root]
             root = new[root]
 
-    def program(self, root: Node) -> Halves:
+    def program(self, root: TreeNode) -> Halves:
         slots = {leaf: leaf.factor for leaf in self.leaves}
         scopes = list(self.scopes)
         steps = []
@@ -216,7 +222,7 @@ class Forest:
         k = size[shared & ~self.hidden]
         return self.goal.sweep_cost(g, size[left & ~right & self.hidden], size[right & ~left], k)[0]
 
-    def _rearranged(self, node: Node, window: int, is_root: bool) -> Node:
+    def _rearranged(self, node: TreeNode, window: int, is_root: bool) -> TreeNode:
         """The best tree over the parts that are left once the costliest nodes under `node` are opened."""
         parts = list(node.children)
         while len(parts) < window and (closed := [part for part in parts if part.children]):
@@ -269,7 +275,7 @@ class Forest:
             self._settled.add(key)
             return node
 
-        def build(subset: int) -> Node:
+        def build(subset: int) -> TreeNode:
             if not choice[subset]:
                 return parts[subset.bit_length() - 1]
             a, b = build(choice[subset]), build(subset ^ choice[subset])

@@ -14,7 +14,7 @@ from tensorsdp.files import Summary
 from tensorsdp.integrations.cluster.connection import ClusterError, watching
 from tensorsdp.integrations.cluster.dataset import MOST_ROWS, open_dataset
 from tensorsdp.integrations.cluster.folder import OutputFolder
-from tensorsdp.integrations.cluster.partition_writer import PartitionWriter, Report
+from tensorsdp.integrations.cluster.partition_writer import PartitionReport, PartitionWriter
 from tensorsdp.integrations.pickled_query import PickledQuery
 from tensorsdp.io.extras import require
 from tensorsdp.io.tables import batch_bytes_for
@@ -96,7 +96,7 @@ class ClusterRun:
             summaries = {}
             try:
                 for future in distributed.as_completed(futures, loop=client.loop):
-                    report: Report = future.result()
+                    report: PartitionReport = future.result()
                     summaries[future.key] = report.summary
                     future.release()
                     advance(report.rows)

@@ -25,7 +25,7 @@ from tensorsdp.model.notation import Notation
 from tensorsdp.query import Errors, schema_of, spec_of
 
 
-class Report(NamedTuple):
+class PartitionReport(NamedTuple):
     """What a worker sends back for a finished partition."""
 
     rows: int
@@ -45,11 +45,11 @@ class PartitionWriter:
     notation: Notation
     batch_bytes: int
 
-    def run(self, partition: Partition, part: Path) -> Report:
+    def run(self, partition: Partition, part: Path) -> PartitionReport:
         """Write a partition's results to `part`, unless they are there."""
         rows = partition.stop - partition.start
         if (summary := self._recount(part, rows)) is not None:
-            return Report(rows, summary, [])
+            return PartitionReport(rows, summary, [])
         summary = Summary()
         with (
             _recorded() as caught,
@@ -61,7 +61,7 @@ class PartitionWriter:
             write_tables(tables, file, "parquet")
         # A RowWarning is dropped, since the summary counts those rows by their numbers in the whole input.
         ours = [each.message for each in caught if isinstance(each.message, TensorSDPWarning)]
-        return Report(rows, summary, [each for each in ours if not isinstance(each, RowWarning)])
+        return PartitionReport(rows, summary, [each for each in ours if not isinstance(each, RowWarning)])
 
     def _outputs(self, partition: Partition, summary: Summary) -> Any:
         query = self.pickled.open()

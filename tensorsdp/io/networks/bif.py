@@ -9,7 +9,7 @@ from tensorsdp.io.networks.draft import Draft, Family
 from tensorsdp.io.networks.limits import MAX_DEPTH, FormatError, too_deep, unsupported
 from tensorsdp.io.networks.numbers import parse_count
 from tensorsdp.io.networks.properties import VERSION, column_from, table_from
-from tensorsdp.io.networks.rows import Rows
+from tensorsdp.io.networks.rows import TableRows
 from tensorsdp.io.networks.scanner import Scanner, Syntax
 from tensorsdp.model.bins import interval_in
 from tensorsdp.text import printable, quote
@@ -181,7 +181,7 @@ def _skip_property(scanner: Scanner) -> None:
 
 def _table(scanner: Scanner, bare: BareNames, start: int, end: int, family: Family) -> Floats:
     scanner.position = start
-    rows = Rows(family)
+    rows = TableRows(family)
     has_bare_labels = not bare.with_bare_states.isdisjoint(family.parents)
     known = [set(states) for states in family.parents.values()] if has_bare_labels else []
     while True:

@@ -5,7 +5,7 @@ from functools import partial
 from tensorsdp.contraction.arrays import Floats
 from tensorsdp.io.networks.draft import Draft, Family
 from tensorsdp.io.networks.limits import unsupported
-from tensorsdp.io.networks.rows import Rows
+from tensorsdp.io.networks.rows import TableRows
 from tensorsdp.io.networks.scanner import Scanner, Syntax
 from tensorsdp.text import quote
 
@@ -65,7 +65,7 @@ def _states(scanner: Scanner, draft: Draft, name: str) -> list[str]:
 
 def _table(scanner: Scanner, start: int, end: int, family: Family) -> Floats:
     scanner.position = start
-    rows = Rows(family, by_position=True)
+    rows = TableRows(family, by_position=True)
     while (token := scanner.peek()) != "}":
         if token == "(":
             rows.scan(scanner, end)

@@ -13,7 +13,7 @@ from tensorsdp.io.networks.scanner import Scanner
 from tensorsdp.text import quote, unknown
 
 
-class Rows:
+class TableRows:
     """A table in the making: rows overwrite a flat table or a default row, whatever their order in the file.
 
     A row's labels are its parents' states, or with `by_position` their positions.

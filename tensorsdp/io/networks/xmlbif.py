@@ -8,7 +8,7 @@ from tensorsdp.contraction.arrays import Floats
 from tensorsdp.io.networks import agrum
 from tensorsdp.io.networks.draft import Draft, Family
 from tensorsdp.io.networks.limits import unsupported
-from tensorsdp.io.networks.rows import Rows
+from tensorsdp.io.networks.rows import TableRows
 from tensorsdp.io.networks.xml_tree import Element, not_understood, parse_xml
 from tensorsdp.text import quote
 
@@ -70,7 +70,7 @@ def _table(block: Element, version: str | None, family: Family) -> Floats:
         return _in_either_order(flat.numbers(), family)
     if block.tag == "definition":
         return family.child_fastest(block.one("table").numbers())
-    rows = Rows(family)
+    rows = TableRows(family)
     if flat is not None:
         rows.set_flat(flat.numbers(), flat.line)
     for default in block.all("default"):

@@ -27,6 +27,7 @@ from tensorsdp.methods.sampling.sampler import Sampler
 from tensorsdp.methods.sampling.stopping import Estimate, clopper_pearson
 from tensorsdp.model.graphs import EvidencePattern, Read
 from tensorsdp.model.rules.base import SLACK
+from tensorsdp.model.states import BLANK
 
 
 def with_candidates(request: Request, sampler: Sampler) -> EvidencePattern:
@@ -63,8 +64,7 @@ class SampledCandidates(SampledPlan):
         }
         key |= {name: Key(line[name], 0, len(spec.network.states(name))) for name in spec.hidden}
         self._keys = [tuple(key[name] for name in each if name in line) for each in candidates]
-        self._lines = [line[name] for name in with_candidates(request, sampler).observed]
-        self._added = len(self._lines) - len(request.pattern.observed)
+        self._columns = with_candidates(request, sampler).observed
         outcomes = [math.prod(key.codes for key in keys) for keys in self._keys]
         self._listed = [at for at, count in enumerate(outcomes) if 1 < count <= tuning.LISTED_OUTCOMES]
         self._unlisted = [at for at, count in enumerate(outcomes) if count > tuning.LISTED_OUTCOMES]
@@ -98,9 +98,11 @@ class SampledCandidates(SampledPlan):
             for place in np.flatnonzero(may_turn[draws.rows[draws.firsts]].any(axis=0)).tolist():
                 at = self._listed[place]
                 places = offsets + self._starts[place]
-                successes[:, at] = count(table.take(places + joint_codes(self._keys[at], draws.codes)))
+                successes[:, at] = count(
+                    table.take(places + joint_codes(self._keys[at], draws.evidence.codes))
+                )
             for at in self._unlisted:
-                given = self._only(self._keys[at], draws.codes)
+                given = self._only(self._keys[at], draws.evidence.codes)
                 successes[:, at] = count(self._decide(rows.evidence.take(draws.rows), given, quiet)["action"])
             return successes
 
@@ -125,16 +127,16 @@ class SampledCandidates(SampledPlan):
         return table
 
     def _only(self, keys: Sequence[Key], codes: Codes) -> Codes:
-        """From the lines of draws to the columns of `_decide`, all blank but for these."""
-        kept = np.isin(self._lines, [key.column for key in keys])
-        return np.where(kept[:, None], codes[self._lines], np.int32(-1))
+        """Some draws, all blank but for the lines of these keys."""
+        is_kept = np.isin(np.arange(len(codes)), [key.column for key in keys])
+        return np.where(is_kept[:, None], codes, np.int32(BLANK))
 
     def _decide(self, evidence: Evidence, given: Codes, workers: Workers) -> Columns:
-        """The decision on each row, once it also has these codes where it read nothing."""
-        added = self._added
-        codes = np.vstack([given[:added], evidence.codes])
-        np.copyto(codes[added : len(given)], given[added:], where=codes[added : len(given)] < 0)
-        return self._deciding.run(Evidence(codes, evidence.logs), workers)
+        """The decision on each row, once it also has the codes of a draw where it read nothing."""
+        own = evidence.in_columns(self._columns)
+        drawn = Evidence(given, (), self.sampler.pattern.observed, evidence.soft).in_columns(self._columns)
+        is_open = (own.codes < 0) & own.columns_of(self._columns)[:, None]
+        return self._deciding.run(own.with_codes(np.where(is_open, drawn.codes, own.codes)), workers)
 
 
 class SampledTrimming(SampledCandidates):
@@ -163,7 +165,9 @@ class SampledTrimming(SampledCandidates):
         def tally(draws: Draws) -> Ints:
             """For each row, outcome and action, the draws that have them."""
             counts = [
-                draws.histogram(2 * joint_codes(self._keys[at], draws.codes) + draws.action, 2 * size)
+                draws.histogram(
+                    2 * joint_codes(self._keys[at], draws.evidence.codes) + draws.action, 2 * size
+                )
                 for at, size in zip(self._listed, np.diff(self._starts).tolist(), strict=True)
             ]
             return np.hstack([*counts, draws.histogram(draws.action, 2)])

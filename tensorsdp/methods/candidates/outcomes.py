@@ -17,7 +17,6 @@ from tensorsdp.methods.candidates.trimming import best_threshold
 from tensorsdp.methods.columns import Columns, take
 from tensorsdp.methods.combined import InferredPlan, run_choices
 from tensorsdp.methods.protocols import Choice, Inferred, Plan, Request
-from tensorsdp.model.graphs import EvidencePattern
 
 
 def cost_of_outcomes(request: Request, whole: Plan) -> float:
@@ -29,29 +28,19 @@ def cost_of_outcomes(request: Request, whole: Plan) -> float:
     return sum(whole.operations * math.sqrt(count) + planning * count for count in counts)
 
 
-def outcomes_of(request: Request, row: Evidence) -> Iterator[tuple[EvidencePattern, Evidence]]:
-    """For each distinct candidate, a row for each of its outcomes, and the pattern of those rows."""
-    observed = request.pattern.observed
-    soft = request.pattern.soft
+def outcomes_of(request: Request, row: Evidence) -> Iterator[Evidence]:
+    """For each distinct candidate, a row for each of its outcomes."""
     graph = request.graph()
     sensors = {sensor.name for sensor in request.spec.sensors}
     for scope in dict.fromkeys(_scopes(request)):
-        sizes = [graph.sizes[v] for v in scope]
-        names = [graph.names[v] for v in scope]
-        outcomes = np.indices(sizes, np.int32).reshape(len(scope), math.prod(sizes))
-        copies = row.take(np.zeros(outcomes.shape[1], int))
+        sizes = {graph.names[v]: graph.sizes[v] for v in scope}
+        _, outcomes = row.completions({name: np.array([size]) for name, size in sizes.items()})
         # Reading a sensor would add its health to H. So its outcome is given as a likelihood, which does not.
-        as_states = [at for at, name in enumerate(names) if name not in sensors]
-        as_likelihoods = [at for at, name in enumerate(names) if name in sensors]
-        kept = [at for at, name in enumerate((*observed, *soft)) if name not in names or at >= len(observed)]
-        logs = [np.where(np.equal.outer(outcomes[at], range(sizes[at])), 0, -np.inf) for at in as_likelihoods]
-        codes = np.vstack([outcomes[as_states], copies.codes[kept], 0 * outcomes[as_likelihoods]])
-        pattern = EvidencePattern.general(
-            (*(names[at] for at in as_states), *(name for name in observed if name not in names)),
-            (*soft, *(names[at] for at in as_likelihoods)),
-        )
-        evidence = Evidence(codes, (*copies.logs, *logs))
-        yield pattern.fitted(evidence), evidence
+        for name in filter(sensors.__contains__, sizes):
+            logs = np.where(np.equal.outer(outcomes.read(name), range(sizes[name])), 0, -np.inf)
+            others = tuple(each for each in outcomes.observed if each != name)
+            outcomes = outcomes.in_columns(others).with_likelihoods({name: logs})
+        yield outcomes
 
 
 class OutcomesPlan(InferredPlan):

@@ -24,6 +24,7 @@ from tensorsdp.methods.columns import Columns
 from tensorsdp.methods.combined import InferredPlan
 from tensorsdp.methods.marginals import holding
 from tensorsdp.methods.outputs import Outputs, OutputsTask
+from tensorsdp.methods.own_rules.outcomes import own_rule
 from tensorsdp.methods.protocols import Inferred, Outcomes, Plan, Request
 from tensorsdp.model.rules.own import OwnRule
 from tensorsdp.model.spec import QuerySpec
@@ -72,7 +73,7 @@ class Totals(OutputsTask):
 
         def finish(tables: list[Any], evidence: Evidence) -> Columns:
             columns = {"log_evidence": np.zeros(evidence.rows)}
-            extra = _extra_points(self.rule, request.pattern.observed, evidence)
+            extra = _extra_points(self.rule, evidence)
             for at, table in enumerate(tables):
                 table = table.reshape(len(table), usual.shape[1], -1)
                 joint = (usual @ table).real
@@ -99,13 +100,10 @@ class Totals(OutputsTask):
         return self.rule.whole_points
 
 
-def _extra_points(rule: OwnRule, observed: tuple[str, ...], evidence: Evidence) -> Floats:
+def _extra_points(rule: OwnRule, evidence: Evidence) -> Floats:
     if evidence.verbatim is None:
         return np.zeros(evidence.rows)
-    read = dict(zip(observed, evidence.codes, strict=False))
-    unread = np.zeros(evidence.rows, np.int32)
-    codes = np.array([read.get(name, unread) for name in rule.inputs])
-    return rule.extra_points(codes, rule.verbatim_in(observed, evidence))
+    return rule.extra_points(evidence.read_all(rule.inputs), evidence.verbatim)
 
 
 def _length(actions: Ints) -> int:
@@ -140,15 +138,13 @@ class TotalsPlan(InferredPlan):
 
     def _within_reach(self, evidence: Evidence) -> Bools:
         """`(rows, actions)`: whether an action lies between the row's lowest and highest totals."""
-        rule = self.request.spec.rule
-        read = dict(zip(self.request.pattern.observed, evidence.codes, strict=False))
-        assert isinstance(rule, OwnRule) and rule.whole_points is not None
-        points = rule.whole_points[0]
+        rule = own_rule(self.request)
+        assert rule.whole_points is not None
         lowest, highest = np.zeros((2, evidence.rows), np.int64)
-        for name, own in zip(rule.inputs, points, strict=True):
-            lowest += np.append(own, 0)[read.get(name, -1)]
-            highest += np.append(own, own.max())[read.get(name, -1)]
-        extra = _extra_points(rule, self.request.pattern.observed, evidence)
+        for codes, points in zip(evidence.read_all(rule.inputs), rule.whole_points[0], strict=True):
+            lowest += np.where(codes >= 0, points[codes], 0)
+            highest += np.where(codes >= 0, points[codes], points.max())
+        extra = _extra_points(rule, evidence)
         within = np.zeros((evidence.rows, len(rule.actions)), bool)
         for each in {0.0, *extra[extra != 0].tolist()}:
             in_band = np.equal.outer(rule.actions_of_totals(each), range(len(rule.actions)))

@@ -72,12 +72,13 @@ class Drawer:
         """
         keys = self._keys(evidence)
         classes = self._spec.rule.classes
+        confined = evidence
         if self.takes_classes:
             allowed = (
                 np.ones((evidence.rows, classes.size), bool) if given is None else given[:, classes.ravel()]
             )
-            evidence = Evidence(evidence.codes, (*evidence.logs, np.where(allowed, 0, -np.inf)))
-        return Posteriors(evidence.codes, keys, self.forward.tables(evidence, extended, backend, workers))
+            confined = evidence.with_likelihoods({"the classes": np.where(allowed, 0, -np.inf)})
+        return Posteriors(evidence.codes, keys, self.forward.tables(confined, extended, backend, workers))
 
     def _keys(self, evidence: Evidence) -> Keys:
         """A hash of the seed and of each row's reading. It is a sum, so the order of the columns plays no part."""

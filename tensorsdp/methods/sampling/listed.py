@@ -58,25 +58,18 @@ class ListedPlan(InferredPlan):
         return {"reported": reported, "action": action, "sdp": sdp, "spread": spread}
 
     def _cells(self, evidence: Evidence) -> tuple[Ints, Evidence]:
-        """The row of each cell, and the cells as readings. A cell's number, digit by digit, gives its states."""
+        """The row of each cell, and the cells as readings."""
+        spec = self.request.spec
         pattern = self._sampler.cells_pattern
-        states = self._sampler.open_states(evidence)
-        counts = states.prod(axis=0)
-        owners = np.repeat(np.arange(len(counts)), counts)
-        numbers = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
-        readings = evidence.take(owners)
-        added = np.full((len(pattern.read) - len(readings.codes), len(owners)), BLANK, np.int32)
-        codes = np.vstack([added, readings.codes])
-        column = {name: at for at, name in enumerate(pattern.observed)}
-        inspections = self.request.spec.inspections
-        sensors = {each.health: each.name for each in self.request.spec.sensors}
-        for name, radix in zip(self._sampler.relevant, states, strict=True):
-            line = codes[column[name]]
-            if inspections.get(name) in column:
-                np.copyto(line, codes[column[inspections[name]]], where=codes[column[sensors[name]]] >= 0)
-            if pattern.read[column[name]] == Read.ALWAYS:
-                np.maximum(line, 0, out=line)  # The health of an unread sensor is in its first state.
-            if radix.max() > 1:
-                numbers, digit = np.divmod(numbers, radix[owners])
-                np.copyto(line, digit, where=radix[owners] > 1)
-        return owners, Evidence(codes, readings.logs)
+        always_read = {
+            name for name, how in zip(pattern.observed, pattern.read, strict=False) if how == Read.ALWAYS
+        }
+        relevant = self._sampler.relevant
+        known = dict(zip(relevant, evidence.read_all(spec.as_read(tuple(relevant))), strict=True))
+        for sensor in spec.sensors:
+            if sensor.health in known:  # Its inspection counts only where it is read.
+                known[sensor.health] = np.where(evidence.read(sensor.name) >= 0, known[sensor.health], BLANK)
+        for name in always_read.intersection(known):
+            known[name] = np.maximum(known[name], 0)  # The health of an unread sensor is in its first state.
+        states = dict(zip(self._sampler.relevant, self._sampler.open_states(evidence), strict=True))
+        return evidence.in_columns(pattern.observed).with_cells(known).completions(states)

@@ -38,10 +38,8 @@ def kinds_of_rows(request: Request, evidence: Evidence) -> Iterator[tuple[Ints, 
         yield np.arange(evidence.rows), general
         return
     leaves = set(spec.hidden).difference(*map(spec.network.parents, spec.network.variables))
-    free = np.array([name in leaves for name in general.observed] + [False] * len(general.soft), bool)
-    for rows in grouped(
-        np.arange(evidence.rows), Evidence(np.where(free[:, None], 0, evidence.codes)).patterns()
-    ):
+    free = evidence.columns_of(leaves)
+    for rows in grouped(np.arange(evidence.rows), evidence.without(free[:, None]).patterns()):
         read = np.where(free, Read.SOMETIMES, Read.ALWAYS * (evidence.codes[:, rows[0]] >= 0))
         yield rows, general._replace(read=tuple(map(Read, read.tolist())))
 
@@ -53,20 +51,20 @@ def whole_network(request: Request) -> Coverage | None:
     return whole if whole.work <= tuning.CHEAP_NETWORK else None
 
 
-def open_states(spec: QuerySpec, observed: Sequence[str], evidence: Evidence, names: Sequence[str]) -> Ints:
+def open_states(spec: QuerySpec, evidence: Evidence, names: Sequence[str]) -> Ints:
     """`(names, rows)`: the states of some variables of H, or 1 where a row does not leave one open."""
-    read = dict(zip(observed, evidence.codes >= 0, strict=False))
-    sensors = {each.health: each for each in spec.sensors}
-    unread = np.zeros(evidence.rows, bool)
-    states = np.ones((len(names), evidence.rows), np.int32)
-    for line, name in zip(states, names, strict=True):
-        if sensor := sensors.get(name):
-            line[read.get(sensor.name, unread) & ~read.get(sensor.inspection or "", unread)] = (
-                sensor.mechanisms
-            )
-        else:
-            line[~read.get(name, unread)] = len(spec.network.states(name))
-    return states
+    sizes = {sensor.health: sensor.mechanisms for sensor in spec.sensors}
+    states = np.array([sizes.get(name) or len(spec.network.states(name)) for name in names], np.int32)
+    return np.where(are_open(spec, evidence, names), states[:, None], np.int32(1))
+
+
+def are_open(spec: QuerySpec, evidence: Evidence, names: Sequence[str]) -> Bools:
+    """`(names, rows)`. A variable is open until it is read; a sensor's health, from its reading to its inspection."""
+    is_open = evidence.read_all(spec.as_read(tuple(names))) < 0
+    sensor_of = {sensor.health: sensor.name for sensor in spec.sensors}
+    healths = [at for at, name in enumerate(names) if name in sensor_of]
+    is_open[healths] &= evidence.read_all([sensor_of[names[at]] for at in healths]) >= 0
+    return is_open
 
 
 class Sampler:
@@ -76,7 +74,6 @@ class Sampler:
         spec = request.spec
         own = request.pattern
         self._spec = spec
-        self._observed = own.observed
         coverage = whole_network(request)
         self.serves_any_row = coverage is not None
         if coverage is None:
@@ -123,7 +120,7 @@ class Sampler:
 
     def open_states(self, evidence: Evidence) -> Ints:
         """As the function, for the variables of H that can move Q."""
-        return open_states(self._spec, self._observed, evidence, self.relevant)
+        return open_states(self._spec, evidence, self.relevant)
 
     def open_cells(self, evidence: Evidence) -> Floats:
         with np.errstate(over="ignore"):
@@ -164,18 +161,16 @@ class Sampler:
                 drawn_for = rows[owners]
                 serials = places + (stops - ends)[owners]
                 codes = backend.draw(recipe, posteriors, drawn_for, serials)[:columns]
+                drawn = of.evidence.drawn(drawn_for, self.pattern.observed, codes)
                 firsts = np.flatnonzero(np.diff(owners, prepend=-1))
-                keys = np.zeros(0, np.uint64)
                 if scorer is None:
-                    action = owners[:0]
-                    reported = np.zeros(0)
                     keys = mixed(~posteriors.keys[drawn_for] + mixed(serials))
+                    draws = Draws(drawn_for, firsts, drawn, owners[:0], np.zeros(0), keys)
                 else:
-                    logs = tuple(each[drawn_for] for each in of.evidence.logs)
-                    decided = run_on_draws(Evidence(codes, logs), scorer, workers)
-                    action = decided["action"]
-                    reported = decided["reported"]
-                successes = tally(Draws(drawn_for, firsts, codes, action, reported, keys))
+                    decided = run_on_draws(drawn, scorer, workers)
+                    no_keys = np.zeros(0, np.uint64)
+                    draws = Draws(drawn_for, firsts, drawn, decided["action"], decided["reported"], no_keys)
+                successes = tally(draws)
                 workers.advance(len(places))
                 with lock:
                     total[owners[firsts]] += successes

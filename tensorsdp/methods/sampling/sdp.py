@@ -1,63 +1,21 @@
-"""The SDP from draws.
-
-A decision turns only in a scenario where its *rivals*, the classes that favour another action, have at least some
-share t. So h is drawn as if the rivals were known to hold, and weighed back. With r = Pr(rivals | s), and
-R(h) = Pr(rivals | s, h):
-
-    1 − SDP = (r / t) · E[ t / R(h) if h turns the decision, and else 0 ]
-
-Each term lies in [0, 1], and turns are no longer rare among the draws. Where r / t is 1 or more this gains nothing,
-and h is drawn from Pr(H | s) itself: that is the same formula with every class for a rival, and r = t = R = 1.
-"""
+"""The SDP from draws, which are made given the rivals of the decision. `rivals.py` derives the formula."""
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from tensorsdp import tuning
 from tensorsdp.backends.workers import Workers
-from tensorsdp.contraction.arrays import Bools, Floats, Ints
-from tensorsdp.contraction.evidence import Evidence
+from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.methods.columns import Collector, Columns, with_interval
 from tensorsdp.methods.protocols import Draws, Inferred, Plan, Request
 from tensorsdp.methods.reach import cost_alone
 from tensorsdp.methods.same_decision import SameDecision
 from tensorsdp.methods.sampling.plan import SampledPlan
+from tensorsdp.methods.sampling.rivals import Rivals
 from tensorsdp.methods.sampling.sampler import Sampler, run_on_draws
 from tensorsdp.methods.sampling.stopping import Aim, draw_until_enough, settled
 from tensorsdp.model.rules.base import SLACK, Rule
-
-
-class Rivals(NamedTuple):
-    """For each row."""
-
-    classes: Bools
-    probability: Floats
-    share: Floats
-
-    @staticmethod
-    def of(rule: Rule, action: Ints, posterior: Floats, sampler: Sampler) -> "Rivals":
-        """From each row's posterior of the classes. Where rivals gain nothing, every class is one."""
-        classes = np.ones((len(action), rule.class_count), bool)
-        share = np.ones(len(action))
-        for each in np.unique(action).tolist() if sampler.takes_classes else ():
-            classes[action == each], share[action == each] = rule.rivals(each)
-        probability = (posterior * classes).sum(axis=1)
-        gains = (probability < share) & ~classes.all(axis=1)
-        return Rivals(classes | ~gains[:, None], np.where(gains, probability, 1), np.where(gains, share, 1))
-
-    def terms(self, rows: Ints, posterior: Floats) -> Floats:
-        """t / R(h), for some draws that turn the decisions of these rows, from their posteriors of the classes."""
-        return self.share[rows] / np.maximum((posterior * self.classes[rows]).sum(axis=1), self.share[rows])
-
-    @property
-    def bound(self) -> Floats:
-        """Markov's bound on 1 − SDP."""
-        return self.probability / self.share
-
-    def take(self, rows: Ints) -> "Rivals":
-        return Rivals(self.classes[rows], self.probability[rows], self.share[rows])
 
 
 def tells_classes(rule: Rule) -> bool:
@@ -123,21 +81,20 @@ class SampledSdp(SampledPlan):
         spreads = []
         is_weighed = (rivals.share < 1) | rule.estimates_spread
 
-        def tally(draws: Draws) -> Floats:
+        def terms_of(draws: Draws) -> Floats:
             is_turned = draws.action != action[draws.rows]
             turned = np.flatnonzero(is_turned & is_weighed[draws.rows])
             terms = is_turned.astype(float)
             owners = draws.rows[turned]
-            posterior = self._posterior(rows.evidence, draws, turned, workers.scaled(0))
+            posterior = self._posterior(draws, turned, workers.scaled(0))
             terms[turned] = rivals.terms(owners, posterior)
             if rule.estimates_spread:  # A draw that keeps the action adds nothing to it.
                 weighted = rule.spread(posterior.T, action[owners], reported[owners])
                 weighted *= terms[turned] / rivals.share[owners]
                 spreads.append(np.bincount(owners, weighted, size))
-            return np.column_stack([np.add.reduceat(each, draws.firsts) for each in (terms, terms * terms)])
+            return terms
 
-        confined = rows._replace(log_evidence=rows.log_evidence + np.log(rivals.probability))
-        count = self.sampler.counter(confined, self.scorer, tally, workers, 2, rivals.classes)
+        count = rivals.counter(self.sampler, rows, self.scorer, terms_of, workers)
         collector = Collector(size)
         most = self._most_draws(rows)
         for level in np.unique(levels).tolist():
@@ -164,7 +121,7 @@ class SampledSdp(SampledPlan):
             posterior = self._classes[0].run(rows.evidence, workers)["classes"]
         return Rivals.of(rule, action, posterior, self.sampler)
 
-    def _posterior(self, evidence: Evidence, draws: Draws, some: Ints, workers: Workers) -> Floats:
+    def _posterior(self, draws: Draws, some: Ints, workers: Workers) -> Floats:
         """`(some draws, classes)`."""
         if self._classes is None or not len(some):
             rule = self.request.spec.rule
@@ -173,10 +130,7 @@ class SampledSdp(SampledPlan):
                 if len(some)
                 else np.zeros((0, rule.class_count))
             )
-        readings = Evidence(
-            draws.codes.take(some, axis=1), tuple(each[draws.rows[some]] for each in evidence.logs)
-        )
-        return run_on_draws(readings, self._classes[1], workers)["classes"]
+        return run_on_draws(draws.evidence.take(some), self._classes[1], workers)["classes"]
 
     def _most_draws(self, rows: Inferred) -> Ints:
         spec = self.request.spec

@@ -4,7 +4,7 @@ It is the likeliest state of an outcome that follows from the inputs. That outco
 table would have a row for every joint state of the inputs. So `methods/own_rules/` works out its posterior.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tensorsdp.contraction.arrays import Bools, Codes, Floats, Ints
 from tensorsdp.contraction.drawing import Keys
-from tensorsdp.contraction.evidence import Evidence, Verbatim
+from tensorsdp.contraction.evidence import Verbatim
 from tensorsdp.model.rules.base import SLACK, Rule
 
 
@@ -51,14 +51,6 @@ class OwnRule(Rule):
     def as_read(self, at: int, column: ReadColumn) -> tuple[NDArray[Any], Ints] | None:
         """The values and the places of a `Verbatim`, for the input at this position; None if its codes say it all."""
         raise NotImplementedError
-
-    def verbatim_in(self, observed: Sequence[str], evidence: Evidence) -> Verbatim:
-        """That of some rows, without what they have not answered, as where a test is covered."""
-        if evidence.verbatim is None:
-            return Verbatim((np.zeros(0),) * len(self.inputs), np.full((len(self.inputs), evidence.rows), -1))
-        answered = dict(zip(observed, evidence.answered, strict=False))
-        shown = [answered.get(name, np.zeros(evidence.rows, bool)) for name in self.inputs]
-        return Verbatim(evidence.verbatim.values, np.where(shown, evidence.verbatim.places, -1))
 
     def apply(self, codes: Codes, verbatim: Verbatim, keys: Keys) -> Ints:
         """The action for each completed row.

@@ -58,7 +58,9 @@ class _ScoreRule(OwnRule):
 
     def extra_points(self, codes: Codes, verbatim: Verbatim) -> Floats:
         extra = np.zeros(codes.shape[1])
-        for points, line, values, places in zip(self.points, codes, *verbatim, strict=True):
+        for points, line, values, places in zip(
+            self.points, codes, verbatim.values, verbatim.places, strict=True
+        ):
             if len(values):
                 extra += np.where(places >= 0, values[places] - points[line], 0)
         return extra

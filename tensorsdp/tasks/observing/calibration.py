@@ -21,13 +21,12 @@ from tensorsdp.methods.columns import ends_of
 from tensorsdp.methods.engine import Engine
 from tensorsdp.methods.same_decision import Inference
 from tensorsdp.model.arguments import check_share, is_number
-from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.rules.base import SLACK
 from tensorsdp.model.spec import QuerySpec, for_each_decision
 from tensorsdp.pages import Part, as_html, as_text
 from tensorsdp.tasks.evaluate import stopping_task
 from tensorsdp.tasks.observing.candidates import Candidates, members
-from tensorsdp.tasks.observing.cases import CoveredCases
+from tensorsdp.tasks.observing.policy import CoveredCases, Policy
 from tensorsdp.tasks.observing.ranking import Rank
 from tensorsdp.tasks.observing.replay import Replay
 from tensorsdp.text import counted, listing, quote
@@ -70,14 +69,13 @@ def calibrated(
     if tests.by == "expected_sdp":  # Its estimates choose the tests, so they must not follow the level.
         spec = spec.with_options(tolerance=spec.tolerance(0.5))
     engine = Engine(spec.with_levels((0.5,) * len(shares)))
-    pattern = reader.pattern
     evidence, invalid, _ = reader.chunk(slice(0, reader.rows))
     evidence = evidence if invalid is None else evidence.take(~invalid)
     if spec.observed is None:
-        _refuse_mirrors(spec.as_given(pattern.observed), evidence, tests)
+        _refuse_mirrors(spec.as_given(evidence.observed), evidence, tests)
     with working(spec, reader.rows, progress) as workers:
         full = (
-            engine.run(Inference(), pattern, evidence, workers.scaled(0))["action"]
+            engine.run(Inference(), evidence, workers.scaled(0))["action"]
             if evidence.rows
             else np.zeros(0, int)
         )
@@ -85,13 +83,11 @@ def calibrated(
             spec, np.bincount(full[full >= 0], minlength=len(shares)), shares, confidence
         )
         workers.advance(reader.rows - evidence.rows)
-        cases, steps = _wrong_steps(engine, pattern, evidence, tests, full, workers)
+        cases, steps = _wrong_steps(engine, evidence, tests, full, workers)
         needed = np.zeros(len(shares))
         for action, most in allowed.items():
             own = np.flatnonzero(full[cases] == action)
-            needed[action] = _level_above(
-                engine, pattern, steps.take(own), cases[own], most, workers.scaled(0)
-            )
+            needed[action] = _level_above(engine, steps.take(own), cases[own], most, workers.scaled(0))
             if needed[action] >= 1:
                 raise QueryError(
                     f"no level keeps the misses of {quote(spec.rule.actions[action])} under {shares[action]:g}: "
@@ -137,7 +133,14 @@ def _refuse_mirrors(columns: tuple[str, ...], evidence: Evidence, tests: Candida
 def _misses_allowed(
     spec: QuerySpec, counts: Ints, shares: tuple[float, ...], confidence: float
 ) -> dict[int, int]:
-    """For each decision that has a promise, how many of its cases may be missed. They share the chance of error."""
+    """For each decision that has a promise, how many of its cases may be missed.
+
+    Take the n cases of one full decision, and set the level just above all but k of their scores. Suppose that a share
+    above `miss` of future cases had a score at that level or higher. Then each of the n had a chance above `miss` of
+    lying there too, and yet at most k did. The probability of that is below the binomial tail Pr(Bin(n, miss) ≤ k). So
+    k is the largest number for which that tail is at most the chance of error. The decisions share that chance equally,
+    so that by the union bound all their promises hold together.
+    """
     from scipy.special import bdtr
 
     promised = [at for at, share in enumerate(shares) if share < 1]
@@ -148,6 +151,7 @@ def _misses_allowed(
         share = shares[action]
         allowed[action] = int(np.count_nonzero(bdtr(np.arange(count), count, share) <= error)) - 1
         if allowed[action] < 0:
+            # Even k = 0 needs (1 − miss)^n ≤ error. That is solved for n, and for miss.
             needed = math.ceil(math.log(error) / math.log1p(-share))
             least = 1 - error ** (1 / max(count, 1e-9))
             raise QueryError(
@@ -161,44 +165,26 @@ def _misses_allowed(
 
 
 def _wrong_steps(
-    engine: Engine,
-    pattern: EvidencePattern,
-    evidence: Evidence,
-    tests: Candidates,
-    full: Ints,
-    workers: Workers,
+    engine: Engine, evidence: Evidence, tests: Candidates, full: Ints, workers: Workers
 ) -> tuple[Ints, Evidence]:
     """Take every case through all its tests. Gives the case and the reading of each step with another decision."""
-    cases = CoveredCases(engine, pattern, evidence, tests)
-    going = np.flatnonzero(full >= 0)
+    cases = CoveredCases(engine.spec, evidence, tests)
+    owners = [np.zeros(0, np.intp)]
+    covered = [cases.is_covered[:, :0]]
     left = float(evidence.rows)
-    owners = [going[:0]]
-    steps = [cases.known.take(going[:0])]
-    while True:
-        allowed = cases.available(going)
-        has_a_test = allowed.any(axis=1)
-        going = going[has_a_test]
-        allowed = allowed[has_a_test]
-        if not len(going):
-            break
-        before = cases.known.take(going)
-        is_wrong = cases.uncover_best(going, allowed, workers.scaled(0))["action"] != full[going]
-        owners.append(going[is_wrong])
-        steps.append(before.take(is_wrong))
-        workers.advance(done := len(going) / len(tests.names))
+    for turn in Policy(tests, levels=None).turns(engine, cases, np.flatnonzero(full >= 0), workers.scaled(0)):
+        is_wrong = turn.action != full[turn.tested]
+        owners.append(turn.tested[is_wrong])
+        covered.append(turn.was_covered[:, is_wrong])
+        done = len(turn.tested) / max(len(tests.names), 1)
+        workers.advance(done)
         left -= done
     workers.advance(max(left, 0))
-    codes = np.ascontiguousarray(np.hstack([each.codes for each in steps]))
-    strange = [each.strange for each in steps if each.strange is not None]
-    whole = evidence.take(np.concatenate(owners))
-    return np.concatenate(owners), replace(
-        whole, codes=codes, strange=np.hstack(strange) if strange else None
-    )
+    rows = np.concatenate(owners)
+    return rows, evidence.take(rows).without(np.hstack(covered))
 
 
-def _level_above(
-    engine: Engine, pattern: EvidencePattern, steps: Evidence, cases: Ints, most: int, workers: Workers
-) -> float:
+def _level_above(engine: Engine, steps: Evidence, cases: Ints, most: int, workers: Workers) -> float:
     """The lowest level found at which at most so many of the cases could stop at one of these steps.
 
     Where a verdict is sampled, a step's score is the upper end of its interval: the same draws give the same interval
@@ -229,9 +215,7 @@ def _level_above(
             open_steps = np.flatnonzero((lower < level) & (upper > level))
             if high - low <= (1 - high) * _CLOSE_ENOUGH or level == last or not len(open_steps):
                 break
-            found = engine.run(
-                replace(task, looks=looks, level=level), pattern, steps.take(open_steps), workers
-            )
+            found = engine.run(replace(task, looks=looks, level=level), steps.take(open_steps), workers)
             below, above = ends_of(found)
             is_exact[open_steps] = below == above
             if (tolerance := engine.spec.options.tolerance) is not None:

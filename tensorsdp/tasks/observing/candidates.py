@@ -43,18 +43,17 @@ class Candidates:
     def variables(self) -> frozenset[str]:
         return frozenset(name for test in self.names for name in members(test))
 
-    def open(self, spec: QuerySpec, observed: tuple[str, ...], evidence: Evidence) -> Bools:
+    def open(self, spec: QuerySpec, evidence: Evidence) -> Bools:
         """`(rows, candidates)`: which a row leaves open. A sensor's health is open once the sensor is read."""
-        column = {name: at for at, name in enumerate(spec.as_given(observed))}
+        names = tuple(name for test in self.names for name in members(test))
+        is_open = ~evidence.has_answered(spec.as_read(names))
         sensor_of = {sensor.health: sensor.name for sensor in spec.sensors}
-        read = np.vstack([evidence.answered, np.zeros(evidence.rows, bool)])
-        found = np.zeros((len(self.names), evidence.rows), bool)
-        for line, test in zip(found, self.names, strict=True):
-            for name in members(test):
-                line |= ~read[column.get(name, -1)] & (
-                    read[column.get(sensor_of[name], -1)] if name in sensor_of else True
-                )
-        return found.T
+        healths = [at for at, name in enumerate(names) if name in sensor_of]
+        is_open[healths] &= evidence.has_answered([sensor_of[names[at]] for at in healths])
+        if len(names) > len(self.names):  # A panel is open if any of its members is.
+            sizes = np.array([len(members(test)) for test in self.names])
+            is_open = np.logical_or.reduceat(is_open, np.cumsum(sizes) - sizes)
+        return is_open.T
 
     def best(self, gains: Floats, information: Floats, allowed: Bools) -> Ints:
         """For each row, the allowed candidate with the most gain for its cost, or -1 if none is allowed.

@@ -49,7 +49,6 @@ class Gains(MarginalTask):
 
     def finish(self, request: Request, marginals: list[Floats], evidence: Evidence) -> Columns:
         spec = request.spec
-        observed = request.pattern.observed
         columns = self.zeros(spec, evidence.rows)
         posterior = marginals[0].T
         _, action, columns["reported"] = spec.rule.decide(posterior)
@@ -65,9 +64,8 @@ class Gains(MarginalTask):
             if name not in sensors:
                 marginals[1 + at] = table = table.reshape(*table.shape[:2], -1)
                 alike[table.shape[2]].append(at)
-            elif sensors[name].name in observed:
-                readings = evidence.codes[observed.index(sensors[name].name)]
-                for rows, joint in _by_mechanism(sensors[name], table, readings):
+            else:
+                for rows, joint in _by_mechanism(sensors[name], table, evidence.read(sensors[name].name)):
                     put(rows, at, joint)
         for places in alike.values():
             put(

@@ -17,7 +17,6 @@ from tensorsdp.methods.candidates.sweeps import ExpectedSdp
 from tensorsdp.methods.columns import GUARANTEES, Columns, ends_of
 from tensorsdp.methods.engine import Engine, Procedure
 from tensorsdp.model.arguments import check_choice
-from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.rules.base import Rule
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.table import LongTable
@@ -165,7 +164,6 @@ class Rank(Procedure):
     def run(
         self,
         engine: Engine,
-        pattern: EvidencePattern,
         evidence: Evidence,
         workers: Workers,
         allowed: Bools | bool = True,
@@ -174,18 +172,16 @@ class Rank(Procedure):
         spec = engine.spec
         candidates = self.candidates
         quiet = workers.scaled(0)
-        columns = engine.run(
-            Gains(candidates.names), pattern, evidence, quiet if self.expected_sdp else workers
-        )
-        is_open = candidates.open(spec, pattern.observed, evidence) & (columns["action"] >= 0)[:, None]
+        columns = engine.run(Gains(candidates.names), evidence, quiet if self.expected_sdp else workers)
+        is_open = candidates.open(spec, evidence) & (columns["action"] >= 0)[:, None]
         for name in FIELDS:
             np.copyto(columns[name], np.nan, where=~is_open)
         if self.expected_sdp:
             # To observe nothing is to keep the present SDP.
             task = ExpectedSdp(((), *map(members, candidates.names)), cheapest_if_asked(spec))
-            columns = engine.run(task, pattern, evidence, workers) | columns
+            columns = engine.run(task, evidence, workers) | columns
         if self.verdicts:
-            columns["stable"] = may_stop(engine, pattern, evidence, quiet).stable
+            columns["stable"] = may_stop(engine, evidence, quiet).stable
         gains = (
             columns["sdp"][:, 1:] - columns["sdp"][:, :1]
             if candidates.by == "expected_sdp"

@@ -23,9 +23,9 @@ from tensorsdp.model.rules.base import Rule
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.states import BLANK, MOVED, unmarked
 from tensorsdp.model.table import Table
-from tensorsdp.tasks.evaluate import ColumnCounts, may_stop
+from tensorsdp.tasks.evaluate import ColumnCounts
 from tensorsdp.tasks.observing.candidates import Candidates, members, title
-from tensorsdp.tasks.observing.cases import CoveredCases
+from tensorsdp.tasks.observing.policy import CoveredCases, Policy
 from tensorsdp.tasks.observing.summary import ReplaySummary
 from tensorsdp.tasks.result import Result, action_of
 from tensorsdp.text import listing
@@ -125,9 +125,8 @@ class Replay(Table):
         }
 
 
-def replay(
-    engine: Engine, reader: EvidenceReader, tests: Candidates, budget: float, progress: Progress
-) -> Replay:
+def replay(engine: Engine, reader: EvidenceReader, policy: Policy, progress: Progress) -> Replay:
+    tests = policy.tests
     spec = engine.spec
     observed = set(engine.spec.as_given(reader.pattern.observed))
     if reader.rows and (
@@ -136,7 +135,7 @@ def replay(
         warn(
             ReadingWarning, f"no column is evidence for the tests {listing(absent)}, so no case can take them"
         )
-    columns = answer(engine, _Replay(tests, budget), reader, progress)
+    columns = answer(engine, _Replay(policy), reader, progress)
     return Replay(spec, tests, columns | {"right": _right_actions(spec.rule, reader)}, reader.readings.index)
 
 
@@ -162,12 +161,11 @@ def require_levels(spec: QuerySpec) -> None:
 class _Replay(Procedure):
     """Its column "taken" lists each case's tests, counted from 1 and filled up with 0. "sdp" is the lower end."""
 
-    tests: Candidates
-    budget: float
+    policy: Policy
     name = "replay"
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
-        tests = len(self.tests.names)
+        tests = len(self.policy.tests.names)
         return {
             "taken": np.zeros((rows, tests), np.min_scalar_type(tests)),
             "complete": np.zeros(rows, bool),
@@ -176,38 +174,29 @@ class _Replay(Procedure):
             **{name: np.zeros(rows, np.int32) for name in ("action", "full_action", "held")},
         }
 
-    def run(self, engine: Engine, pattern: EvidencePattern, evidence: Evidence, workers: Workers) -> Columns:
+    def run(self, engine: Engine, evidence: Evidence, workers: Workers) -> Columns:
         spec = engine.spec
-        tests = self.tests
-        costs = np.array(self.tests.costs)
-        quiet = workers.scaled(0)
-        full = engine.run(Inference(), pattern, evidence, quiet)
+        costs = self.policy.costs
+        full = engine.run(Inference(), evidence, workers.scaled(0))
+        possible = np.flatnonzero(full["action"] >= 0)
+        cases = CoveredCases(spec, evidence, self.policy.tests)
+        held = cases.held(possible)
+
         columns = self.blank_rows(spec, evidence.rows)
-        cases = CoveredCases(engine, pattern, evidence, tests)
-        going = np.flatnonzero(full["action"] >= 0)
         columns["log_evidence"] = full["log_evidence"]
         columns["full_action"] = full["action"]
-        columns["complete"] = ColumnCounts(spec, pattern)(evidence)["n_hidden"] == 0
-        held = cases.covered(going)
-        columns["held"][going] = held.sum(axis=1)
-        columns["full_cost"][going] = held @ costs
-        columns["cost"][going] = 0
-        turn = 0
-        left = evidence.rows
-        while len(going):
-            now = may_stop(engine, pattern, cases.known.take(going), quiet)
-            columns["action"][going] = action_of(now)
-            columns["sdp"][going] = now.sdp_lower
-            columns["stable"][going] = now.stable
-            allowed = cases.available(going) & (columns["cost"][going, None] + costs <= self.budget)
-            goes_on = ~now.stable & allowed.any(axis=1)
-            if len(going := going[goes_on]):
-                columns["taken"][going, turn] = best = cases.uncover_best(going, allowed[goes_on], quiet)[
-                    "best"
-                ]
-                columns["cost"][going] += costs[best - 1]
-            workers.advance(left - len(going))
-            turn = turn + 1
-            left = len(going)
-        workers.advance(left)
+        columns["complete"] = ColumnCounts(spec, EvidencePattern.of(evidence))(evidence)["n_hidden"] == 0
+        columns["held"][possible] = held.sum(axis=1)
+        columns["full_cost"][possible] = held @ costs
+        columns["cost"][possible] = 0
+        workers.advance(evidence.rows - len(possible))
+        for number, turn in enumerate(self.policy.turns(engine, cases, possible, workers.scaled(0))):
+            assert turn.verdict is not None
+            columns["action"][turn.rows] = action_of(turn.verdict)
+            columns["sdp"][turn.rows] = turn.verdict.sdp_lower
+            columns["stable"][turn.rows] = turn.verdict.stable
+            if len(turn.tested):
+                columns["taken"][turn.tested, number] = turn.test + 1
+                columns["cost"][turn.tested] += costs[turn.test]
+            workers.advance(len(turn.rows) - len(turn.tested))
         return columns

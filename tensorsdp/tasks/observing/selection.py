@@ -72,7 +72,7 @@ def select(
             sets = tuple(tuple(names[at] for at in subset) for subset in subsets)
             what = f"trying the {len(sets):,} affordable sets"
             expected = ExpectedSdp(sets, exact_if_it_fits(spec), rethreshold, what, _REMEDIES)
-            columns = engine.run(expected, pattern, row, workers)
+            columns = engine.run(expected, row, workers, pattern)
             warn_of_intervals(spec, "expected SDP", expected.method, columns)
             for subset, *found in zip(subsets, *(columns[name][0] for name in expected.fields), strict=True):
                 search.consider(subset, *found)
@@ -131,7 +131,7 @@ def _table(
     if entries > min(tuning.MOST_TABLE_ENTRIES, options.working_memory / 32):
         return None
     request = engine.request(task, pattern, 1)
-    ((_, plan, _),) = choose(request, row)
+    plan = next(choose(request, row)).plan
     if isinstance(plan, Refusal) or (options.allows_intervals and plan.operations > options.trial_work):
         return None
     search.spend(plan.operations)

@@ -1,5 +1,6 @@
 """`reasons`: the search for each row's findings and overturning changes, and the table that it gives."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,11 +21,10 @@ from tensorsdp.methods.same_decision import Inference
 from tensorsdp.model.arguments import is_number
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.spec import QuerySpec, for_each_decision
-from tensorsdp.model.states import BLANK
 from tensorsdp.model.table import Table
-from tensorsdp.tasks.reasons.goals import Enough, Overturned, Rows
+from tensorsdp.tasks.reasons.goals import Enough, Originals, goals_for
 from tensorsdp.tasks.reasons.search import Edited, Edits, fewest_edits, with_one_undone
-from tensorsdp.tasks.reasons.sufficiency import Asker
+from tensorsdp.tasks.reasons.sufficiency import Asker, joint_states
 from tensorsdp.tasks.result import Result
 from tensorsdp.text import quote
 
@@ -153,60 +153,63 @@ class _FindReasons(Procedure):
             "action": np.zeros(rows, np.int32),
         }
 
-    def run(self, engine: Engine, pattern: EvidencePattern, evidence: Evidence, workers: Workers) -> Columns:
+    def run(self, engine: Engine, evidence: Evidence, workers: Workers) -> Columns:
         spec = engine.spec
-        whole = engine.run(Inference(), pattern, evidence, workers.scaled(0))
+        whole = engine.run(Inference(), evidence, workers.scaled(0))
+        possible = np.flatnonzero(whole["action"] >= 0)
         collector = Collector(evidence.rows, self.blank_rows(spec, evidence.rows))
-        ok = np.flatnonzero(whole["action"] >= 0)
+        # Every cell that a finding can be. Another decision of an influence diagram is no finding.
         cells = [
             (column, state)
-            for column, name in enumerate(pattern.observed)
-            for state in range(len(spec.network.states(name)) * (name not in spec.rule.required))
+            for column, name in enumerate(evidence.observed)
+            if name not in spec.rule.required
+            for state in range(len(spec.network.states(name)))
         ]
         columns, states = np.array(cells, np.int32).reshape(-1, 2).T
 
         def find(some: slice, workers: Workers) -> None:
-            asker = Asker(engine, pattern, len(ok), workers.scaled(0))
-            rows = Rows(asker, evidence.take(ok[some]), whole["action"][ok[some]])
-            collector.put(ok[some], self._of_possible(rows, columns, states))
+            asker = Asker(engine, len(possible), len(evidence.observed), workers.scaled(0))
+            rows = Originals(asker, evidence.take(possible[some]), whole["action"][possible[some]])
+            collector.put(possible[some], self._of_possible(rows, columns, states))
             workers.advance(len(rows.action))
 
-        row_bytes = tuning.NARROWEST_BEAM * (len(cells) + 1) * (24 * len(pattern.read) + 200)
+        # A round of the search makes a copy of each set in a row's beam for each of those cells.
+        row_bytes = tuning.NARROWEST_BEAM * (len(cells) + 1) * (24 * len(evidence.codes) + 200)
         row_bytes += len(cells) * sum(24 * each.shape[1] for each in evidence.logs)
         room = min(workers.memory / (4 * workers.threads), tuning.SAMPLED_BYTES) / max(row_bytes, 2**17)
-        workers.map(find, spans(len(ok), min(room, -(-len(ok) // workers.threads))))
-        workers.advance(evidence.rows - len(ok))
+        workers.map(find, spans(len(possible), min(room, math.ceil(len(possible) / workers.threads))))
+        workers.advance(evidence.rows - len(possible))
         return collector.columns | {"log_evidence": whole["log_evidence"]}
 
-    def _of_possible(self, rows: Rows, columns: Ints, states: Ints) -> Columns:
+    def _of_possible(self, rows: Originals, columns: Ints, states: Ints) -> Columns:
         """`columns` and `states` list every cell that a finding can be."""
-        read = rows.evidence.codes
         every = np.arange(rows.evidence.rows)
-        nothing = read.copy()
-        enough = Enough(rows, np.array(self.levels))
-        nothing[columns] = BLANK
-        joint_states = enough.sufficiency.joint_states(read != nothing)
-        widths = np.maximum(tuning.EVERY_SET / joint_states, tuning.NARROWEST_BEAM).astype(np.int64)
+        read = rows.evidence.codes
+        nothing = rows.evidence.without(np.isin(np.arange(len(read)), columns)[:, None]).codes
+        is_as_read = states == read[columns].T
+        reveals = Edits(columns, states, is_as_read)
+        changes = Edits(columns, states, (read[columns].T >= 0) & ~is_as_read)
+        enough, overturned = goals_for(rows, np.array(self.levels), changes)
+        # A row with few findings can afford a beam that holds every set of them.
+        affordable = tuning.EVERY_SET / joint_states(rows.asker, rows.evidence, read != nothing)
+        widths = np.maximum(affordable, tuning.NARROWEST_BEAM).astype(np.int64)
 
-        reveals = Edits(columns, states, states == read[columns].T)
+        # From no findings, reveal as few as are enough. A row for which none are keeps them all.
         found = fewest_edits(nothing, reveals, enough, widths, len(read))
-        kept = Edited(every, read.copy())
-        kept.codes[:, found.rows] = found.codes
-        _, bound, is_sampled = enough.sufficiency.for_showing(enough.trials(kept)).T
-        prior = enough.sufficiency.for_showing(enough.trials(Edited(every, nothing)), as_prior=True)[:, 0]
+        kept = found.in_place_of(read)
+        shown = enough.sufficiency.for_showing(rows.trials(kept))
+        prior = enough.sufficiency.for_showing(rows.trials(Edited(every, nothing)), as_prior=True)
 
-        changes = Edits(columns, states, (read[columns].T >= 0) & ~reveals.allowed)
-        turned = fewest_edits(read, changes, Overturned(rows, changes), widths, MOST_CHANGES)
-        changed = np.zeros_like(read.T)
-        changed[turned.rows] = np.where(turned.codes != read[:, turned.rows], turned.codes + 1, 0).T
+        # From the row as it was read, change as few as overturn it.
+        turned = fewest_edits(read, changes, overturned, widths, MOST_CHANGES).in_place_of(read)
         return {
             "rank": _ranks(kept, nothing, enough),
             "read": read.T,
-            "changed": changed,
-            "bound": bound,
-            "prior": prior,
+            "changed": np.where(turned.codes != read, turned.codes + 1, 0).T,
+            "bound": shown["lower"],
+            "prior": prior["share"],
             "sufficient": np.isin(every, found.rows),
-            "guarantee": (is_sampled * GUARANTEES.index("sampled")).astype(np.int8),
+            "guarantee": (shown["is_sampled"] * GUARANTEES.index("sampled")).astype(np.int8),
             "action": rows.action,
         }
 

@@ -1,6 +1,9 @@
 """The fewest edits to some rows that meet a goal. An edit sets one cell: it reveals a finding, or changes one.
 
-It is a beam search by the number of edits. A beam that is wide enough holds every set, and so finds the smallest.
+It is a beam search by the number of edits. Each round makes one more edit in every way, keeps each row's most promising
+copies, and asks whether those meet the goal. A beam that is wide enough holds every set, and so finds the smallest.
+
+The search knows no variables. It works on tables of codes, which the goals turn into `Evidence`.
 """
 
 from typing import NamedTuple, Protocol
@@ -8,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from tensorsdp.contraction.arrays import Bools, Codes, Floats, Ints
-from tensorsdp.contraction.evidence import Evidence
+from tensorsdp.contraction.evidence import BLANK, distinct_rows
 
 
 class Edited(NamedTuple):
@@ -22,8 +25,19 @@ class Edited(NamedTuple):
     def take(self, copies: Ints | Bools) -> "Edited":
         return Edited(self.rows[copies], np.ascontiguousarray(self.codes[:, copies]))
 
+    def in_place_of(self, originals: Codes) -> "Edited":
+        """For at most one copy of each row: every row, as its copy if it has one."""
+        codes = originals.copy()
+        codes[:, self.rows] = self.codes
+        return Edited(np.arange(codes.shape[1]), codes)
 
-class Goal(Protocol):
+    def setting(self, columns: Ints, codes: Ints) -> "Edited":
+        """With one cell of each copy set."""
+        is_set = np.arange(len(self.codes))[:, None] == columns
+        return Edited(self.rows, np.where(is_set, codes, self.codes).astype(np.int32, copy=False))
+
+
+class SearchGoal(Protocol):
     def promise(self, edited: Edited) -> Floats:
         """A cheap guide to how near each copy is to the goal. Higher is nearer."""
 
@@ -31,7 +45,7 @@ class Goal(Protocol):
 
 
 class Edits(NamedTuple):
-    """All the edits that any row may get."""
+    """All the edits that any row may get. Each sets a column to a state."""
 
     columns: Ints
     states: Ints
@@ -39,56 +53,67 @@ class Edits(NamedTuple):
     """(rows, edits)."""
 
 
-def fewest_edits(start: Codes, edits: Edits, goal: Goal, widths: Ints, most: int) -> Edited:
-    """A copy that meets the goal, for each row that got one within `most` edits. None of its edits can be undone."""
+def fewest_edits(start: Codes, edits: Edits, goal: SearchGoal, widths: Ints, most: int) -> Edited:
+    """A copy that meets the goal, for each row that got one within `most` edits. None of its edits can be undone.
+
+    `start` has the rows before any edit, and `widths` the number of copies that each row's beam holds.
+    """
     beam = Edited(np.arange(start.shape[1]), start)
-    found = list[Edited]()
+    found: list[Edited] = []
     for count in range(most + 1):
-        if count:
+        if count > 0:
             beam = _most_promising(_with_one_more(beam, start, edits), goal, widths)
         if not len(beam.rows):
             break
-        found.append(_first_of_each_row(beam.take(goal.is_met(beam))))
-        beam = beam.take(~np.isin(beam.rows, found[-1].rows))
-    rows, codes = zip(*found, strict=True)
-    return _without_needless_edits(Edited(np.concatenate(rows), np.hstack(codes)), start, goal)
+        winners = _first_of_each_row(beam.take(goal.is_met(beam)))
+        found.append(winners)
+        beam = beam.take(~np.isin(beam.rows, winners.rows))
+    rows = np.concatenate([each.rows for each in found])
+    codes = np.hstack([each.codes for each in found])
+    return _without_needless_edits(Edited(rows, codes), start, goal)
 
 
 def with_one_undone(edited: Edited, start: Codes) -> tuple[Edited, Ints]:
     """A copy for each edit, without that edit; and the edits' columns."""
     copies, columns = np.nonzero((edited.codes != start[:, edited.rows]).T)
     fewer = edited.take(copies)
-    fewer.codes[columns, np.arange(len(copies))] = start[columns, fewer.rows]
-    return fewer, columns
+    return fewer.setting(columns, start[columns, fewer.rows]), columns
 
 
 def _with_one_more(beam: Edited, start: Codes, edits: Edits) -> Edited:
+    """Each copy with each allowed edit of a cell that it has not edited yet."""
     is_unedited = (beam.codes == start[:, beam.rows])[edits.columns].T
     copies, chosen = np.nonzero(edits.allowed[beam.rows] & is_unedited)
-    more = beam.take(copies)
-    more.codes[edits.columns[chosen], np.arange(len(copies))] = edits.states[chosen]
+    more = beam.take(copies).setting(edits.columns[chosen], edits.states[chosen])
     if not len(copies):
         return more
-    distinct = Evidence(np.vstack([more.rows.astype(np.int32), more.codes])).distinct()[0].codes
-    return Edited(distinct[0], distinct[1:])
+    # The same edits in another order make the same copy.
+    firsts, _ = distinct_rows(np.vstack([more.rows, more.codes - BLANK]))
+    return more.take(firsts)
 
 
-def _most_promising(edited: Edited, goal: Goal, widths: Ints) -> Edited:
+def _most_promising(edited: Edited, goal: SearchGoal, widths: Ints) -> Edited:
     """By row, the most promising first. Round-off must not decide a tie, since it varies with the other rows."""
     if not len(edited.rows):
         return edited
     order = np.lexsort([-goal.promise(edited).round(10), edited.rows])
     rows = edited.rows[order]
-    return edited.take(order[np.arange(len(rows)) - np.searchsorted(rows, rows) < widths[rows]])
+    place_within_its_row = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    return edited.take(order[place_within_its_row < widths[rows]])
 
 
 def _first_of_each_row(edited: Edited) -> Edited:
     return edited.take(np.unique(edited.rows, return_index=True)[1])
 
 
-def _without_needless_edits(found: Edited, start: Codes, goal: Goal) -> Edited:
-    found = going = found.take(np.argsort(found.rows))
-    while len((fewer := with_one_undone(going, start)[0]).rows):
-        going = _most_promising(fewer.take(goal.is_met(fewer)), goal, np.ones(start.shape[1], int))
-        found.codes[:, np.searchsorted(found.rows, going.rows)] = going.codes
-    return found
+def _without_needless_edits(found: Edited, start: Codes, goal: SearchGoal) -> Edited:
+    """A narrow beam may take an edit that later ones make needless. Undo one at a time, while the goal is still met."""
+    found = found.take(np.argsort(found.rows))
+    only_one = np.ones(start.shape[1], int)
+    shrinking = found
+    while True:
+        fewer, _ = with_one_undone(shrinking, start)
+        if not len(fewer.rows):
+            return found
+        shrinking = _most_promising(fewer.take(goal.is_met(fewer)), goal, only_one)
+        found.codes[:, np.searchsorted(found.rows, shrinking.rows)] = shrinking.codes

@@ -17,13 +17,12 @@ from tensorsdp.methods.columns import Collector, Columns
 from tensorsdp.methods.engine import Engine
 from tensorsdp.methods.marginals import MarginalTask
 from tensorsdp.methods.protocols import Request
-from tensorsdp.model.beliefs import BeliefLayout, Step
+from tensorsdp.model.beliefs import BeliefLayout, TimeStep
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.spec import QuerySpec
-from tensorsdp.model.states import BLANK
 from tensorsdp.tasks.evaluate import sdp_task
-from tensorsdp.tasks.tracking.priors import Asked, Priors
-from tensorsdp.tasks.tracking.timeline import Cells
+from tensorsdp.tasks.tracking.log_rows import LogRows
+from tensorsdp.tasks.tracking.priors import Priors
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class _Families(MarginalTask):
 
 
 class Doubts:
-    def __init__(self, layout: BeliefLayout, step: Step, priors: Priors) -> None:
+    def __init__(self, layout: BeliefLayout, step: TimeStep, priors: Priors) -> None:
         self._engine = Engine(step.with_belief() if step.carried else step.whole)
         self._priors = priors
         self._in_belief = set(step.whole.inspections.values()).intersection(step.carried)
@@ -61,45 +60,40 @@ class Doubts:
         self._families = _Families(tuple(dict.fromkeys(sets)))
         self._family_of = [str(self._families.sets.index(each)) for each in sets]
 
-    def answer(self, cells: Cells, priors: Floats, aged: Floats | None, workers: Workers) -> Columns:
+    def answer(self, log: LogRows, priors: Floats, aged: Floats | None, workers: Workers) -> Columns:
         """The columns of `evaluate`, and "truthful": `(rows, watched sensors)`. `aged` is as the scan gives it.
 
         With a belief, "log_evidence" is off by a constant.
         """
-        is_unusual = np.asarray(self._priors.are_unusual(cells, priors).any(axis=0))
+        is_unusual = np.asarray(self._priors.are_unusual(log, priors).any(axis=0))
         if is_unusual.all() or not is_unusual.any():
-            return self._answer_alike(cells, priors, aged, workers)
+            return self._answer_alike(log, priors, aged, workers)
         collector = Collector(len(is_unusual))
         for rows in (np.flatnonzero(~is_unusual), np.flatnonzero(is_unusual)):
             belief = None if aged is None else aged[rows]
             collector.put(
-                rows, self._answer_alike(cells.take(rows), priors.take(rows, axis=1), belief, workers)
+                rows, self._answer_alike(log.take(rows), priors.take(rows, axis=1), belief, workers)
             )
         return collector.columns
 
-    def _answer_alike(self, cells: Cells, priors: Floats, aged: Floats | None, workers: Workers) -> Columns:
+    def _answer_alike(self, log: LogRows, priors: Floats, aged: Floats | None, workers: Workers) -> Columns:
         engine = self._engine
-        asked = self._priors.asked(cells, priors)
-        pattern, evidence, log_scale = asked if aged is None else self._with_belief(asked, aged)
-        columns = engine.run(sdp_task(engine.spec), pattern, evidence, workers)
-        families = engine.run(self._families, pattern, evidence, workers.scaled(0))
+        evidence, log_scale = self._priors.asked(log, priors)
+        if aged is not None:
+            belief = {engine.spec.joint_likelihood or "": aged - aged.max(axis=1, keepdims=True)}
+            evidence = evidence.without(evidence.columns_of(self._in_belief)[:, None]).with_likelihoods(
+                belief
+            )
+        columns = engine.run(sdp_task(engine.spec), evidence, workers)
+        families = engine.run(self._families, evidence, workers.scaled(0))
         families = {key: np.ascontiguousarray(each) for key, each in families.items()}
         truthful = np.empty(priors.shape)
         for at, name in enumerate(self._priors.watched):
             posterior = families[self._family_of[at]]
             if self._is_leaf[at]:
                 truthful_given_parents(
-                    posterior, self._tables[at].copy(), cells.codes_of(name), priors[at], truthful[at]
+                    posterior, self._tables[at].copy(), log.evidence.read(name), priors[at], truthful[at]
                 )
             else:
                 truthful[at] = posterior[:, 0]
         return columns | {"log_evidence": columns["log_evidence"] + log_scale, "truthful": truthful.T}
-
-    def _with_belief(self, asked: Asked, aged: Floats) -> Asked:
-        observed, soft, *_ = asked.pattern
-        evidence = asked.evidence
-        codes = np.vstack([evidence.codes, np.zeros((1, evidence.rows), np.int32)])
-        codes[[at for at, name in enumerate(observed) if name in self._in_belief]] = BLANK
-        pattern = EvidencePattern.general(observed, (*soft, self._engine.spec.joint_likelihood or ""))
-        logs = (*evidence.logs, aged - aged.max(axis=1, keepdims=True))
-        return Asked(pattern, Evidence(codes, logs), asked.log_scale)

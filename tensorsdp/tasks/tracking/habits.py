@@ -8,8 +8,9 @@ from tensorsdp.backends.numba.runs import follow_runs, follow_silences
 from tensorsdp.contraction.arrays import Bools, Codes, Floats, Ints
 from tensorsdp.model.beliefs import BeliefLayout
 from tensorsdp.model.spec import QuerySpec
+from tensorsdp.tasks.tracking.log_rows import LogRows
 from tensorsdp.tasks.tracking.state import Known
-from tensorsdp.tasks.tracking.timeline import Cells, Timeline
+from tensorsdp.tasks.tracking.timeline import Timeline
 
 
 class Followed(NamedTuple):
@@ -31,9 +32,9 @@ class Habits:
         self._inspections = [inspections[name] for name in self.watched]
         self._models = np.array(list(layout.watched.values()), float).reshape(-1, 2)
 
-    def follow(self, cells: Cells, line: Timeline, rows: Ints | slice, known: list[Known]) -> Followed:
+    def follow(self, log: LogRows, line: Timeline, rows: Ints | slice, known: list[Known]) -> Followed:
         """Take these of a chunk's rows in turn. `cells` has only those. `known` is updated, at their units' places."""
-        shape = len(self.watched), cells.codes.shape[1]
+        shape = len(self.watched), log.evidence.rows
         followed = Followed(
             np.empty(shape),
             np.empty(shape, bool),
@@ -50,13 +51,13 @@ class Habits:
             for field in ("runs", "lengths", "unread", "waits")
         )
         for at, name in enumerate(self.sensors):
-            follow_silences(at, units, cells.codes_of(name), unread, waits, followed.silent[at])
+            follow_silences(at, units, log.evidence.read(name), unread, waits, followed.silent[at])
         gaps = line.gaps[rows]
         times = np.nan_to_num(line.times[rows])
         no_numbers = np.full(shape[1], np.nan)
         for at, name in enumerate(self.watched):
-            readings = cells.numbers.get(name, no_numbers), cells.codes_of(name)
-            told = cells.codes_of(self._inspections[at]), cells.doubts.get(name, no_numbers)
+            readings = log.numbers.get(name, no_numbers), log.evidence.read(name)
+            told = log.evidence.read(self._inspections[at]), log.doubts.get(name, no_numbers)
             results = followed.priors[at], followed.frozen[at], followed.shown[at]
             follow_runs(at, *self._models[at], units, gaps, times, *readings, *told, runs, lengths, *results)
         for at, *learned in zip(held, runs, lengths, unread, waits, strict=True):

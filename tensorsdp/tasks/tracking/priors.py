@@ -4,23 +4,21 @@ A step's tables give each such fault its sensor's `rate`. Most rows have just th
 of 0 or 1 is an inspection, and any other is a likelihood.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorsdp.contraction.arrays import Bools, Floats
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.model.beliefs import BeliefLayout
-from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.states import BLANK
-from tensorsdp.tasks.tracking.timeline import Cells
+from tensorsdp.tasks.tracking.log_rows import LogRows
 
 
 class Asked(NamedTuple):
     """Some rows as the engine takes them."""
 
-    pattern: EvidencePattern
     evidence: Evidence
     log_scale: Floats
     """What turns the ln Pr(s) of that evidence into that of the readings, given the priors."""
@@ -36,46 +34,39 @@ class Priors:
         self.faults = [inspections[name] for name in self.watched]
         self._usual = np.array([each.base_rate for each in layout.watched.values()])[:, None]
 
-    def matter(self, cells: Cells) -> Bools:
+    def matter(self, log: LogRows) -> Bools:
         """`(watched sensors, rows)`. The fault of an unread sensor tells nothing, unless something depends on it."""
-        lines = [(cells.codes_of(name) >= 0) | (name in self._needed) for name in self.watched]
-        return np.array(lines, bool).reshape(-1, cells.codes.shape[1])
+        lines = [(log.evidence.read(name) >= 0) | (name in self._needed) for name in self.watched]
+        return np.array(lines, bool).reshape(-1, log.evidence.rows)
 
-    def are_unusual(self, cells: Cells, priors: Floats) -> Bools:
+    def are_unusual(self, log: LogRows, priors: Floats) -> Bools:
         """`(watched sensors, rows)`: the priors that the tables do not have, where they matter."""
         unusual = priors != self._usual
-        return unusual & self.matter(cells) if unusual.any() else unusual
+        return unusual & self.matter(log) if unusual.any() else unusual
 
-    def asked(self, cells: Cells, priors: Floats, also: tuple[str, ...] = ()) -> Asked:
+    def asked(self, log: LogRows, priors: Floats, also: tuple[str, ...] = ()) -> Asked:
         """The rows with their priors. The variables `also` get a column, even if no row reads them."""
-        unusual = self.are_unusual(cells, priors)
-        rows = cells.codes.shape[1]
-        columns = {name: cells.codes_of(name) for name in (*cells.observed, *also)}
-        soft = []
-        given = []
-        logs = []
-        log_scale = np.zeros(rows)
-        for at in np.flatnonzero(unusual.any(axis=1)).tolist():
-            prior = np.where(unusual[at], priors[at], self._usual[at])
+        is_unusual = self.are_unusual(log, priors)
+        # An inspection has set its row's prior to 0 or 1 already. Where the prior does not matter, it is no evidence.
+        inspections: dict[str, Any] = {
+            fault: BLANK for fault in self.faults if fault in log.evidence.observed
+        }
+        logs = {}
+        is_read = []
+        log_scale = np.zeros(log.evidence.rows)
+        for at in np.flatnonzero(is_unusual.any(axis=1)).tolist():
             usual = self._usual[at]
-            fault = self.faults[at]
-            is_certain = (prior == 0) | (prior == 1)
+            prior = np.where(is_unusual[at], priors[at], usual)
+            # To multiply the table's prior by these likelihoods gives the row's own. They are scaled to at most 1.
             ratios = np.column_stack([(1 - prior) / (1 - usual), prior / usual])
-            top = ratios.max(axis=1)
-            log_scale += np.log(top)
+            largest = ratios.max(axis=1)
+            log_scale += np.log(largest)
+            is_certain = (prior == 0) | (prior == 1)
             if is_certain.any():
-                columns[fault] = np.where(is_certain, prior, BLANK).astype(np.int32)
-            if (is_soft := unusual[at] & ~is_certain).any():
-                soft.append(fault)
-                given.append(np.where(is_soft, 0, BLANK))
-                logs.append(np.log(np.where(is_soft[:, None], ratios / top[:, None], 1)))
-        for at, fault in enumerate(self.faults):
-            if fault in cells.observed:  # The inspection of a sensor that does not matter is no evidence.
-                columns[fault] = np.where(unusual[at], columns[fault], np.int32(BLANK))
-        is_as_read = tuple(columns) == cells.observed and not soft and not set(self.faults) & columns.keys()
-        codes = (
-            cells.codes if is_as_read else np.array([*columns.values(), *given], np.int32).reshape(-1, rows)
-        )
-        return Asked(
-            EvidencePattern.general(tuple(columns), tuple(soft)), Evidence(codes, tuple(logs)), log_scale
-        )
+                inspections[self.faults[at]] = np.where(is_certain, prior, BLANK)
+            is_soft = is_unusual[at] & ~is_certain
+            if is_soft.any():
+                logs[self.faults[at]] = np.log(np.where(is_soft[:, None], ratios / largest[:, None], 1))
+                is_read.append(is_soft)
+        evidence = log.evidence.with_columns(also).with_cells(inspections)
+        return Asked(evidence.with_likelihoods(logs, is_read), log_scale)

@@ -77,10 +77,9 @@ class TrackedResult(Result):
     _states: dict[str, tuple[str, ...]]
     _series: Series
 
-    @cached_property
-    def stable(self) -> Bools:
-        """As in a `Result`. A row in which nothing was read is never stable."""
-        return self._reaches_its_level() & (self.n_observed > 0)
+    def _has_something(self) -> Bools:
+        """A row in which nothing was read is never stable."""
+        return self.n_observed > 0
 
     def episodes(self, min_rows: int = 1) -> Episodes:
         """The stretches of a decision, of a sensor's fault, and of no readings, that have `min_rows` or more."""

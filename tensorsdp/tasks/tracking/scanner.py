@@ -9,17 +9,16 @@ from numpy.typing import NDArray
 
 from tensorsdp import tuning
 from tensorsdp.backends.numba import scan_report
-from tensorsdp.backends.numba.scan import Log, Moves, Transitions, Workspace, scan
+from tensorsdp.backends.numba.scan import Moves, ScannedRows, ScanWorkspace, Transitions, scan
 from tensorsdp.backends.numba.vectors import WIDTH
 from tensorsdp.backends.numba.wide import extended, widened
 from tensorsdp.backends.workers import Workers
-from tensorsdp.contraction.arrays import Bools, Codes, Floats, Ints
+from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.extended import ExtendedFloat
 from tensorsdp.methods.columns import Columns
 from tensorsdp.methods.engine import Engine
-from tensorsdp.model.beliefs import BeliefLayout, Step
-from tensorsdp.model.graphs import EvidencePattern
+from tensorsdp.model.beliefs import BeliefLayout, TimeStep
 from tensorsdp.model.states import BLANK
 from tensorsdp.model.transitions import offsets
 from tensorsdp.tasks.tracking.row_tables import RowTables
@@ -36,124 +35,97 @@ class Placed(NamedTuple):
     steps: Ints
 
 
-class Scanner:
-    def __init__(self, layout: BeliefLayout, step: Step) -> None:
+class BeliefScanner:
+    def __init__(self, layout: BeliefLayout, step: TimeStep) -> None:
         self.step = step
         self._engine = Engine(step.spec)
-        spec = step.spec
         self._task = RowTables(step.axes, step.decided is None, step.entries)
-        fresh, linked, earlier, lasting = (math.prod(step.sizes(axes)) for axes in step[1:5])
-        faults = np.array([len(each.prior) for each in layout.lasting], np.int64)
-        priors = np.zeros((len(faults), faults.max(initial=0)))
-        for line, each in zip(priors, layout.lasting, strict=True):
-            line[: len(each.prior)] = each.prior
-        durations = np.array([each.duration for each in layout.lasting], float)
-        plain = len(faults) - len(layout.folded)
-        carried = math.prod(step.sizes(step.carried))
-        self._moves = Moves(
-            step.classes * fresh, linked, earlier, lasting, carried, faults, priors, durations, plain
-        )
+        self._moves = _moves(layout, step)
         self._transitions = _packed(step)
-        uniform = earlier * lasting * math.prod(each.weights.shape[-1] for each in step.transitions)
-        self._log_scale = math.log(uniform)  # It undoes the uniform tables.
-
-        sensors = {sensor.name: sensor for sensor in spec.sensors}
+        self._axes = _posterior_axes(step, self._moves.first_folded)
+        sensors = {sensor.name: sensor for sensor in step.spec.sensors}
         self._folded = [sensors[each.sensor or ""] for each in layout.folded]
-        axes = (*step.fresh, *step.linked, *step.lasting)
-        roles = dict.fromkeys(axes, scan_report.SUMMED) | dict.fromkeys(
-            (*spec.hidden, *set(spec.all_hidden).intersection(step.fresh)), scan_report.OPEN
-        )
-        roles |= {name: at for at, name in enumerate(step.lasting[plain:])} | {
-            step.decided or "": scan_report.DECIDED
-        }
-        sizes = (step.classes, *step.sizes(axes))
-        rule = spec.rule
-        self._axes = scan_report.Axes(
-            np.array(sizes, np.int64),
-            np.array(
-                [scan_report.OPEN if step.decided else scan_report.DECIDED, *map(roles.get, axes)], np.int64
-            ),
-            np.array(rule.classes if step.decided else range(rule.class_count), np.int64),
-            np.array(rule.weights, float),
-            np.array(rule.reported, float),
-            float(rule.slack),
-            float(rule.margin),
-            rule.has_variance,
-            rule.class_count
-            * (WIDTH + 1 + math.prod(sizes) // (step.sizes((step.decided,)) if step.decided else sizes)[0])
-            + len(rule.actions),
-        )
-        ends = (1 + scan_report.RESULTS + np.cumsum(sizes)).tolist()
+
+        # In a row's table, the variables whose weights come from the belief or a transition are uniform roots.
+        uniform = self._moves.earlier * self._moves.lasting
+        uniform *= math.prod(each.weights.shape[-1] for each in step.transitions)
+        self._log_scale = math.log(uniform)
+
+        # The kernel writes a line for each row: ln Pr(row), the results, and then the marginal of each axis.
+        ends = (1 + scan_report.RESULTS + np.cumsum(self._axes.sizes)).tolist()
+        named = (
+            *step.fresh,
+            *step.linked,
+            *step.lasting,
+        )  # The first axis, that of the classes, has no name.
         self._marginals = {
-            name: slice(*span) for name, span in zip(axes, itertools.pairwise(ends), strict=True)
+            name: slice(*span) for name, span in zip(named, itertools.pairwise(ends), strict=True)
         }
         self._width = ends[-1]
 
     def run(
-        self,
-        pattern: EvidencePattern,
-        evidence: Evidence,
-        placed: Placed,
-        known: list[Known],
-        keeps: Bools,
-        workers: Workers,
+        self, evidence: Evidence, placed: Placed, known: list[Known], keeps: Bools, workers: Workers
     ) -> Columns:
         """The columns of some rows, with a marginal for each axis. `known` is updated, at the rows' units.
 
         "aged" has a line for each row that `keeps` it: the logarithms of its belief before the row, up to a constant.
         """
         held, units = np.unique(placed.units, return_inverse=True)
-        column = {name: at for at, name in enumerate(pattern.observed)}
-        # With a blank column and a blank row.
-        codes = np.pad(evidence.codes, (0, 1), constant_values=BLANK)
-        folded = [
-            column.get(name or "", -1) for each in self._folded for name in (each.name, each.inspection)
-        ]
-        tables, readings = self._tables(pattern, codes, evidence.logs, workers)
-        kept = np.where(keeps, np.cumsum(keeps) - 1, -1)
-        aged = np.zeros((keeps.sum(), self._moves.carried))
-        rows = Log(units, placed.gaps, placed.steps, kept, aged, readings, codes[folded].T.copy())
+        tables, readings = self._tables(evidence, workers)
+        folded = evidence.read_all(
+            [name or "" for each in self._folded for name in (each.name, each.inspection)]
+        )
+        rows = ScannedRows(
+            units=units,
+            gaps=placed.gaps,
+            steps=placed.steps,
+            kept=np.where(keeps, np.cumsum(keeps) - 1, -1),
+            aged=np.zeros((keeps.sum(), self._moves.carried)),
+            readings=readings,
+            folded=np.pad(folded.T, ((0, 1), (0, 0)), constant_values=BLANK).copy(order="C"),
+        )
         out = np.empty((evidence.rows, self._width))
         old = [known[at] for at in held.tolist()]
-        wide = np.array([each.belief.dtype.kind == "c" for each in old])
-        plain, log_scales = _in_floats(tables)
-        new = self._scan(rows, plain, [each.belief.real for each in old], old, wide, out, workers)
-        if wide.any():
+
+        # Most beliefs fit floats. A *wide* one has an exponent for each entry, and is scanned in a second pass.
+        is_wide = np.array([each.belief.dtype.kind == "c" for each in old])
+        in_floats, log_scales = _in_floats(tables)
+        new = self._scan(rows, in_floats, [each.belief.real for each in old], old, is_wide, out, workers)
+        if is_wide.any():  # The first pass has also marked the beliefs that became too small for floats.
             starts = [widened(extended(each.belief)) for each in old]
-            numbers = widened(ExtendedFloat.of(tables["table"], tables.get("exponent", 0.0)))
-            again = self._scan(rows, numbers, starts, old, ~wide, out, workers)
-            for at in np.flatnonzero(wide).tolist():
+            wide_tables = widened(ExtendedFloat.of(tables["table"], tables.get("exponent", 0.0)))
+            again = self._scan(rows, wide_tables, starts, old, ~is_wide, out, workers)
+            for at in np.flatnonzero(is_wide).tolist():
                 new[at] = again[at]._replace(belief=narrowed(again[at].belief))
         for at, each in zip(held.tolist(), new, strict=True):
             known[at] = each
+
+        log_evidence, action, reported, sdp, spread = out[:, : 1 + scan_report.RESULTS].T
         return {
-            "log_evidence": out[:, 0] + self._log_scale + np.where(wide[units], 0, log_scales[readings]),
-            "action": out[:, 1].astype(np.int32),
-            **dict(zip(("reported", "sdp", "spread"), out[:, 2:5].T, strict=True)),
+            "log_evidence": log_evidence
+            + self._log_scale
+            + np.where(is_wide[units], 0, log_scales[readings]),
+            "action": action.astype(np.int32),
+            "reported": reported,
+            "sdp": sdp,
+            "spread": spread,
             "marginals": out,
-            "aged": aged,
+            "aged": rows.aged,
         }
 
     def marginal(self, columns: Columns, axis: str) -> Floats:
         return columns["marginals"][:, self._marginals[axis]]
 
-    def _tables(
-        self, pattern: EvidencePattern, codes: Codes, logs: tuple[Floats, ...], workers: Workers
-    ) -> tuple[Columns, Ints]:
+    def _tables(self, evidence: Evidence, workers: Workers) -> tuple[Columns, Ints]:
         """The tables of the distinct readings, the first of which has nothing read; and each row's place there."""
         inspections = {sensor.inspection for sensor in self._folded}  # The scan applies these.
-        observed = tuple(name for name in pattern.observed if name not in inspections)
-        lines = [at for at, name in enumerate((*pattern.observed, *pattern.soft)) if name not in inspections]
-        # With the blank column, there is always one to sort by. The blank row sorts first.
-        logs = tuple(np.vstack([each, np.zeros_like(each[:1])]) for each in logs)
-        distinct, places = Evidence(codes[[*lines, -1]], logs).distinct()
-        readings = Evidence(distinct.codes[:-1], distinct.logs)
-        own = EvidencePattern.general(observed, pattern.soft)
-        return self._engine.run(self._task, own, readings, workers.scaled(0)), places[:-1]
+        readings = evidence.in_columns(tuple(name for name in evidence.observed if name not in inspections))
+        distinct, places = readings.after_a_blank_row().distinct()  # The blank row sorts first.
+        return self._engine.run(self._task, distinct, workers.scaled(0)), places[1:]
 
     def _scan(
         self,
-        rows: Log,
+        rows: ScannedRows,
         tables: Any,
         starts: list[Any],
         old: list[Known],
@@ -166,13 +138,14 @@ class Scanner:
         bases = np.array([each.bases for each in old])
         tables = np.ascontiguousarray(tables)
         order = np.argsort(rows.units, kind="stable")
+        # Each thread gets about as many rows, but a unit's rows must stay together.
         parts = min(workers.threads, 1 + len(order) * self.step.entries // tuning.THREAD_ENTRIES)
         cuts = np.searchsorted(
             rows.units[order], rows.units[order[np.arange(1, parts) * len(order) // parts]]
         )
 
         def run(todo: Ints, _: Workers) -> None:
-            work = Workspace.of(self._moves, self._transitions, self._axes, stacked, bases)
+            work = ScanWorkspace.of(self._moves, self._transitions, self._axes, stacked, bases)
             scan(
                 self._moves,
                 self._transitions,
@@ -193,7 +166,60 @@ class Scanner:
         ]
 
 
-def _packed(step: Step) -> Transitions:
+def _moves(layout: BeliefLayout, step: TimeStep) -> Moves:
+    """How the belief ages and moves on, as the kernel takes that."""
+
+    def entries(axes: tuple[str, ...]) -> int:
+        return math.prod(step.sizes(axes))
+
+    faults = np.array([len(each.prior) for each in layout.lasting], np.int64)
+    priors = np.zeros((len(faults), faults.max(initial=0)))
+    for line, each in zip(priors, layout.lasting, strict=True):
+        line[: len(each.prior)] = each.prior
+    return Moves(
+        fresh=step.classes * entries(step.fresh),
+        linked=entries(step.linked),
+        earlier=entries(step.earlier),
+        lasting=entries(step.lasting),
+        carried=entries(step.carried),
+        faults=faults,
+        priors=priors,
+        durations=np.array([each.duration for each in layout.lasting], float),
+        first_folded=len(layout.lasting) - len(layout.folded),
+    )
+
+
+def _posterior_axes(step: TimeStep, first_folded: int) -> scan_report.PosteriorAxes:
+    """What each axis of a row's posterior is to the SDP: summed out, a part of H, folded, or the decided one."""
+    spec = step.spec
+    rule = spec.rule
+    names = (*step.fresh, *step.linked, *step.lasting)
+    roles = dict.fromkeys(names, scan_report.SUMMED)
+    roles |= dict.fromkeys((*spec.hidden, *set(spec.all_hidden).intersection(step.fresh)), scan_report.OPEN)
+    roles |= {name: at for at, name in enumerate(step.lasting[first_folded:])}
+    sizes = (step.classes, *step.sizes(names))
+    if step.decided is None:
+        role_of_the_classes = scan_report.DECIDED
+        classes: Ints = np.arange(rule.class_count)
+    else:
+        role_of_the_classes = scan_report.OPEN  # That axis then has one entry.
+        roles[step.decided] = scan_report.DECIDED
+        classes = rule.classes
+    scenarios = math.prod(sizes) // len(classes)
+    return scan_report.PosteriorAxes(
+        sizes=np.array(sizes, np.int64),
+        roles=np.array([role_of_the_classes, *(roles[name] for name in names)], np.int64),
+        classes=np.array(classes, np.int64),
+        weights=np.array(rule.weights, float),
+        reported=np.array(rule.reported, float),
+        slack=float(rule.slack),
+        margin=float(rule.margin),
+        variance=rule.has_variance,
+        scratch=rule.class_count * (WIDTH + 1 + scenarios) + len(rule.actions),
+    )
+
+
+def _packed(step: TimeStep) -> Transitions:
     """A step's transitions, as the kernel takes them."""
     entries = [np.zeros((0, 2), np.int32)]
     terms = [np.zeros((0, 2), np.int32)]

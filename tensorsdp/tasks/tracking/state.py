@@ -57,7 +57,7 @@ class Held(NamedTuple):
     evidence: frozenset[str] = frozenset()
     """The variables that some row has read."""
     files: tuple[FileMark, ...] = ()
-    passed: Mapping[str, tuple[float, float]] = {}
+    before_the_input: Mapping[str, tuple[float, float]] = {}
     """For the units of the present input, their last times before it. It is not saved."""
 
 

@@ -10,14 +10,15 @@ from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.methods.columns import Collector, Columns, blank
-from tensorsdp.model.beliefs import BeliefLayout, Step
+from tensorsdp.model.beliefs import BeliefLayout, TimeStep
 from tensorsdp.model.faults import FaultySensor, Stuck
 from tensorsdp.tasks.tracking.doubts import Doubts
 from tensorsdp.tasks.tracking.habits import Habits
+from tensorsdp.tasks.tracking.log_rows import LogRows
 from tensorsdp.tasks.tracking.priors import Asked, Priors
-from tensorsdp.tasks.tracking.scanner import Placed, Scanner
+from tensorsdp.tasks.tracking.scanner import BeliefScanner, Placed
 from tensorsdp.tasks.tracking.state import Known
-from tensorsdp.tasks.tracking.timeline import Cells, Timeline
+from tensorsdp.tasks.tracking.timeline import Timeline
 
 ENTRY_BYTES = 160
 """For each entry of a row's table, at worst: with exponents, copies and the scan's scratch space."""
@@ -27,18 +28,18 @@ class Stepper:
     """For one step: that of a unit's first row, or of its later ones. `labels` are each sensor's mechanisms."""
 
     def __init__(
-        self, layout: BeliefLayout, step: Step, habits: Habits, labels: list[tuple[str, ...]]
+        self, layout: BeliefLayout, step: TimeStep, habits: Habits, labels: list[tuple[str, ...]]
     ) -> None:
         self._step = step
         self._habits = habits
         self._labels = labels
         self._priors = Priors(step.whole, layout)
-        self._scanner = Scanner(layout, step) if layout.needs_a_scan else None
+        self._scanner = BeliefScanner(layout, step) if layout.needs_a_scan else None
         self._doubts = Doubts(layout, step, self._priors) if habits.watched else None
 
     def take(
         self,
-        cells: Cells,
+        log: LogRows,
         line: Timeline,
         chosen: Bools,
         known: list[Known],
@@ -49,24 +50,24 @@ class Stepper:
         if not chosen.any():
             return
         rows: Ints | slice = slice(None) if chosen.all() else np.flatnonzero(chosen)
-        cells = cells.take(rows)
-        followed = self._habits.follow(cells, line, rows, known)
+        log = log.take(rows)
+        followed = self._habits.follow(log, line, rows, known)
         answers.put(
             rows, {"shown": followed.shown.T, "frozen": followed.frozen.T, "silent": followed.silent.T}
         )
         if self._scanner is None:
             assert self._doubts is not None
-            _put(answers, rows, self._doubts.answer(cells, followed.priors, None, workers))
+            _put(answers, rows, self._doubts.answer(log, followed.priors, None, workers))
             return
         # Every sensor gets a column, so that its health has an axis.
-        asked = self._priors.asked(cells, followed.priors, tuple(self._habits.sensors))
+        asked = self._priors.asked(log, followed.priors, tuple(self._habits.sensors))
         rows = np.flatnonzero(chosen)
         wanted = [name for name in self._step.axes if f"posterior {name}" in answers.columns]
         for some in self._pieces(np.arange(len(rows)), asked.evidence, line.places[rows], workers):
             placed = Placed(line.places[rows[some]], line.gaps[rows[some]], line.steps[rows[some]])
-            part = Asked(asked.pattern, asked.evidence.take(some), asked.log_scale[some])
+            part = Asked(asked.evidence.take(some), asked.log_scale[some])
             columns = self._scan(
-                cells.take(some), followed.priors.take(some, axis=1), part, placed, known, workers
+                log.take(some), followed.priors.take(some, axis=1), part, placed, known, workers
             )
             columns |= {f"posterior {name}": self._scanner.marginal(columns, name) for name in wanted}
             del columns["marginals"]
@@ -74,28 +75,29 @@ class Stepper:
             workers.advance(len(some))
 
     def _scan(
-        self, cells: Cells, priors: Floats, asked: Asked, placed: Placed, known: list[Known], workers: Workers
+        self, log: LogRows, priors: Floats, asked: Asked, placed: Placed, known: list[Known], workers: Workers
     ) -> Columns:
         """Carry the beliefs through some rows. Then ask those again in which a watched sensor's health is open."""
         assert self._scanner is not None
-        pattern, evidence, log_scale = asked
-        in_doubt = np.asarray((self._priors.matter(cells) & (priors > 0) & (priors < 1)).any(axis=0))
-        columns = self._scanner.run(pattern, evidence, placed, known, in_doubt, workers)
+        evidence, log_scale = asked
+        in_doubt = np.asarray((self._priors.matter(log) & (priors > 0) & (priors < 1)).any(axis=0))
+        columns = self._scanner.run(evidence, placed, known, in_doubt, workers)
         columns["log_evidence"] += log_scale
-        columns |= self._health(columns, dict(zip(pattern.observed, evidence.codes, strict=False)))
+        columns |= self._health(columns, evidence)
         columns["truthful"] = 1 - priors.T
         aged = columns.pop("aged")
         is_possible = ~np.isnan(columns["log_evidence"])
-        if self._doubts is not None and len(again := np.flatnonzero(in_doubt & is_possible)):
+        again = np.flatnonzero(in_doubt & is_possible)
+        if self._doubts is not None and len(again):
             belief = aged[is_possible[in_doubt]] if self._step.carried else None
             found = self._doubts.answer(
-                cells.take(again), priors.take(again, axis=1), belief, workers.scaled(0)
+                log.take(again), priors.take(again, axis=1), belief, workers.scaled(0)
             )
-            del found["log_evidence"]
+            del found["log_evidence"]  # It is off by a constant, and the scan has the right one.
             Collector(evidence.rows, columns).put(again, found)
         return columns
 
-    def _health(self, columns: Columns, read: Columns) -> Columns:
+    def _health(self, columns: Columns, evidence: Evidence) -> Columns:
         """For each sensor that is not watched, a column for each of its labels."""
         spec = self._step.spec
         scanner = self._scanner
@@ -113,7 +115,7 @@ class Stepper:
                     table[:, 1] = faults[:, 1:].sum(axis=1)
                     continue
             # Under the paper's models, the mechanisms are those of the row's reading.
-            readings = read[sensor.name]
+            readings = evidence.read(sensor.name)
             for reading in np.unique(readings[readings >= 0]).tolist():
                 rows = np.flatnonzero(readings == reading)
                 places = list(map(labels.index, sensor.labels(reading)))
@@ -124,9 +126,9 @@ class Stepper:
     def _pieces(self, rows: Ints, evidence: Evidence, units: Ints, workers: Workers) -> Iterator[Ints]:
         """Runs of rows whose distinct readings and units have room for their tables."""
         room = min(tuning.SCAN_BYTES / 8, workers.memory / (4 * ENTRY_BYTES)) / self._step.largest
-        if len(rows) > max(1, room / 2):
-            readings = evidence.take(rows).distinct()[0].rows if len(evidence.codes) else 1
-            if (needed := readings + len(np.unique(units[rows]))) > room:
+        if len(rows) > max(1, room / 2):  # Each row needs at most two tables, so fewer rows surely have room.
+            needed = evidence.take(rows).distinct()[0].rows + len(np.unique(units[rows]))
+            if needed > room:
                 for some in np.array_split(rows, min(len(rows), math.ceil(needed / room))):
                     yield from self._pieces(some, evidence, units, workers)
                 return

@@ -27,18 +27,19 @@ from tensorsdp.methods.same_decision import Inference
 from tensorsdp.model.arguments import check_names
 from tensorsdp.model.beliefs import BeliefLayout
 from tensorsdp.model.spec import QuerySpec
-from tensorsdp.model.states import BLANK
 from tensorsdp.model.time import Timing
 from tensorsdp.tasks.evaluate import ColumnCounts, sdp_task
 from tensorsdp.tasks.intervals import warn_of_intervals
 from tensorsdp.tasks.tracking import saving
 from tensorsdp.tasks.tracking.habits import Habits
+from tensorsdp.tasks.tracking.log_rows import LogRows
 from tensorsdp.tasks.tracking.results import TrackedHealth, TrackedResult, health_labels
 from tensorsdp.tasks.tracking.row_tables import ways_to_track_less
 from tensorsdp.tasks.tracking.series import Series
+from tensorsdp.tasks.tracking.stamps import Stamps
 from tensorsdp.tasks.tracking.state import Held, new_unit
 from tensorsdp.tasks.tracking.stepper import ENTRY_BYTES, Stepper
-from tensorsdp.tasks.tracking.timeline import Cells, Timeline
+from tensorsdp.tasks.tracking.timeline import Timeline
 from tensorsdp.text import listing, show_count, unknown
 
 _REMEMBERED_FILES = 1000
@@ -98,39 +99,20 @@ class Tracker:
         reader = EvidenceReader(spec, open_readings(readings, self._schema, errors), strict)
         wanted = self._check_posteriors(posteriors)
         table = reader.readings
-        columns = self._blank_rows(reader.rows, wanted)
-        series = Series(self._timing, columns)
-        counts = ColumnCounts(spec, reader.pattern)
-        row_bytes = reader.row_bytes + tuning.SENSOR_BYTES * len(spec.sensors)
-        size = min(
-            tuning.CHUNK_ROWS,
-            10 * tuning.CHUNK_WORK / self._operations,
-            spec.options.working_memory / (4 * row_bytes),
-        )
+        answers = Collector(reader.rows, self._blank_rows(reader.rows, wanted))
+        series = Series(self._timing, answers.columns)
         with self._lock, working(spec, reader.rows, progress) as workers:
-            held = self._held._replace(
-                units=dict(self._held.units), passed=self._held.passed if table.offset else {}
-            )
-            for some in spans(reader.rows, size):
-                evidence, cells, invalid = self._read(reader, some, strict)
-                line = Timeline(self._timing, held, self._new, table, some, strict)
-                if self._timing.time:
-                    line.by_times(cells, int(min(spec.options.max_work / self._operations, _MOST_STEPS)))
-                else:
-                    line.by_rows()
-                part = Collector(evidence.rows, {name: each[some] for name, each in columns.items()})
-                part.put(slice(None), counts(evidence) | _places(line, invalid, series))
-                held = self._advance(cells, line, part, workers)
-                for name in (
-                    part.columns.keys() - columns.keys()
-                ):  # Those of intervals are made only if needed.
-                    Collector(reader.rows, columns).put(some, {name: part.columns[name]})
+            held = self._held._replace(units=dict(self._held.units))  # The call's own copy.
+            if not table.offset:  # These rows are no later batch of an input, but start a new one.
+                held = held._replace(before_the_input={})
+            for some in spans(reader.rows, self._chunk_rows(reader)):
+                held = self._take_chunk(reader, some, strict, held, series, answers, workers)
             reader.finish()
             if (file := table.origin.file) is not None:
                 held = held._replace(files=_with_file(held.files, file, table.offset + reader.rows))
             series.clock = held.clock
             series.time_format = held.time_format
-            result = self._result(table.observed, columns, table.index, series, wanted)
+            result = self._result(table.observed, answers.columns, table.index, series, wanted)
             self._held = held
         return result
 
@@ -177,20 +159,57 @@ class Tracker:
                 )
         return listed
 
-    def _read(self, reader: EvidenceReader, rows: slice, strict: bool) -> tuple[Evidence, Cells, Bools]:
-        """Some rows as they were read; their cells, of which an invalid row has none; and the invalid ones."""
+    def _chunk_rows(self, reader: EvidenceReader) -> float:
+        row_bytes = reader.row_bytes + tuning.SENSOR_BYTES * len(self._spec.sensors)
+        by_memory = self._spec.options.working_memory / (4 * row_bytes)
+        return min(tuning.CHUNK_ROWS, 10 * tuning.CHUNK_WORK / self._operations, by_memory)
+
+    def _take_chunk(
+        self,
+        reader: EvidenceReader,
+        rows: slice,
+        strict: bool,
+        held: Held,
+        series: Series,
+        answers: Collector,
+        workers: Workers,
+    ) -> Held:
+        """Read some rows, place them, and answer them. Gives what is held after them."""
+        evidence, log, is_invalid = self._read(reader, rows, strict)
+        line = Timeline(self._timing, held, self._new, Stamps(self._timing, reader.readings, rows, strict))
+        if self._timing.time:
+            line.by_times(
+                log.digests(), int(min(self._spec.options.max_work / self._operations, _MOST_STEPS))
+            )
+        else:
+            line.by_rows()
+        part = Collector(evidence.rows, {name: each[rows] for name, each in answers.columns.items()})
+        part.put(
+            slice(None),
+            ColumnCounts(self._spec, reader.pattern)(evidence) | _places(line, is_invalid, series),
+        )
+        held = self._advance(log, line, part, workers)
+        # The part has written into the answers, but for the columns of intervals, which are made only if needed.
+        answers.put(rows, {name: each for name, each in part.columns.items() if name not in answers.columns})
+        return held
+
+    def _read(self, reader: EvidenceReader, rows: slice, strict: bool) -> tuple[Evidence, LogRows, Bools]:
+        """Some rows as they were read; the same, but with nothing read in an invalid one; and the invalid ones."""
         table = reader.readings
         evidence, marked, _ = reader.chunk(rows)
-        doubts, invalid = read_doubts(table, rows, strict)
-        invalid |= False if marked is None else marked
-        codes = np.where(invalid, np.int32(BLANK), evidence.codes) if invalid.any() else evidence.codes
+        doubts, is_invalid = read_doubts(table, rows, strict)
+        if marked is not None:
+            is_invalid |= marked
+        valid = (
+            evidence.without(np.broadcast_to(is_invalid, evidence.codes.shape))
+            if is_invalid.any()
+            else evidence
+        )
+        # With times, every number helps to tell a row that comes again. Otherwise only a freeze needs them.
         wanted = table.observed if self._timing.time else self._layout.watched.keys() & table.observed
-        numbers = {
-            name: table.numbers(name, rows.start, rows.stop)
-            for name in wanted
-            if self._spec.network.bins(name)
-        }
-        return evidence, Cells(table.observed, codes, numbers, doubts), invalid
+        binned = filter(self._spec.network.bins, wanted)
+        numbers = {name: table.numbers(name, rows.start, rows.stop) for name in binned}
+        return evidence, LogRows(valid, numbers, doubts), is_invalid
 
     def _blank_rows(self, rows: int, posteriors: tuple[str, ...]) -> Columns:
         network = self._spec.given
@@ -215,37 +234,40 @@ class Tracker:
             "silent": np.zeros((len(self._habits.sensors), rows), np.int32).T,
         }
 
-    def _advance(self, cells: Cells, line: Timeline, answers: Collector, workers: Workers) -> Held:
+    def _advance(self, log: LogRows, line: Timeline, answers: Collector, workers: Workers) -> Held:
         """Answer a chunk's rows. The units of `line.held` are the call's own copy, and are changed in place."""
         held = line.held
-        placed = line.fates == clocks.PLACED
-        workers.advance(int(np.count_nonzero(~placed)))
-        has_moved = np.flatnonzero(np.bincount(line.places[placed])).tolist()
+        is_placed = line.fates == clocks.PLACED
+        workers.advance(int(np.count_nonzero(~is_placed)))
+        has_moved = np.flatnonzero(np.bincount(line.places[is_placed])).tolist()
         moved = {at: str(line.units[at].name) for at in has_moved}
-        others = held.nbytes - sum(held.units[key].nbytes for key in moved.values() if key in held.units)
+        bytes_of_the_others = held.nbytes - sum(
+            held.units[key].nbytes for key in moved.values() if key in held.units
+        )
         # Until a call ends it holds both the old units and the new, and a quarter is left for the rows' tables.
         self._spec.options.check_limits(
             f"tracking {len(held.units) + sum(key not in held.units for key in moved.values()):,} units",
             Remedy("forget some units"),
-            memory=(others + sum(line.units[at].nbytes for at in moved)) * 2 / 0.75,
+            memory=(bytes_of_the_others + sum(line.units[at].nbytes for at in moved)) * 2 / 0.75,
         )
+
+        # In a dynamic network, a unit's first row has tables of its own. A row that may be refuted comes last, so that
+        # what was known before it can be kept.
         known = [each.known for each in line.units]
-        first = np.isinf(line.gaps) & (self._first is not self._later)
-        self._first.take(cells, line, placed & first, known, answers, workers)
-        self._later.take(cells, line, placed & ~first & ~line.doubted, known, answers, workers)
-        before = {at: known[at] for at in line.places[line.doubted].tolist()}
-        self._later.take(cells, line, line.doubted, known, answers, workers)
-        held.units.update(
-            {
-                key: line.units[at]._replace(known=known[at], before=before.get(at))
-                for at, key in moved.items()
-            }
-        )
-        held.units.update({str(line.units[at].name): line.units[at] for at in line.counted_back})
-        read = np.compress(((cells.codes >= 0) & placed).any(axis=1), cells.observed).tolist()
+        is_first = np.isinf(line.gaps) & (self._first is not self._later)
+        self._first.take(log, line, is_placed & is_first, known, answers, workers)
+        self._later.take(log, line, is_placed & ~is_first & ~line.may_be_refuted, known, answers, workers)
+        before = {at: known[at] for at in line.places[line.may_be_refuted].tolist()}
+        self._later.take(log, line, line.may_be_refuted, known, answers, workers)
+
+        for at, key in moved.items():
+            held.units[key] = line.units[at]._replace(known=known[at], before=before.get(at))
+        for at in line.counted_back:
+            held.units[str(line.units[at].name)] = line.units[at]
+        was_read = ((log.evidence.codes >= 0) & is_placed).any(axis=1)
         return held._replace(
-            nbytes=others + sum(held.units[key].nbytes for key in moved.values()),
-            evidence=held.evidence.union(read),
+            nbytes=bytes_of_the_others + sum(held.units[key].nbytes for key in moved.values()),
+            evidence=held.evidence.union(np.compress(was_read, log.evidence.observed).tolist()),
         )
 
     def _result(

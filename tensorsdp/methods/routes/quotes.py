@@ -1,0 +1,118 @@
+"""What a route is asked, what it answers, and how the cheapest answer is taken.
+
+A *route* is a function from an `Order` to a `Quote`, or to None if it serves none of the order's rows. Prices are in
+operations, as `tuning.py` defines them. They are the estimates of the plans themselves where a plan has been made, and
+otherwise come from `prices.py`.
+
+A quote can itself take work, since a program must be searched for. So routes are asked in turn, and each is told the
+price to beat. One that could not gain by a search does not make it, and quotes infinity. It then serves only the rows
+that the others turn out to refuse.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorsdp import tuning
+from tensorsdp.contraction.arrays import Floats, Ints
+from tensorsdp.contraction.evidence import Evidence
+from tensorsdp.methods.combined import Refusal
+from tensorsdp.methods.protocols import Choice, Request
+
+
+@dataclass(frozen=True)
+class Order:
+    """Some distinct rows that need plans."""
+
+    request: Request
+    evidence: Evidence
+    to_beat: Floats
+    """For each row, the lowest price so far."""
+    choose: Callable[[Request, Evidence], Iterator[Choice]]
+    """`choose` itself, for a route whose plan is made of plans for other rows."""
+    is_drawn_anyway: Callable[[Floats], bool] = lambda prices: False
+    """Whether the rows would all get draws, if exact plans cost at least these prices."""
+
+    @property
+    def rows(self) -> int:
+        return self.evidence.rows
+
+    def take(self, rows: Ints) -> Order:
+        return Order(self.request, self.evidence.take(rows), self.to_beat[rows], self.choose)
+
+    def is_worth_a_search(self, least: Floats | float = 0) -> bool:
+        """Whether a route whose prices are at least these could save more than it costs to find out."""
+        return bool(np.maximum(self.to_beat - least, 0).sum() > tuning.WORTH_A_QUOTE)
+
+
+class Quote(NamedTuple):
+    """Each price is one number for all the order's rows, or an array."""
+
+    making: Any
+    """A row's share of making its plan. It is 0 for a plan that the quote has made already."""
+    each: Any
+    """Running that plan on the row. It is NaN for a row that the route does not serve."""
+    plans: Callable[[Ints], Iterator[Choice]]
+    """From some of the order's rows to their plans, which are made only now. Any may be a `Refusal`."""
+
+    def prices(self, rows: int) -> Floats:
+        return np.broadcast_to(self.making + self.each, rows).astype(float)
+
+
+Route = Callable[[Order], Quote | None]
+
+
+def quotes_for(order: Order, routes: Mapping[str, Route]) -> dict[str, Quote]:
+    """Ask these routes in turn."""
+    quotes = {}
+    for name, route in routes.items():
+        if (quote := route(order)) is not None:
+            quotes[name] = quote
+            order = replace(order, to_beat=np.fmin(order.to_beat, quote.prices(order.rows)))
+    return quotes
+
+
+def lowest_prices(quotes: Mapping[str, Quote], rows: int) -> Floats:
+    """For each row. It is infinite where no route has named one."""
+    return np.fmin.reduce([np.full(rows, math.inf), *(each.prices(rows) for each in quotes.values())])
+
+
+def cheapest(quotes: Mapping[str, Quote], count: int, rows: Ints) -> Iterator[Choice]:
+    """The plans for some of an order's `count` rows. Rows that no route serves are left out.
+
+    Of equal prices the first wins. Rows whose plan is refused go to their next cheapest route, and keep the refusal
+    only if they have no other.
+    """
+    if not quotes:
+        return
+    prices = np.array([each.prices(count)[rows] for each in quotes.values()])
+    winners = np.argsort(prices, axis=0, kind="stable")[0]  # NaN sorts last, and so after infinity.
+    is_served = ~np.isnan(prices).all(axis=0)
+    for at, (name, quote) in enumerate(quotes.items()):
+        won = rows[is_served & (winners == at)]
+        others = {key: each for key, each in quotes.items() if key != name}
+        for choice in quote.plans(won) if len(won) else ():
+            if isinstance(choice.plan, Refusal):
+                yield from or_else(choice, cheapest(others, count, choice.rows))
+            else:
+                yield choice._replace(route=choice.route or name)
+
+
+def or_else(refused: Choice, others: Iterator[Choice]) -> Iterator[Choice]:
+    """The other choices for some refused rows; and the refusal for the rows that have none."""
+    left = refused.rows
+    for choice in others:
+        left = np.setdiff1d(left, choice.rows, assume_unique=True)
+        yield choice
+    if len(left):
+        yield refused._replace(rows=left)
+
+
+def among(rows: Ints, choices: Iterator[Choice]) -> Iterator[Choice]:
+    """The choices that were made for these rows by themselves, with their places among all the rows."""
+    return (each._replace(rows=rows[each.rows]) for each in choices)

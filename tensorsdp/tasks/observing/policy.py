@@ -1,0 +1,103 @@
+"""How we test and when we stop; and past cases, taken through that one test at a time."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorsdp.backends.workers import Workers
+from tensorsdp.contraction.arrays import Bools, Floats, Ints
+from tensorsdp.contraction.evidence import Evidence
+from tensorsdp.methods.engine import Engine
+from tensorsdp.model.spec import QuerySpec
+from tensorsdp.tasks.evaluate import may_stop
+from tensorsdp.tasks.observing.candidates import Candidates, members
+from tensorsdp.tasks.observing.ranking import Rank
+from tensorsdp.tasks.result import Result
+
+
+class CoveredCases:
+    """Past cases, whose tests are covered at first."""
+
+    def __init__(self, spec: QuerySpec, cases: Evidence, tests: Candidates) -> None:
+        self._spec = spec
+        self._whole = cases
+        self._tests = tests
+        columns = (cases.columns_of(spec.as_read(members(test))) for test in tests.names)
+        self._reveals = np.array(list(columns), bool).reshape(len(tests.names), len(cases.codes))
+        """(tests, columns)."""
+        self.is_covered = cases.answered & self._reveals.any(axis=0, keepdims=True).T
+        """(columns, cases): the cells that a case has, but does not show yet."""
+
+    def shown(self, rows: Ints) -> Evidence:
+        """What is known of these cases so far."""
+        return self._whole.take(rows).without(self.is_covered[:, rows])
+
+    def held(self, rows: Ints) -> Bools:
+        """`(rows, tests)`: those of which a case still covers something."""
+        return self.is_covered[:, rows].T.astype(np.float32) @ self._reveals.T > 0
+
+    def available(self, rows: Ints, shown: Evidence) -> Bools:
+        """The same, but a sensor's health is no candidate until the sensor is read."""
+        return self.held(rows) & (self._tests.open(self._spec, shown) if self._spec.inspections else True)
+
+    def uncover(self, rows: Ints, tests: Ints) -> None:
+        """One test for each of these cases, by its position."""
+        self.is_covered[:, rows] &= ~self._reveals[tests].T
+
+
+class Turn(NamedTuple):
+    """One look at the cases that are still being tested, and the tests that follow it."""
+
+    rows: Ints
+    verdict: Result | None
+    """On each of those; None under a policy with no levels."""
+    tested: Ints
+    """The rows among them that take another test. The other fields have an entry for each of these."""
+    was_covered: Bools
+    """(columns, tested): `is_covered`, at the look."""
+    action: Ints
+    """The decision at the look."""
+    test: Ints
+    """The position of the test that is taken."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    """While a case is not stable, take the best test for its cost that the budget allows."""
+
+    tests: Candidates
+    """With their costs, and the measure to choose by."""
+    levels: tuple[float, ...] | None
+    """The `min_sdp` of each action. With None, no case is ever stable."""
+    budget: float = math.inf
+
+    @property
+    def costs(self) -> Floats:
+        return np.array(self.tests.costs)
+
+    def turns(self, engine: Engine, cases: CoveredCases, rows: Ints, workers: Workers) -> Iterator[Turn]:
+        """Take some possible cases through their tests, until each is stable or has no test left."""
+        assert self.levels in (None, engine.spec.levels)
+        rank = Rank(self.tests, expected_sdp=self.tests.by == "expected_sdp")
+        spent = np.zeros(len(rows))
+        while len(rows):
+            shown = cases.shown(rows)
+            allowed = cases.available(rows, shown) & (spent[:, None] + self.costs <= self.budget)
+            goes_on = np.asarray(allowed.any(axis=1))
+            verdict = None
+            if self.levels is not None:
+                verdict = may_stop(engine, shown, workers)
+                goes_on &= ~verdict.stable
+            tested = rows[goes_on]
+            action = test = np.zeros(0, np.intp)
+            if len(tested):
+                ranking = rank.run(engine, shown.take(goes_on), workers, allowed[goes_on])
+                action = ranking["action"]
+                test = ranking["best"] - 1
+            yield Turn(rows, verdict, tested, cases.is_covered[:, tested], action, test)
+            cases.uncover(tested, test)
+            spent = spent[goes_on] + self.costs[test]
+            rows = tested
