@@ -3,9 +3,10 @@
     python -m benchmarks.routes [PATTERN]
 
 Every time is that of a new query on one thread, with the kernels loaded. Only routes that give the same guarantees as
-`"auto"` compete with it. A route is given up once it has taken three times as long.
+`"auto"` compete with it. A route is given up once it has clearly lost.
 """
 
+import gc
 import multiprocessing
 import os
 import re
@@ -19,11 +20,11 @@ import numpy as np
 import tensorsdp as ts
 from benchmarks.cohorts import DECISIONS, leaves
 from benchmarks.workloads import draw
-from tensorsdp.methods import choose, effort
+from tensorsdp.methods import choose, effort, engine
 from tests.test_reach import classifier
 
 D = {"decision": ("D", "pos"), "threshold": 0.5}
-_ROUNDS = 3
+_ROUNDS = 6
 
 
 def jobs(data):
@@ -31,7 +32,7 @@ def jobs(data):
 
     def with_leaves(name, question, hidden, rows, blank_share):
         network = ts.read_network(data / f"networks/bnlearn/{name}.bif.gz")
-        tests = leaves(network)
+        tests = [each for each in leaves(network) if each != getattr(question["decision"], "variable", None)]
         chosen = np.random.default_rng(0).permutation(tests)[:hidden].tolist()
         return network, question | {"hidden": chosen}, tests, rows, blank_share
 
@@ -85,22 +86,25 @@ def jobs(data):
 
 
 def timed(job, route, most_seconds):
-    """The best time, and which rows are exact; or None. It runs in a child process, which can be stopped."""
+    """The best time, the exact rows and the routes used; or None. It runs in a child process, which can be stopped."""
     network, question, observed, rows, blank_share = job
     codes = draw(network, observed, rows, blank_share, np.random.default_rng(0))
     receiver, sender = multiprocessing.Pipe(duplex=False)
 
     def run():
         effort.USUAL = effort.USUAL._replace(route=route)
+        used = set()
+        engine.choose = lambda *given: (used.add(each.route) or each for each in choose.choose(*given))
         for _ in range(_ROUNDS):
+            gc.collect()
             start = time.process_time()
             result = ts.compile(network, **question, observed=observed, threads=1).evaluate_codes(codes)
-            sender.send((time.process_time() - start, (result.guarantee == "exact").tobytes()))
+            sender.send((time.process_time() - start, (result.guarantee == "exact").tobytes(), used))
 
     child = multiprocessing.get_context("fork").Process(target=run)
     child.start()
     found = []
-    while len(found) < _ROUNDS and receiver.poll(most_seconds):
+    while len(found) < _ROUNDS and sum(each[0] for each in found[1:]) < 2 and receiver.poll(most_seconds):
         found.append(receiver.recv())
     child.kill()
     child.join()
@@ -120,16 +124,20 @@ def main(pattern=""):
         if not re.search(pattern, name):
             continue
         tiers = (choose.OWN_EXACT,) if "score" in name else (choose.EXACT, choose.DRAWN)
-        seconds, exact = timed(job, None, 120)
-        forced = {route: timed(job, route, 3 * seconds + 1.5) for tier in tiers for route in tier}
-        alike = {route: found[0] for route, found in forced.items() if found and found[1] == exact}
+        seconds, exact, used = timed(job, None, 120)
+        forced = {route: timed(job, route, seconds + 2) for tier in tiers for route in tier}
+        alike = {
+            route: found[0]
+            for route, found in forced.items()
+            if found and found[1] == exact and route in found[2]
+        }
         ratio = seconds / min(alike.values(), default=seconds)
         times = ", ".join(
             f"{route} {each:.2f}" for route, each in sorted(alike.items(), key=lambda each: each[1])
         )
+        share = np.frombuffer(exact, bool).mean()
         print(
-            f"{ratio:5.2f}  {name}: {seconds:.2f} s, {np.frombuffer(exact, bool).mean():.0%} exact; {times}",
-            flush=True,
+            f"{ratio:5.2f}  {name}: {seconds:.2f} s by {'+'.join(used) or 'shared'}, {share:.0%} exact; {times}"
         )
 
 

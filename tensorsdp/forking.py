@@ -65,10 +65,10 @@ def _release_locks() -> None:
 
 
 def _imports_for_us(frame: FrameType | None) -> bool:
-    """Whether a thread's stack holds both an import and some of our code."""
+    """Whether a thread's stack holds both an import and some of our code, or that which imports our public names."""
     importing = ours = False
     while frame is not None:
         importing |= "importlib._bootstrap" in frame.f_code.co_filename
-        ours |= str(frame.f_globals.get("__name__")).partition(".")[0] == "tensorsdp"
+        ours |= str(frame.f_globals.get("__name__")).partition(".")[0] in ("tensorsdp", "lazy_loader")
         frame = frame.f_back
     return importing and ours

@@ -55,7 +55,15 @@ WORTH_SLICING = 2**25  # One row's halves may exceed the working memory if they 
 PROBED_ROWS = 3  # So many rows are tried to see how far their scenarios merge,
 WORTH_A_PROBE = 1e7  # if a row costs more than this.
 SMALLEST_POOL = 3  # Fewer interchangeable tests than this have too few patterns of blanks to save planning.
-WORTH_A_QUOTE = 2 * PLANNING  # A route searches for a program to price only if it could save this much.
+FEWEST_FACTORS = 30  # Even the smallest plan takes as long to make as one with so many more factors.
+WORTH_A_QUOTE = (
+    3  # A route searches for a program to price only if it could save the making of so many plans.
+)
+FILLED_COLUMN = 60  # Copying one cell of a row, in NumPy.
+ELIMINATED_ENTRY = (
+    0.25  # An entry that plain elimination meets, once the planner and its look-up tables are done.
+)
+UNCACHED_PEAK = 2**20  # A program with more live entries is left to NumPy, and runs at the speed of memory.
 PRICED_GROUPS = 3  # With more groups of rows than this, one group's price stands for all.
 COUNTED_COMPLETION = 300  # Asking a score about one completion of a row, and counting it in one table.
 COMPLEX_IN_NUMPY = (

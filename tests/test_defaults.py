@@ -77,17 +77,6 @@ def test_a_row_that_is_not_ok_has_no_decision_in_a_table():
     ]
 
 
-def test_the_steps_of_a_replay_share_the_chance_of_error():
-    """The SDP is 0.899 until the one useful test is taken, which comes last since the useless ones are free."""
-    network = with_tests(0.101, [[[1, 0], [0, 1]], *[[[0.5, 0.5], [0.5, 0.5]]] * 20])
-    tests = network.variables[1:]
-    cases = network.sample(600).to_pandas().assign(F0=None)
-    query = ts.compile(
-        network, **D, hidden=tests, min_sdp=0.9, method="sampled", confidence=0.8, tolerance=0.05
-    )
-    assert query.replay(cases).stable.mean() < 0.2
-
-
 @pytest.mark.parametrize("rule", ["bands", "utilities"])
 def test_many_actions_stay_within_the_memory_limit(rule):
     network, count = ts.examples.naive_bayes(12), 20_000

@@ -139,7 +139,7 @@ def test_the_narrowest_beam_finds_nearly_the_smallest_sets(monkeypatch):
     assert 20 < least <= found <= 1.1 * least
 
 
-def test_a_sampled_bound_holds_although_many_sets_were_tried(monkeypatch):
+def test_sampled_bounds_and_priors_agree_with_brute_force(monkeypatch):
     for name in ("LISTED_FINDINGS", "LISTED_TO_SHOW", "LISTED_IF_CLOSE"):
         monkeypatch.setattr(tuning, name, 1)
     network, names = ts.examples.naive_bayes(7), [f"F{n + 1}" for n in range(7)]

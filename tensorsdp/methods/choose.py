@@ -91,7 +91,7 @@ def quoted_prices(request: Request, row: Evidence) -> dict[str, tuple[float, flo
     for tier in tiers_for(request) if shared_plan(request) is None else ():
         for name, quote in quotes_for(order, tier).items():
             if np.isfinite(quote.prices(1)[0]):
-                found[name] = float(np.ravel(quote.making)[0]), float(np.ravel(quote.each)[0])
+                found[name] = float(quote.making), float(np.ravel(quote.each)[0])
     return found
 
 

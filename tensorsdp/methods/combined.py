@@ -7,11 +7,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from tensorsdp.backends.workers import Workers
+from tensorsdp.contraction.arrays import Floats
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.errors import TooLargeError
-from tensorsdp.methods.columns import GUARANTEES, Collector, Columns, redo
+from tensorsdp.methods.columns import GUARANTEES, Collector, Columns, blank, redo
 from tensorsdp.methods.protocols import Choice, Inferred, Plan, Request
 from tensorsdp.model.rules.base import Decided
+
+_FAR_FROM_UNDERFLOW = math.log(1e-100)
+_WEIGHTLESS = math.log(1e-100)  # As a share of its row.
 
 
 class Refusal(Plan):
@@ -59,10 +63,26 @@ class Retried(Wrapper):
         self._extended = extended
 
     def run(self, evidence: Evidence, workers: Workers) -> Columns:
-        columns = self.plan.run(evidence, workers)
+        return self.mended(self.plan.run(evidence, workers), evidence, workers)
+
+    def mended(self, columns: Columns, evidence: Evidence, workers: Workers) -> Columns:
         return redo(
             columns, "underflowed", evidence, lambda rows: self._extended.run(rows, workers.scaled(0))
         )
+
+
+def weighed(plan: Plan, copies: Evidence, log_wholes: Floats, workers: Workers) -> Columns:
+    """Run a helper plan on copies of rows that were filled in. `log_wholes` is ln Pr(s) of the row of each.
+
+    A copy whose probability comes out as 0 may only have underflowed. But if its row is far likelier than anything that
+    underflows, the copy has no weight either way. It is then taken to be impossible, and is not done again.
+    """
+    if not isinstance(plan, Retried) or log_wholes.min(initial=0) < _FAR_FROM_UNDERFLOW:
+        return plan.run(copies, workers)
+    columns = plan.plan.run(copies, workers)
+    if "underflowed" in columns:
+        blank(columns, columns["underflowed"] & ~(columns["log_evidence"] > log_wholes + _WEIGHTLESS))
+    return plan.mended(columns, copies, workers)
 
 
 class WithVariance(Wrapper):

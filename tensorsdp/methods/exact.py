@@ -102,6 +102,12 @@ class ExactPlan(Plan):
         return screen(columns, self._request, self.graph)
 
     def probe(self, evidence: Evidence) -> float:
+        program = self.compiled.program
+        if program.peak > tuning.UNCACHED_PEAK:
+            return self._after_merging(evidence) + tuning.TABULATING * program.shortened.multiply_adds
+        return self._after_merging(evidence)
+
+    def _after_merging(self, evidence: Evidence) -> float:
         """The tiled sweep meets only the vectors that are left after merging, which may be far fewer."""
         rows = tuning.PROBED_ROWS
         tiled = self._task.fuses and self._sweep == "tiled"

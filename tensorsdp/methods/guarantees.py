@@ -43,9 +43,13 @@ def method_of(request: Request) -> Method:
 def are_drawn_at_once(request: Request, evidence: Evidence) -> Bools:
     """The rows for which the exact routes are not even asked."""
     method = method_of(request)
-    if method == "auto":
-        return out_of_reach(request, evidence, request.spec.options.trial_work)
     is_drawn = np.zeros(evidence.rows, bool)
+    if method == "auto":
+        limit = request.spec.options.trial_work
+        if (
+            prices.open_cells(request, evidence).max() * tuning.LEAST_CELL > limit
+        ):  # Else no bound could be above it.
+            is_drawn = out_of_reach(request, evidence, limit)
     for rows, pattern in kinds_of_rows(request, evidence) if method in ("verdict", "cheapest") else ():
         sampler = drawn.sampler_for(request._replace(pattern=pattern))
         if isinstance(sampler, Refusal):

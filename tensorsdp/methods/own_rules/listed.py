@@ -10,7 +10,7 @@ from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.contraction.evidence import Evidence, grouped
 from tensorsdp.methods.columns import Columns, concatenate
-from tensorsdp.methods.combined import InferredPlan
+from tensorsdp.methods.combined import InferredPlan, weighed
 from tensorsdp.methods.own_rules.outcomes import OutcomeCounter
 from tensorsdp.methods.protocols import Inferred, Plan, Request
 from tensorsdp.methods.sampling.sampler import open_states
@@ -70,7 +70,8 @@ class ListedOutcomes(InferredPlan):
         request = self.request
         states = dict(zip(request.spec.rule.inputs, _open_inputs(request, rows.evidence), strict=True))
         owners, completed = rows.evidence.completions(states)
-        logs = self._weigher.run(completed, workers.scaled(0))["log_evidence"] - rows.log_evidence[owners]
+        of_rows = rows.log_evidence[owners]
+        logs = weighed(self._weigher, completed, of_rows, workers.scaled(0))["log_evidence"] - of_rows
         is_possible = ~np.isnan(logs)
         if not is_possible.all():  # The rule is not asked about what cannot be.
             owners = owners[is_possible]

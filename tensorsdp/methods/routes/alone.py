@@ -44,11 +44,11 @@ def quote(order: Order) -> Quote | None:
             )
             yield Choice(rows[at : at + 1], plan)
 
-    least = np.full(order.rows, prices.making())
+    least = np.full(order.rows, prices.making(request))
     if not order.is_worth_a_search(least) or order.is_drawn_anyway(least):
-        return Quote(least, math.inf, plans)
+        return Quote(0, math.inf, plans)
     first = make(order, request, order.evidence.take(slice(1)))
-    return Quote(prices.making(first.operations) if order.rows > 1 else 0, first.operations, plans)
+    return Quote(0, first.operations + prices.making(request, first.operations) * (1 - 1 / order.rows), plans)
 
 
 def inference_for_a_row(request: Request) -> Plan:

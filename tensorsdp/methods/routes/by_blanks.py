@@ -38,10 +38,10 @@ def quote(order: Order) -> Quote | None:
         for group in grouped(sharing, patterns[sharing]):
             yield from among(group, cheapest(quotes_of(group), len(group), np.flatnonzero(is_wanted[group])))
 
-    least = prices.making() / sizes
+    least = prices.making(order.request) / sizes
     each = np.full(order.rows, math.inf)
     if not order.is_worth_a_search(least) or order.is_drawn_anyway(least):
-        return Quote(least, each, plans)
+        return Quote(0, each, plans)
     may_win = np.flatnonzero(least < order.to_beat)
     groups = np.unique(patterns[may_win])
     if len(groups) <= tuning.PRICED_GROUPS:
@@ -56,7 +56,7 @@ def quote(order: Order) -> Quote | None:
     )
     middling = may_win[np.argsort(cells[may_win], kind="stable")[len(may_win) // 2]]
     each = _in_proportion(price_of(np.flatnonzero(patterns == patterns[middling])), cells / cells[middling])
-    return Quote(prices.making(each * sizes) / sizes, each, plans)
+    return Quote(0, each + prices.making(order.request, each * sizes) / sizes, plans)
 
 
 def _in_proportion(price: float, cells: Floats) -> Floats:

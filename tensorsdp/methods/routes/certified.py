@@ -8,7 +8,6 @@ from tensorsdp.contraction.arrays import Ints
 from tensorsdp.methods.certified import CertifiedPlan
 from tensorsdp.methods.exact_plans import attempt
 from tensorsdp.methods.protocols import Choice
-from tensorsdp.methods.routes import prices
 from tensorsdp.methods.routes.alone import inference_for_a_row
 from tensorsdp.methods.routes.quotes import Order, Quote
 from tensorsdp.methods.routes.variance import with_variance
@@ -27,4 +26,4 @@ def quote(order: Order) -> Quote | None:
             plan = attempt(request, partial(CertifiedPlan, request, inference_for_a_row(request), row))
             yield Choice(alone, with_variance(order, request, plan, row))
 
-    return Quote(prices.making(), math.inf, plans)
+    return Quote(0, math.inf, plans)

@@ -34,7 +34,7 @@ def quote(order: Order) -> Quote | None:
     is_verdict = task.method == "verdict"  # It has made those plans already, for the rows that it draws for.
     if not is_verdict and whole_network(request) is None:
         return None
-    each = prices.open_cells(request, order.evidence) * prices.inference(request)
+    each = prices.open_cells(request, order.evidence) * prices.completion(request)
 
     def plans(rows: Ints) -> Iterator[Choice]:
         for group, pattern in kinds_of_rows(request, order.evidence.take(rows)):
@@ -42,7 +42,7 @@ def quote(order: Order) -> Quote | None:
                 rows[group], _plan(request._replace(pattern=pattern), order.evidence.take(rows[group]))
             )
 
-    making = 0 if is_verdict else prices.share_of_making(request, order.rows, _PLANS)
+    making = 0 if is_verdict else prices.making_for_all_calls(request, _PLANS)
     return Quote(making, np.where(each <= on_trial(request).spec.options.max_work, each, math.nan), plans)
 
 

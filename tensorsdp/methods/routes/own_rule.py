@@ -48,8 +48,8 @@ def completions(order: Order) -> Quote:
         )
 
     sets = 1 + len(request.task.joint_with(request.spec, request.pattern) or ())
-    each = ways * (prices.inference(_of_the_network(request, 1)) + tuning.COUNTED_COMPLETION * sets)
-    return Quote(prices.share_of_making(request, order.rows), np.where(ways <= most, each, math.nan), plans)
+    each = ways * (prices.completion(_of_the_network(request, 1)) + tuning.COUNTED_COMPLETION * sets)
+    return Quote(prices.making_for_all_calls(request), np.where(ways <= most, each, math.nan), plans)
 
 
 def totals(order: Order) -> Quote | None:
@@ -67,7 +67,7 @@ def totals(order: Order) -> Quote | None:
         yield Choice(rows, plan)
 
     if not order.is_worth_a_search():
-        return Quote(prices.making(), math.inf, plans)
+        return Quote(0, math.inf, plans)
     return Quote(0, tuning.COMPLEX_IN_NUMPY * batch_plan(summing).operations, plans)
 
 

@@ -26,7 +26,6 @@ def quote(order: Order) -> Quote | None:
         return None
     groups = pools.groups(order.evidence)
     cells = prices.open_cells(request, order.evidence)
-    making = np.zeros(order.rows)
     each = np.full(order.rows, math.nan)
     for rows in groups:
         most = int(cells[rows].max())
@@ -35,14 +34,13 @@ def quote(order: Order) -> Quote | None:
             request
         )
         if price <= tuning.PLANNING:  # A dearer row is worth a plan of its own.
-            making[rows] = prices.share_of_making(request, len(rows))
-            each[rows] = price
+            each[rows] = price + prices.making_for_all_calls(request) / len(rows)
 
     def plans(rows: Ints) -> Iterator[Choice]:
         for group in pools.groups(order.evidence.take(rows)):
             yield Choice(rows[group], _plan(order, pools, rows[group]))
 
-    return Quote(making, each, plans)
+    return Quote(0, each, plans)
 
 
 def _plan(order: Order, pools: Pools, rows: Ints) -> Plan:

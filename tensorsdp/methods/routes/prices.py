@@ -13,22 +13,28 @@ from tensorsdp.methods.protocols import Request
 from tensorsdp.methods.sampling.sampler import open_states, whole_network
 
 
-def making(work: Any = 0) -> Any:
+def making(request: Request, work: Any = 0) -> Any:
     """Making a plan that will then run for so many operations. The search for it grows with those, up to a point."""
-    return tuning.PLANNING + np.minimum(work, tuning.ROW_PLANNING)
+    least = tuning.PLANNING_A_FACTOR * (tuning.FEWEST_FACTORS + len(request.spec.network.variables))
+    return least + np.minimum(work, tuning.ROW_PLANNING)
 
 
-def share_of_making(request: Request, rows: Any, plans: int = 1) -> Any:
-    """One row's share of making so many plans, if they serve these rows, and as many again in each later call."""
-    calls = max(1, request.effort.rows / request.effort.call_rows)
-    return plans * making() / (rows * calls)
+def making_for_all_calls(request: Request, plans: int = 1) -> float:
+    """This call's share of making so many plans, if later calls can use them too."""
+    return plans * making(request) * min(1, request.effort.call_rows / request.effort.rows)
 
 
 def inference(request: Request) -> float:
-    """One ordinary inference on a row that was filled in, with the filling. It is a guess in an expensive network."""
+    """One ordinary inference. In an expensive network it is a guess."""
     coverage = whole_network(request)
-    work = tuning.CHEAP_NETWORK if coverage is None else coverage.work
-    return tuning.DRAWN_VARIABLE * len(request.spec.network.variables) + 2 * work
+    return (
+        tuning.ELIMINATED_ENTRY * (tuning.CHEAP_NETWORK if coverage is None else coverage.work) + tuning.ROW
+    )
+
+
+def completion(request: Request) -> float:
+    """Filling in a copy of a row, and an inference on that."""
+    return tuning.FILLED_COLUMN * len(request.pattern.observed) + inference(request)
 
 
 def open_cells(request: Request, evidence: Evidence) -> Floats:

@@ -23,6 +23,7 @@ from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.methods.combined import Refusal
 from tensorsdp.methods.protocols import Choice, Request
+from tensorsdp.methods.routes.prices import making
 
 
 @dataclass(frozen=True)
@@ -47,21 +48,21 @@ class Order:
 
     def is_worth_a_search(self, least: Floats | float = 0) -> bool:
         """Whether a route whose prices are at least these could save more than it costs to find out."""
-        return bool(np.maximum(self.to_beat - least, 0).sum() > tuning.WORTH_A_QUOTE)
+        return bool(np.maximum(self.to_beat - least, 0).sum() > tuning.WORTH_A_QUOTE * making(self.request))
 
 
 class Quote(NamedTuple):
-    """Each price is one number for all the order's rows, or an array."""
-
-    making: Any
-    """A row's share of making its plan. It is 0 for a plan that the quote has made already."""
+    making: float
+    """What the route costs once, if it serves any row at all. A plan that the quote has made already is free."""
     each: Any
-    """Running that plan on the row. It is NaN for a row that the route does not serve."""
+    """What each row then costs, with its share of any plan that serves only some rows: one number for all the order's
+    rows, or an array. It is NaN for a row that the route does not serve."""
     plans: Callable[[Ints], Iterator[Choice]]
     """From some of the order's rows to their plans, which are made only now. Any may be a `Refusal`."""
 
     def prices(self, rows: int) -> Floats:
-        return np.broadcast_to(self.making + self.each, rows).astype(float)
+        """For each of the order's rows, if all of them share the making."""
+        return np.broadcast_to(self.making / rows + self.each, rows).astype(float)
 
 
 Route = Callable[[Order], Quote | None]
@@ -85,22 +86,46 @@ def lowest_prices(quotes: Mapping[str, Quote], rows: int) -> Floats:
 def cheapest(quotes: Mapping[str, Quote], count: int, rows: Ints) -> Iterator[Choice]:
     """The plans for some of an order's `count` rows. Rows that no route serves are left out.
 
-    Of equal prices the first wins. Rows whose plan is refused go to their next cheapest route, and keep the refusal
-    only if they have no other.
+    Rows whose plan is refused go to their next cheapest route, and keep the refusal only if they have no other.
     """
     if not quotes:
         return
-    prices = np.array([each.prices(count)[rows] for each in quotes.values()])
-    winners = np.argsort(prices, axis=0, kind="stable")[0]  # NaN sorts last, and so after infinity.
-    is_served = ~np.isnan(prices).all(axis=0)
+    prices = np.array([np.broadcast_to(quote.each, count)[rows] for quote in quotes.values()], float)
+    winners = _winners(prices, [quote.making for quote in quotes.values()])
     for at, (name, quote) in enumerate(quotes.items()):
-        won = rows[is_served & (winners == at)]
+        won = rows[winners == at]
         others = {key: each for key, each in quotes.items() if key != name}
         for choice in quote.plans(won) if len(won) else ():
             if isinstance(choice.plan, Refusal):
                 yield from or_else(choice, cheapest(others, count, choice.rows))
             else:
-                yield choice._replace(route=choice.route or name)
+                yield choice._replace(route=name)
+
+
+def _winners(prices: Floats, makings: list[float]) -> Ints:
+    """Each row's route, or -1. `prices` is (routes, rows), and each route that wins any row also costs its making.
+
+    Each row starts with its lowest price, or the first of equal ones. Then the route whose loss would lower the total
+    most is dropped, again and again. It is one that saves its rows less than its making.
+    """
+    every = np.arange(prices.shape[1])
+    padded = np.vstack([prices, np.full(len(every), math.nan)])
+    while True:
+        first, second = np.argsort(padded, axis=0, kind="stable")[
+            :2
+        ]  # NaN sorts last, and so after infinity.
+        lowest = padded[first, every]
+        savings = np.where(np.isfinite(padded[second, every]), padded[second, every], math.inf)
+        savings -= np.where(np.isfinite(lowest), lowest, 0)
+        gains = {}
+        for route in np.unique(first[np.isfinite(lowest)]).tolist():
+            newcomers = np.setdiff1d(second[first == route], np.append(first, len(prices))).tolist()
+            gains[route] = (
+                makings[route] - savings[first == route].sum() - sum(makings[at] for at in newcomers)
+            )
+        if max(gains.values(), default=0) <= 0:
+            return np.where(np.isnan(lowest), -1, first)
+        padded[max(gains, key=gains.__getitem__)] = math.nan
 
 
 def or_else(refused: Choice, others: Iterator[Choice]) -> Iterator[Choice]:

@@ -10,6 +10,7 @@ from tensorsdp.contraction.arrays import Bools, Ints
 from tensorsdp.contraction.evidence import Evidence, grouped
 from tensorsdp.contraction.planning.search import QUICK
 from tensorsdp.methods.combined import Refusal
+from tensorsdp.methods.effort import rounded
 from tensorsdp.methods.exact_plans import batch_plan
 from tensorsdp.methods.protocols import Choice, Request, ScenarioTask
 from tensorsdp.methods.routes import alone
@@ -30,8 +31,11 @@ def quote(order: Order) -> Quote | None:
             ceiling=tuning.PLANNING
         )  # Any dearer, and each row could have its own plan.
 
+    share_left = 1.0  # Of the work that the plan counts, once scenarios have merged.
+
     def plans(rows: Ints) -> Iterator[Choice]:
-        yield Choice(rows, batch_plan(request))
+        # The longest search is earned only by the work that is really left.
+        yield Choice(rows, batch_plan(request.with_effort(call_rows=rounded(len(rows) * share_left))))
 
     if not order.is_worth_a_search():
         return Quote(0, math.inf, plans) if is_last_hope else None
@@ -46,6 +50,7 @@ def quote(order: Order) -> Quote | None:
     ):
         return None
     each = np.full(order.rows, plan.probe(evidence))
+    share_left = min(1, each[0] / max(plan.operations, 1))
     if plan.skips_variance and not have_same_blanks:
         each[_is_owed_variance(request, evidence)] = math.nan
     return Quote(0, each, plans)

@@ -7,7 +7,7 @@ from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.contraction.evidence import Evidence, grouped
 from tensorsdp.methods.columns import Columns, concatenate
-from tensorsdp.methods.combined import InferredPlan
+from tensorsdp.methods.combined import InferredPlan, weighed
 from tensorsdp.methods.protocols import Inferred, Plan, Request
 from tensorsdp.methods.same_decision import SameDecision
 from tensorsdp.methods.sampling.sampler import Sampler
@@ -42,7 +42,7 @@ class ListedPlan(InferredPlan):
         rule, action, reported = rows.decided
         assert isinstance(task, SameDecision)
         owners, readings = self._cells(rows.evidence)
-        found = self._classes.run(readings, workers.scaled(0))
+        found = weighed(self._classes, readings, rows.log_evidence[owners], workers.scaled(0))
         posterior = np.nan_to_num(found["classes"].T)
         masses = np.nan_to_num(np.exp(found["log_evidence"] - rows.log_evidence[owners]))
         has_choice = np.bincount(owners) > 1

@@ -1,0 +1,92 @@
+"""Each statistical guarantee, where it is tight. Every test here fails if its guarantee is taken out of the code.
+
+The truth lies just under the level, the confidence is low, and there are many chances to err.
+"""
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+import tensorsdp as ts
+from tensorsdp import tuning
+from tensorsdp.tasks.observing.calibration import _misses_allowed
+
+pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.IntervalWarning")
+
+D = {"decision": ("D", "pos"), "threshold": 0.5}
+STATES = ["pos", "neg"]
+COIN = [[0.5, 0.5], [0.5, 0.5]]
+
+
+def with_tests(prior, tables):
+    tests = {f"F{n}": (STATES, ["D"], table) for n, table in enumerate(tables)}
+    return ts.Network.from_tables({"D": (STATES, [], [prior, 1 - prior])} | tests)
+
+
+def is_within(count, trials, chance):
+    """Whether so many errors are no more than that chance makes likely."""
+    return count <= binom.ppf(0.999, trials, chance)
+
+
+def test_the_steps_of_a_replay_share_the_chance_of_error():
+    """No case holds the one useful test, so none is ever stable. Each of 30 useless ones gives it another look."""
+    network = with_tests(0.3, [[[0.6, 0.4], [0.2, 0.8]], *[COIN] * 30])
+    level = ts.compile(network, **D, hidden=["F0"]).evaluate({}).sdp[0] + 1e-4
+    cases = network.sample(60).to_pandas().assign(F0=None)
+    query = ts.compile(network, **D, hidden=["*"], min_sdp=level, method="sampled", confidence=0.5)
+    assert is_within(query.replay(cases, partial=True).stable.sum(), 60, 0.5)
+
+
+def test_the_sets_of_findings_that_are_tried_share_the_chance_of_error(monkeypatch):
+    """Each of the 56 sets of three findings falls just short, and has draws of its own."""
+    for name in ("LISTED_FINDINGS", "LISTED_TO_SHOW", "LISTED_IF_CLOSE"):
+        monkeypatch.setattr(tuning, name, 1)
+    network = with_tests(0.5, [[[0.65, 0.35], [0.3, 0.7]]] * 8)
+    reading = {f"F{n}": "pos" for n in range(8)}
+    share = ts.compile(network, **D, hidden=["*"]).evaluate(dict(list(reading.items())[:3])).sdp[0]
+    sizes = [
+        len(
+            ts.compile(network, **D, hidden=[], confidence=0.5, seed=seed)
+            .reasons(reading, level=share + 1e-4)
+            .findings[0]
+        )
+        for seed in range(30)
+    ]
+    assert is_within(sizes.count(3), 30, 0.5) and set(sizes) <= {3, 4}
+
+
+@pytest.mark.parametrize("counts", [(200, 300), (60, 5000), (100, 100, 100, 100)])
+def test_the_decisions_of_a_calibration_share_the_chance_of_error(counts):
+    """A promise is broken if the true share is above `miss`, and yet so few cases are missed."""
+    rule = ts.bands(("D", "pos"), {str(at): at / len(counts) for at in range(len(counts))})
+    spec = ts.compile(with_tests(0.5, [COIN]), decision=rule, hidden=[])._spec
+    allowed = _misses_allowed(spec, np.array(counts), (0.1,) * len(counts), 0.9)
+    chances = [binom.cdf(allowed[at], count, 0.1) for at, count in enumerate(counts)]
+    with_one_more = [binom.cdf(allowed[at] + 1, count, 0.1) for at, count in enumerate(counts)]
+    assert sum(chances) <= 0.1 < sum(with_one_more)
+
+
+def many_outcomes(count, **options):
+    """A model whose outcomes are equally likely, and 256 rows that tell nothing but have draws of their own."""
+    states, coins = list(map(str, range(count))), [f"C{n}" for n in range(8)]
+    tables = dict.fromkeys("XY", (states, [], [1 / count] * count)) | dict.fromkeys(
+        coins, (STATES, [], COIN[0])
+    )
+    network = ts.Network.from_tables(tables)
+    rule = ts.predictor(lambda table: table["X"], {"X": states, "Y": states})
+    query = ts.compile(network, decision=rule, method="sampled", **options)
+    return query, {name: np.take(STATES, np.arange(256) >> at & 1) for at, name in enumerate(coins)}
+
+
+def test_the_draws_that_choose_an_outcome_do_not_measure_it():
+    query, rows = many_outcomes(30, min_sdp=0.5)
+    assert query.evaluate(rows).sdp.mean() == pytest.approx(1 / 30, abs=0.003)
+    query, rows = many_outcomes(30, min_sdp=0.035, tolerance=0.012)
+    assert query.evaluate(rows).sdp.mean() == pytest.approx(1 / 30, abs=0.003)
+
+
+def test_an_expected_sdp_from_draws_allows_for_luck():
+    """To know Y tells nothing. But for each of its states, some outcome is ahead by luck."""
+    query, rows = many_outcomes(60, confidence=0.5)
+    ranking = query.rank_observations({name: cells[:20] for name, cells in rows.items()}, ["Y"])
+    assert (ranking.expected_sdp_lower <= 1 / 60).all() and (ranking.expected_sdp > 3 / 60).all()
