@@ -9,7 +9,10 @@ from scipy.stats import binom
 
 import tensorsdp as ts
 from tensorsdp import tuning
+from tensorsdp.methods.batches import answer
+from tensorsdp.methods.candidates.sweeps import ExpectedSdp
 from tensorsdp.tasks.observing.calibration import _misses_allowed
+from tests.routes import with_effort
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.IntervalWarning")
 
@@ -66,10 +69,10 @@ def test_the_decisions_of_a_calibration_share_the_chance_of_error(counts):
     assert sum(chances) <= 0.1 < sum(with_one_more)
 
 
-def many_outcomes(count, **options):
-    """A model whose outcomes are equally likely, and 256 rows that tell nothing but have draws of their own."""
+def many_outcomes(count, shares=None, **options):
+    """A model whose outcomes have these shares or equal ones, and 256 rows that tell nothing but have draws of their own."""
     states, coins = list(map(str, range(count))), [f"C{n}" for n in range(8)]
-    tables = dict.fromkeys("XY", (states, [], [1 / count] * count)) | dict.fromkeys(
+    tables = dict.fromkeys("XY", (states, [], shares or [1 / count] * count)) | dict.fromkeys(
         coins, (STATES, [], COIN[0])
     )
     network = ts.Network.from_tables(tables)
@@ -90,3 +93,35 @@ def test_an_expected_sdp_from_draws_allows_for_luck():
     query, rows = many_outcomes(60, confidence=0.5)
     ranking = query.rank_observations({name: cells[:20] for name, cells in rows.items()}, ["Y"])
     assert (ranking.expected_sdp_lower <= 1 / 60).all() and (ranking.expected_sdp > 3 / 60).all()
+
+
+def test_in_a_near_tie_the_interval_also_holds_the_runner_up():
+    """A verdict's few votes choose the wrong outcome in about one row of ten."""
+    query, rows = many_outcomes(2, [0.52, 0.48], min_sdp=0.51, confidence=0.9999)
+    result = query.evaluate(rows)
+    assert (result.action == "1").sum() > 10 and (result.sdp_upper >= 0.52).all()
+
+
+def test_the_draws_that_choose_a_new_threshold_do_not_measure_it():
+    """X tells next to nothing, and Y all. So every threshold on X agrees with the full decision half of the time."""
+    weak = np.linspace(0.9999, 1.0001, 200) / 200
+    tables = with_tests(0.5, [np.eye(2)]).to_tables() | {
+        "X": (list(map(str, range(200))), ["D"], [weak, weak[::-1]])
+    }
+    task, found = ExpectedSdp((("X",),), "sampled", rethreshold=True), []
+    for seed in range(40):
+        query = ts.compile(ts.Network.from_tables(tables), **D, hidden=["*"], tolerance=0.1, seed=seed)
+        found.append(answer(query._engine, task, query._reader({}, None, None))["sdp"][0, 0])
+    assert np.mean(found) == pytest.approx(0.5, abs=0.015)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sampled_verdicts_miss_no_more_of_a_calibrations_cases_than_it_allows(monkeypatch, seed):
+    with_effort(monkeypatch, route="drawn")
+    network = ts.examples.naive_bayes(8, seed=seed)
+    cases = network.sample(1500, seed=seed).to_pandas()
+    query = ts.compile(network, **D, hidden=["*"], confidence=0.01)
+    replay = query.calibrate(cases, miss=0.2).replay
+    for decision in (True, False):
+        missed = ~replay.agrees[replay.full_decision == decision]
+        assert binom.cdf(missed.sum(), len(missed), 0.2) <= 0.05
