@@ -144,7 +144,7 @@ def _exact_or_drawn(order: Order, tiers: Sequence[Tier], budget: float) -> Itera
         exact = order.take(tried)
 
         def past_the_budget(prices: Floats) -> Bools:
-            return guarantees.are_past_the_budget(replace(exact, to_beat=prices), budget)
+            return guarantees.are_past_the_budget(exact, prices, budget)
 
         quotes = quotes_for(
             replace(exact, is_drawn_anyway=lambda least: bool(past_the_budget(least).all())), EXACT
@@ -154,6 +154,7 @@ def _exact_or_drawn(order: Order, tiers: Sequence[Tier], budget: float) -> Itera
         yield from among(tried, _from_quotes(exact, quotes, np.flatnonzero(~is_too_dear), tiers[1:]))
     if len(rows := np.flatnonzero(is_drawn)):
         why = (_TOO_DEAR,) if guarantees.method_of(order.request) == "auto" else ()
+        # These rows try draws first, and the other tiers only if those are refused.
         for choice in among(rows, _from_tiers(order.take(rows), [DRAWN, *tiers])):
             yield choice._replace(passed_over=(*why, *choice.passed_over))
 

@@ -71,15 +71,15 @@ def budget_of(request: Request, share: float) -> float:
     return tuning.EXACT_JOB * share if has_a_limit else math.inf
 
 
-def are_past_the_budget(order: Order, budget: float) -> Bools:
+def are_past_the_budget(order: Order, exact_prices: Floats, budget: float) -> Bools:
     """The rows whose exact prices are above those of their draws, if together they are above the budget.
 
-    Those prices are the order's `to_beat`. No row counts for much more than a tenth of the budget, so that a few rows
+    No row counts for much more than a tenth of the budget, so that a few rows
     are always tried exactly.
     """
     request = order.request
     most = min(request.spec.options.trial_work, tuning.EXACT_JOB / 10) + tuning.ROW_PLANNING
-    exact: Floats = np.minimum(order.to_beat, most)
+    exact: Floats = np.minimum(exact_prices, most)
     if exact.sum() <= budget:
         return np.zeros(order.rows, bool)
     by_draws = drawn.quote(Order(request, order.evidence, exact, order.choose)).prices(order.rows)

@@ -46,7 +46,10 @@ MAY_BE_SAMPLED = ("auto", "cheapest", "verdict", "sampled")
 
 
 class Request(NamedTuple):
-    """All that a plan depends on. The cache only saves making the same thing twice."""
+    """All that a cached plan depends on. The cache only saves making the same thing twice.
+
+    The plans of the routes "alone" and "certified" also depend on their row, and so are never cached.
+    """
 
     spec: QuerySpec
     cache: PlanCache

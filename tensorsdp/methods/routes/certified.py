@@ -1,4 +1,4 @@
-"""A proven interval for each row by itself, where H falls into independent blocks. `certified.py` says how."""
+"""A proven interval for each row by itself, where H falls into independent blocks. See `methods/certified.py`."""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from tensorsdp.methods.same_decision import SameDecision
 
 
 def quote(order: Order) -> Quote | None:
-    """No other route gives this guarantee for such rows, so it needs no price to win."""
+    """It is alone in its tier, so it needs no price to win."""
     if not isinstance(order.request.task, SameDecision) or order.request.spec.rule.cutoff is None:
         return None
 

@@ -1,7 +1,7 @@
 """The three routes for a score or a predictor, whose outcome is no variable of the network.
 
 completions     the rule is asked about each joint state of a row's open inputs
-totals          a Fourier transform gives the distribution of a sum of whole points
+totals          a Fourier transform gives the distribution of a sum of points that are multiples of one step
 drawn_inputs    the rule is asked about draws of the open inputs
 """
 
@@ -43,9 +43,9 @@ def completions(order: Order) -> Quote:
     def plans(rows: Ints) -> Iterator[Choice]:
         plain = _of_the_network(request, ways[rows].sum())
         weigher = helper_plan(plain, Inference(), with_inputs(request), plain.effort)
-        yield Choice(
-            rows, attempt(request, partial(ListedOutcomes, request, _inference(request, len(rows)), weigher))
-        )
+        inference = _inference(request, len(rows))
+        refusal = next((each for each in (inference, weigher) if isinstance(each, Refusal)), None)
+        yield Choice(rows, refusal or attempt(request, partial(ListedOutcomes, request, inference, weigher)))
 
     sets = 1 + len(request.task.joint_with(request.spec, request.pattern) or ())
     each = ways * (prices.completion(_of_the_network(request, 1)) + tuning.COUNTED_COMPLETION * sets)

@@ -6,7 +6,7 @@ otherwise come from `prices.py`.
 
 A quote can itself take work, since a program must be searched for. So routes are asked in turn, and each is told the
 price to beat. One that could not gain by a search does not make it, and quotes infinity. It then serves only the rows
-that the others turn out to refuse.
+that the others turn out to refuse. If another route covers those too, it gives None.
 """
 
 from __future__ import annotations

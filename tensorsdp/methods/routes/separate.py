@@ -1,4 +1,4 @@
-"""Proven intervals in place of draws, where the decision separates the variables of H. `separate.py` says how."""
+"""Proven intervals in place of draws, where the decision separates the variables of H. See `methods/separate.py`."""
 
 from collections.abc import Iterator
 

@@ -69,7 +69,10 @@ class Reasons(Table):
 
     @cached_property
     def findings(self) -> NDArray[np.object_]:
-        """A tuple of variables that is enough for the decision, the weightiest first. None of them can be left out."""
+        """A tuple of variables that is enough for the decision, the weightiest first.
+
+        None of them can be left out. Where `sufficient` is False, it has all the row's findings.
+        """
         return np.fromiter(map(tuple, self.reading), object, len(self))
 
     @cached_property

@@ -181,6 +181,7 @@ class UnderTheNetwork(Sufficiency):
         found = self._exact_if_few(trials, found, tuning.LISTED_FINDINGS)
         # Draws cannot tell on which side of the level a share lies that is very near it. A longer list can.
         level = self._levels[trials.action] * SLACK
+        # Within a third of the interval's lower half, a share may well reach the level. Further off, that is rare.
         is_near = level - found["share"] < (found["share"] - found["lower"]) / 3
         close = np.flatnonzero(found["is_sampled"] & (found["lower"] < level) & is_near)
         found[close] = self._exact_if_few(trials.take(close), found[close], tuning.LISTED_IF_CLOSE)

@@ -33,7 +33,7 @@ class Habits:
         self._models = np.array(list(layout.watched.values()), float).reshape(-1, 2)
 
     def follow(self, log: LogRows, line: Timeline, rows: Ints | slice, known: list[Known]) -> Followed:
-        """Take these of a chunk's rows in turn. `cells` has only those. `known` is updated, at their units' places."""
+        """Take these of a chunk's rows in turn. `log` has only those. `known` is updated, at their units' places."""
         shape = len(self.watched), log.evidence.rows
         followed = Followed(
             np.empty(shape),

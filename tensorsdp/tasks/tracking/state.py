@@ -1,4 +1,4 @@
-"""What a tracker holds between calls. Nothing here is changed in place, so a call that fails changes nothing."""
+"""What a tracker holds between calls. A call changes only its own copies, so one that fails changes nothing."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple

@@ -122,7 +122,10 @@ class Tracker:
         return tuple(unit.name for unit in self._held.units.values())
 
     def forget(self, unit: Any) -> None:
-        """Drop all that is known of a unit, so that its next row is a first one."""
+        """Drop all that is known of a unit, so that its next row is a first one.
+
+        With the last unit, the tracker also forgets its clock, the usual gaps and the files that it has taken.
+        """
         with self._lock:
             held = self._held
             key = str(as_unit(unit))
