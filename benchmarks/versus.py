@@ -116,6 +116,28 @@ def all_workloads(data):
         table = work.table(work.codes(rows, distinct=True))
         return lambda: call(work, table)
 
+    def some_hidden():
+        network = ts.read_network(data / "networks/bnlearn/hepar2.bif.gz")
+        names = cohorts.leaves(network)
+        hidden = np.random.default_rng(0).permutation(names)[:15].tolist()
+        codes = workloads.draw(network, names, 2000, 0.75, np.random.default_rng(0))
+        keywords = cohorts.DECISIONS["hepar2"] | {"hidden": hidden, "observed": names, "threads": 1}
+        return lambda: ts.compile(network, **keywords).evaluate_codes(codes).probability
+
+    def three_items(as_predictor):
+        network = ts.read_network(data / "networks/bnlearn/insurance.bif.gz")
+        names = cohorts.leaves(network)
+        codes = workloads.draw(network, names, 5000, 0.6, np.random.default_rng(0))
+        points = {name: {state: at for at, state in enumerate(network.states(name))} for name in names[:3]}
+        decision = ts.score(points, {"low": 0, "high": 2})
+        if as_predictor:
+            decision = ts.predictor(
+                lambda table: sum(table[name].map(own).astype(int) for name, own in points.items()) >= 2,
+                network.sample(500).to_pandas()[names[:3]],
+            )
+        keywords = {"decision": decision, "observed": names, "threads": 1}
+        return lambda: ts.compile(network, **keywords).evaluate_codes(codes).sdp
+
     def tracked():
         ward = cohorts.ward(data)
         log = ward.log(50_000)
@@ -147,6 +169,9 @@ def all_workloads(data):
         lambda work, table: work.compile().rank_observations(table, expected_sdp=False).information,
     )
     found["tracker"] = tracked
+    found["hepar2, 15 leaves hidden, 2,000 rows"] = some_hidden
+    found["a score of three items on insurance"] = functools.partial(three_items, False)
+    found["the same as a predictor"] = functools.partial(three_items, True)
     for path in sorted(data.glob("cases/large-*.json")):
         variance = "variance" in json.loads(path.read_text())["rows"][0]["expected"]
         found[path.stem] = functools.partial(case, path.stem, method="exact", variance=variance)

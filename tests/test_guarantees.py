@@ -70,7 +70,7 @@ def test_the_decisions_of_a_calibration_share_the_chance_of_error(counts):
 
 
 def many_outcomes(count, shares=None, **options):
-    """A model whose outcomes have these shares or equal ones, and 256 rows that tell nothing but have draws of their own."""
+    """A model with outcomes of these shares or equal ones; and 256 rows that tell nothing, but have their own draws."""
     states, coins = list(map(str, range(count))), [f"C{n}" for n in range(8)]
     tables = dict.fromkeys("XY", (states, [], shares or [1 / count] * count)) | dict.fromkeys(
         coins, (STATES, [], COIN[0])
