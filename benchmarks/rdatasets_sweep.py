@@ -25,8 +25,8 @@ from sklearn.tree import DecisionTreeClassifier
 from typer.testing import CliRunner
 
 import tensorsdp as ts
-from tensorsdp.cli import parsing
 from tensorsdp.cli.app import app
+from tensorsdp.questions import spelling
 
 
 def tables(seed):
@@ -78,7 +78,7 @@ def learn_and_run(name, table, target):
                 print(
                     f"IGNORED {name} {column}: {cells.nunique()} values in {len(cells)} rows, {cells[:4].tolist()}"
                 )
-        error = command(*learn, "--ignore", parsing.spelt(ignored)) if ignored else error
+        error = command(*learn, "--ignore", spelling.spelt(ignored)) if ignored else error
     if error:
         print(f"LEARN {name}: {error}")
         return "refused by learn", ignored

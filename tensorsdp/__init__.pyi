@@ -6,12 +6,14 @@ from .errors import IntervalWarning as IntervalWarning
 from .errors import NetworkError as NetworkError
 from .errors import NetworkWarning as NetworkWarning
 from .errors import QueryError as QueryError
+from .errors import QuestionError as QuestionError
 from .errors import ReadingError as ReadingError
 from .errors import ReadingWarning as ReadingWarning
 from .errors import RowWarning as RowWarning
 from .errors import TensorSDPError as TensorSDPError
 from .errors import TensorSDPWarning as TensorSDPWarning
 from .errors import TooLargeError as TooLargeError
+from .files.question import read_question as read_question
 from .integrations.naive_bayes import from_sklearn as from_sklearn
 from .io.networks import from_pgmpy as from_pgmpy
 from .io.networks import from_pyagrum as from_pyagrum
@@ -27,6 +29,7 @@ from .model.faults import Stuck as Stuck
 from .model.faults import stuck as stuck
 from .model.learned import LearnedColumn as LearnedColumn
 from .model.network import Network as Network
+from .model.promise import Promise as Promise
 from .model.rules.bands import bands as bands
 from .model.rules.base import Decision as Decision
 from .model.rules.likeliest import most_probable as most_probable
@@ -42,6 +45,7 @@ from .tasks.explain import Explanation as Explanation
 from .tasks.influence import Influence as Influence
 from .tasks.joint import Joint as Joint
 from .tasks.mechanisms import Mechanisms as Mechanisms
+from .tasks.observing.advice import Advice as Advice
 from .tasks.observing.calibration import Calibration as Calibration
 from .tasks.observing.ranking import Ranking as Ranking
 from .tasks.observing.replay import Replay as Replay

@@ -62,6 +62,10 @@ class QueryError(TensorSDPError, ValueError):
     """A question does not fit its network, or one of its options is not valid."""
 
 
+class QuestionError(QueryError):
+    """A question file is damaged, or one of its values, or of a command's flags, is not of the right form."""
+
+
 class ReadingError(TensorSDPError, ValueError):
     """Readings, or the file that should hold them, are not valid."""
 

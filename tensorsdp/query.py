@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
+import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,6 +16,7 @@ from tensorsdp.backends.workers import Progress, working
 from tensorsdp.contraction.arrays import Floats, Ints, spans
 from tensorsdp.errors import USE_CPU, DeviceError, QueryError, Remedy
 from tensorsdp.io.evidence import EvidenceReader
+from tensorsdp.io.groups import Groups, groups_of
 from tensorsdp.io.readings import Schema, open_codes, open_readings
 from tensorsdp.io.readings.guards import check_single_cases
 from tensorsdp.methods.batches import warn_of_rows
@@ -21,6 +25,7 @@ from tensorsdp.model.arguments import check_whole
 from tensorsdp.model.faults import Stuck
 from tensorsdp.model.network import Network
 from tensorsdp.model.options import check_options
+from tensorsdp.model.promise import Promise
 from tensorsdp.model.rules.base import Decision
 from tensorsdp.model.spec import QuerySpec, check_spec
 from tensorsdp.model.time import check_timing
@@ -30,13 +35,23 @@ from tensorsdp.tasks.explain import Explanation, explain
 from tensorsdp.tasks.influence import Influence, influence
 from tensorsdp.tasks.joint import Joint, joint
 from tensorsdp.tasks.mechanisms import Mechanisms, mechanisms
-from tensorsdp.tasks.observing.calibration import Calibration, calibrated
-from tensorsdp.tasks.observing.candidates import check_budget, check_candidates, check_costs
+from tensorsdp.tasks.observing.advice import Advice, advise
+from tensorsdp.tasks.observing.calibration import Calibration, Wish, calibrated
+from tensorsdp.tasks.observing.candidates import (
+    Candidates,
+    check_budget,
+    check_candidates,
+    check_costs,
+    check_tests,
+)
+from tensorsdp.tasks.observing.cases import require_known
+from tensorsdp.tasks.observing.checking import checked, require_promise
 from tensorsdp.tasks.observing.expected_sdp import expected_sdp
 from tensorsdp.tasks.observing.policy import Policy
 from tensorsdp.tasks.observing.ranking import Ranking, rank_observations
 from tensorsdp.tasks.observing.replay import Replay, replay, require_levels
 from tensorsdp.tasks.observing.selection import Selection, select
+from tensorsdp.tasks.observing.summary import ReplaySummary
 from tensorsdp.tasks.posteriors import posteriors
 from tensorsdp.tasks.question import in_words, options_of
 from tensorsdp.tasks.reasons.reasons import USUAL_LEVEL, Reasons, reasons
@@ -46,7 +61,7 @@ from tensorsdp.tasks.sensor_health import SensorHealth, sensor_health
 from tensorsdp.tasks.thresholds import sdp_curve, stable_thresholds
 from tensorsdp.tasks.why import why
 from tensorsdp.tasks.why_text import Why
-from tensorsdp.text import listing
+from tensorsdp.text import listing, unknown
 
 if TYPE_CHECKING:
     from tensorsdp.tasks.on_device import DeviceResult
@@ -182,12 +197,38 @@ class Query:
             missing=spec.missing,
             contested=spec.rule.contested,
             sensors=tuple(sensor.name for sensor in spec.sensors),
+            groups=None if spec.promise is None else spec.promise.groups,
         )
 
     @property
     def network(self) -> Network:
         """The network that it was compiled from."""
         return self._spec.given
+
+    @property
+    def promise(self) -> Promise | None:
+        """What `calibrate` promised of this query; None for any other."""
+        return copy.deepcopy(self._spec.promise)
+
+    def replace(self, **keywords: Any) -> Query:
+        """A new query, with other values for some keywords of `compile`.
+
+        It keeps a promise only if nothing but `threads` or `memory_limit` has changed.
+        """
+        old = self._spec.keywords()
+        for name in keywords.keys() - old.keys():
+            raise QueryError(f"replace: {unknown(name, 'a keyword of compile', old)}")
+        new = compile(**old | keywords)
+        changed = {name for name, value in keywords.items() if not _is_as_before(value, old[name])}
+        if self._spec.promise is None or "min_sdp" in keywords or changed - {"threads", "memory_limit"}:
+            return new
+        return Query(new._spec.with_promise(self._spec.promise))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a question file, with any promise, and the network beside it. `read_question` reads it."""
+        from tensorsdp.questions.saving import save  # Most programs never need to load it.
+
+        save(self._spec, path)
 
     @property
     def hidden(self) -> tuple[str, ...]:
@@ -219,7 +260,8 @@ class Query:
         log_likelihoods: Likelihoods = None,
     ) -> Result:
         """The SDP of each reading."""
-        return evaluate(self._engine, self._reader(readings, likelihoods, log_likelihoods, errors), progress)
+        reader = self._reader(readings, likelihoods, log_likelihoods, errors, in_groups=True)
+        return evaluate(self._engine, reader, progress)
 
     def evaluate_codes(
         self,
@@ -456,10 +498,36 @@ class Query:
             by: the gain that counts: "information" (the default), "flip_probability", "expected_sdp", or
                 "value" (the default with utilities).
             expected_sdp: False leaves it out. All else is exact, and takes a few inferences a row.
+
+        Under a promise, the costs and `by` are the promise's.
         """
         checked = check_candidates(self._spec, candidates, costs, by)
-        reader = self._reader(readings, likelihoods, log_likelihoods, errors, checked.variables)
+        reader = self._reader(
+            readings, likelihoods, log_likelihoods, errors, checked.variables, in_groups=True
+        )
         return rank_observations(self._engine, reader, checked, bool(expected_sdp), progress)
+
+    def next(
+        self,
+        readings: Any,
+        costs: Mapping[Any, float] | None = None,
+        *,
+        by: str | None = None,
+        errors: Errors = "raise",
+        progress: Progress = False,
+        likelihoods: Likelihoods = None,
+        log_likelihoods: Likelihoods = None,
+    ) -> Advice:
+        """The test that each row should take now, until it is stable at `min_sdp`.
+
+        Add each result to its row, and ask again. A cell "unavailable" says that a test was tried in vain.
+        `costs` and `by` are as for `replay`.
+        """
+        require_levels(self._spec, "next")
+        tests = check_tests(self._spec, costs, by)
+        reader = self._reader(readings, likelihoods, log_likelihoods, errors, tests.variables, in_groups=True)
+        require_known(self._spec, reader)
+        return advise(self._engine, reader, Policy(tests), progress)
 
     def replay(
         self,
@@ -468,6 +536,7 @@ class Query:
         *,
         by: str | None = None,
         budget: float | None = None,
+        groups: str | None = None,
         partial: bool = False,
         errors: Errors = "raise",
         progress: Progress = False,
@@ -476,21 +545,38 @@ class Query:
     ) -> Replay:
         """What stopping at `min_sdp` would have cost and missed on past cases.
 
-        The tests are the keys of `costs`, or else `hidden`. Each case starts with them covered. While it is not
-        stable, the best test that it holds and that the budget allows is uncovered.
+        The tests are a promise's, or the keys of `costs`, or else `hidden`. Each case starts with them covered. While
+        it is not stable, the best test that it holds and that the budget allows is uncovered. The summary has a line
+        for each value of the column `groups`.
 
         A single level that no case needs a test for is refused. If the cases are only a part of yours, pass
         `partial=True`, add up the parts' summaries, and `check()` the sum.
         """
-        require_levels(self._spec)
-        tests = check_candidates(self._spec, self._spec.hidden if costs is None else None, costs, by)
-        policy = Policy(tests, self._spec.levels, check_budget(np.inf if budget is None else budget))
-        reader = self._reader(cases, likelihoods, log_likelihoods, errors, tests.variables, past_cases=True)
-        check_single_cases(reader.readings.counts, reader.readings.offset)
-        found = replay(self._engine, reader, policy, progress)
+        require_levels(self._spec, "replay")
+        policy = Policy(
+            check_tests(self._spec, costs, by), budget=check_budget(np.inf if budget is None else budget)
+        )
+        reader = self._past_cases(cases, policy.tests, errors, likelihoods, log_likelihoods)
+        found = replay(self._engine, reader, policy, groups, progress)
         if not partial:
             found.summary().check()
         return found
+
+    def check(
+        self,
+        cases: Any,
+        *,
+        groups: str | None = None,
+        errors: Errors = "raise",
+        progress: Progress = False,
+        likelihoods: Likelihoods = None,
+        log_likelihoods: Likelihoods = None,
+    ) -> ReplaySummary:
+        """Whether the promise still holds, from later cases that had all their tests: a summary with a `verdict`."""
+        promise = require_promise(self._spec)
+        policy = Policy(check_tests(self._spec, None, None))
+        reader = self._past_cases(cases, policy.tests, errors, likelihoods, log_likelihoods)
+        return checked(self._spec, promise, reader, replay(self._engine, reader, policy, groups, progress))
 
     def calibrate(
         self,
@@ -500,6 +586,9 @@ class Query:
         miss: float | Mapping[Any, float] = 0.05,
         confidence: float = 0.9,
         by: str | None = None,
+        gaps: str | None = None,
+        known: Iterable[str] | None = None,
+        groups: str | None = None,
         errors: Errors = "raise",
         progress: Progress = False,
         likelihoods: Likelihoods = None,
@@ -508,19 +597,28 @@ class Query:
         """Set `min_sdp` from real cases, so that its promise holds even if the network is wrong.
 
         Args:
-            cases: ones that the network was not learned from.
-            costs: as for `replay`, and so is `by`. The promise is for testing with these.
+            cases: ones that the network was not learned from. They need no labels.
+            costs: as for `replay`, and so is `by`. The promise is for testing with these, and keeps them.
             miss: the largest share that may stop on another decision, among the cases with each full decision.
                 It is one number, or `{decision: share}`.
             confidence: the probability, over the cases given, that every share holds for future cases.
+            gaps: what it means that a case lacks a test. "unavailable": future cases will lack it as often.
+                "drop": it was left out by chance, so only complete cases count.
+            known: columns that are truly known before any test, although they tell which tests a case has.
+            groups: a column that is known at the start. The promise then holds within each of its values.
         """
-        tests = check_candidates(self._spec, self._spec.hidden if costs is None else None, costs, by)
-        reader = self._reader(cases, likelihoods, log_likelihoods, errors, tests.variables, past_cases=True)
-        check_single_cases(reader.readings.counts, reader.readings.offset)
-        query = Query(spec := calibrated(self._spec, reader, tests, miss, confidence, progress))
-        decisions = spec.rule.outcomes(np.arange(len(spec.rule.actions))).tolist()
-        levels = dict(zip(decisions, spec.levels or (), strict=True))
-        return Calibration(levels, query, replay(query._engine, reader, Policy(tests, spec.levels), False))
+        spec = self._spec
+        if spec.promise is not None:  # Its tests are the default for the new one.
+            costs = spec.promise.costs if costs is None else costs
+            by = spec.promise.by if by is None else by
+        plain = Query(spec.with_levels(None))
+        tests = check_tests(plain._spec, costs, by)
+        wish = Wish.of(spec.rule, miss, confidence, gaps, known)
+        reader = plain._past_cases(cases, tests, errors, likelihoods, log_likelihoods)
+        if groups is not None:
+            reader.groups = Groups.found_in(spec, reader.readings, groups)
+        spec, min_sdp, found, notes = calibrated(plain._spec, reader, tests, wish, progress)
+        return Calibration(min_sdp, Query(spec), found, notes)
 
     def influence(
         self,
@@ -574,8 +672,12 @@ class Query:
         """
         from tensorsdp.tasks.tracking.tracker import Tracker
 
+        if self._spec.is_grouped:
+            raise QueryError(
+                "a tracker cannot take levels by group; give it one min_sdp, with replace(min_sdp=...)"
+            )
         timing = check_timing(self._spec, lasts, transitions, time, unit, step, time_format, time_zone)
-        return Tracker(self._spec, self._schema, timing)
+        return Tracker(dataclasses.replace(self._spec, promise=None), self._schema, timing)
 
     def _reader(
         self,
@@ -585,13 +687,30 @@ class Query:
         errors: Errors = "raise",
         tests: Collection[str] = (),
         past_cases: bool = False,
+        in_groups: bool = False,
     ) -> EvidenceReader:
         soft = likelihoods is not None or log_likelihoods is not None
         errors = "mark" if self._spec.forgives_bad_cells else errors
+        groups = groups_of(self._spec) if in_groups else None
         table = open_readings(readings, self._schema, errors, allow_no_evidence=soft)
         return EvidenceReader(
-            self._spec, table, errors == "raise", likelihoods, log_likelihoods, tests, past_cases
+            self._spec, table, errors == "raise", likelihoods, log_likelihoods, tests, past_cases, groups
         )
+
+    def _past_cases(
+        self,
+        cases: Any,
+        tests: Candidates,
+        errors: Errors,
+        likelihoods: Likelihoods,
+        log_likelihoods: Likelihoods,
+    ) -> EvidenceReader:
+        reader = self._reader(
+            cases, likelihoods, log_likelihoods, errors, tests.variables, True, in_groups=True
+        )
+        check_single_cases(reader.readings.counts, reader.readings.offset)
+        require_known(self._spec, reader)
+        return reader
 
     def _from_codes(
         self,
@@ -637,8 +756,9 @@ class Query:
         )
 
     def _repr_html_(self) -> str:
+        promise = self._spec.promise.sentences() if self._spec.promise else []
         return as_html(
-            [*in_words(self._spec), Grid(["option", "value"], list(options_of(self._spec).items()))]
+            [*promise, *in_words(self._spec), Grid(["option", "value"], list(options_of(self._spec).items()))]
         )
 
 
@@ -658,6 +778,13 @@ def prepare(
 ) -> tuple[Engine, EvidenceReader]:
     """What the functions of `tasks` take."""
     return query._engine, query._reader(reading, likelihoods, log_likelihoods)
+
+
+def _is_as_before(value: Any, before: Any) -> bool:
+    """Only a plain value is compared. Two models may look alike and yet differ."""
+    return value is before or (
+        isinstance(value, str | int | float) and type(value) is type(before) and value == before
+    )
 
 
 def _is_on_gpu(codes: Any) -> bool:

@@ -4,10 +4,13 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from decimal import ROUND_CEILING, Context
 
 __all__ = ["aligned", "as_read", "counted", "listing", "printable", "quote", "unknown"]
 
 _LISTED = 12
+MOST_NAMED = 30
+"""In one sentence."""
 _QUOTED_LENGTH = 80
 # Control characters, and those that reorder or break the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -106,6 +109,32 @@ def percent(share: float) -> str:
     if 0 < share < 1e-5 or 1 - 1e-5 < share < 1 - 1e-12:
         return "under 0.001%" if share < 0.5 else "over 99.999%"
     return f"{round(100 * share, 1 if 0.001 <= share <= 0.999 else 3):g}%"
+
+
+def name_of(decision: str | bool) -> str:
+    """A decision as files and flags spell it."""
+    return ("yes" if decision else "no") if isinstance(decision, bool) else decision
+
+
+def level_to_type(level: float, digits: int = 6) -> str:
+    """Rounded up, since a level that is a hair too low can miss every case that it was to guard. It stays below 1.
+
+    >>> level_to_type(0.81234561), level_to_type(0.9), level_to_type(0.99999991), level_to_type(1e-9)
+    ('0.812346', '0.9', '0.99999991', '1e-09')
+    """
+    rounded = float(Context(digits, ROUND_CEILING).create_decimal(repr(level)))
+    return level_to_type(level, digits + 2) if level < 1 <= rounded else repr(rounded)
+
+
+def in_a_sentence(names: Sequence[str]) -> str:
+    """
+    >>> in_a_sentence(["a", "b", "c"])
+    'a, b and c'
+    """
+    shown = (
+        [*names[:MOST_NAMED], f"{len(names) - MOST_NAMED:,} more"] if len(names) > MOST_NAMED else list(names)
+    )
+    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
 
 
 def as_read(state: str, number: float | None = None) -> str:

@@ -112,3 +112,12 @@ def test_explain_shows_the_quotes():
     found = ts.compile(network, decision=("D", "pos"), threshold=0.5, hidden=names, observed=names).explain()
     assert found.route in found.quotes and len(found.quotes) > 1
     assert all(name in str(found).split() for name in found.quotes)
+
+
+@pytest.mark.parametrize("items", [3, 30])
+def test_explain_prints_the_refusal_of_a_score_with_irrational_points(items):
+    points = {f"F{n + 1}": {"pos": (n + 2) ** 0.5, "neg": 0} for n in range(items)}
+    query = ts.compile(
+        ts.examples.naive_bayes(items), decision=ts.score(points, {"a": 0, "b": items}), max_work=10
+    )
+    assert "none fits" in str(query.explain())

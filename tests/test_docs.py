@@ -18,7 +18,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 DOWNLOADS = {
     "hepar2.bif.gz": "networks/bnlearn/hepar2.bif.gz",
     "oil.net": "networks/wild/net/hugin_oil.net",
-    "heart.csv": "data/tables/heart.csv.gz",
+    "support2.csv": "data/tables/support.csv.gz",
     "phq9.csv": "data/tables/phq9.csv.gz",
     "AirQualityUCI.csv": "data/logs/air.csv.gz",
     "datatraining.txt": "data/logs/occupancy-datatraining.txt.gz",
@@ -52,10 +52,9 @@ def test_the_code_runs(page, tmp_path, monkeypatch, request):
             namespace = test.globs
         else:
             exec(compile(block, str(page), "exec"), namespace)
-    if page.name == "tutorial.md":
-        for line in re.findall(
-            r"^tensorsdp (\w+ \S+\.(?:csv|bif) .*)", page.read_text(encoding="utf-8"), re.M
-        ):
+    if page.name in ("tutorial.md", "stopping.md"):
+        text = page.read_text(encoding="utf-8").replace("\\\n", "")
+        for line in re.findall(r"^tensorsdp (\w+ \S+\.(?:csv|bif) .*)", text, re.M):
             call(*shlex.split(line))
         assert (tmp_path / "results.csv").exists()
 

@@ -3,15 +3,19 @@
 The truth lies just under the level, the confidence is low, and there are many chances to err.
 """
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy.stats import binom
 
 import tensorsdp as ts
 from tensorsdp import tuning
+from tensorsdp.backends.workers import Workers
 from tensorsdp.methods.batches import answer
 from tensorsdp.methods.candidates.sweeps import ExpectedSdp
-from tensorsdp.tasks.observing.calibration import _misses_allowed
+from tensorsdp.tasks.observing.calibration import Wish
+from tensorsdp.tasks.observing.levels import level_above, misses_allowed
 from tests.routes import with_effort
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorsdp.IntervalWarning")
@@ -61,9 +65,8 @@ def test_the_sets_of_findings_that_are_tried_share_the_chance_of_error(monkeypat
 @pytest.mark.parametrize("counts", [(200, 300), (60, 5000), (100, 100, 100, 100)])
 def test_the_decisions_of_a_calibration_share_the_chance_of_error(counts):
     """A promise is broken if the true share is above `miss`, and yet so few cases are missed."""
-    rule = ts.bands(("D", "pos"), {str(at): at / len(counts) for at in range(len(counts))})
-    spec = ts.compile(with_tests(0.5, [COIN]), decision=rule, hidden=[])._spec
-    allowed = _misses_allowed(spec, np.array(counts), (0.1,) * len(counts), 0.9)
+    error = Wish((0.1,) * len(counts), 0.9, None, None).error()
+    allowed = [misses_allowed(count, 0.1, error) for count in counts]
     chances = [binom.cdf(allowed[at], count, 0.1) for at, count in enumerate(counts)]
     with_one_more = [binom.cdf(allowed[at] + 1, count, 0.1) for at, count in enumerate(counts)]
     assert sum(chances) <= 0.1 < sum(with_one_more)
@@ -115,13 +118,15 @@ def test_the_draws_that_choose_a_new_threshold_do_not_measure_it():
     assert np.mean(found) == pytest.approx(0.5, abs=0.015)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_sampled_verdicts_miss_no_more_of_a_calibrations_cases_than_it_allows(monkeypatch, seed):
+@pytest.mark.parametrize("seed", range(4))
+def test_no_sampled_verdict_passes_a_calibrated_level_in_more_cases_than_are_allowed(monkeypatch, seed):
+    """Each step is a case of its own. Their SDPs lie so close together that the draws cannot tell them apart."""
     with_effort(monkeypatch, route="drawn")
-    network = ts.examples.naive_bayes(8, seed=seed)
-    cases = network.sample(1500, seed=seed).to_pandas()
-    query = ts.compile(network, **D, hidden=["*"], confidence=0.01)
-    replay = query.calibrate(cases, miss=0.2).replay
-    for decision in (True, False):
-        missed = ~replay.agrees[replay.full_decision == decision]
-        assert binom.cdf(missed.sum(), len(missed), 0.2) <= 0.05
+    network = with_tests(0.5, [[[0.51, 0.49], [0.49, 0.51]]] * 8 + [[[0.8, 0.2], [0.2, 0.8]]] * 4)
+    names = network.variables[1:]
+    query = ts.compile(network, **D, hidden=["*"], min_sdp=0.5, tolerance=0.001, seed=seed)
+    rows = [dict(zip(names, (*cells, "pos"), strict=False)) for cells in itertools.product(STATES, repeat=8)]
+    steps = query._reader(rows, None, None).chunk(slice(0, 256)).evidence
+    level = level_above(query._engine, steps, np.arange(256), 25, Workers(1, 2**28))
+    at_that_level = query.replace(min_sdp=level)
+    assert max(at_that_level.evaluate(rows).stable.sum(), at_that_level.next(rows).stable.sum()) <= 25

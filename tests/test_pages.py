@@ -270,3 +270,38 @@ def test_a_table_in_a_notebook_leaves_out_what_is_empty():
     assert (good["sdp"], good["decision"], bad["sdp"], bad["decision"]) == ("0.975", "True", "", "")
     assert "variance" not in good and "18 lines" in page.text
     assert "0 lines" in query.evaluate([])._repr_html_()
+
+
+def test_a_bad_case_costs_the_curve_no_point(tmp_path):
+    network = ts.examples.naive_bayes(8)
+    query = ts.compile(network, decision=("D", "pos"), threshold=0.5, hidden=["*"], min_sdp=0.7)
+    cases = network.sample(300).to_pandas().astype(object)
+    points = []
+    for table in (cases, pd.concat([cases, cases[:1].assign(F1="typo")])):
+        page = Report(query, tmp_path / "page.html", errors="mark")
+        page.add_cases(table)
+        points.append(list(page._summaries))
+    assert points[0] == points[1] and len(points[0]) > 2
+
+
+def test_a_fragile_row_shows_its_sdp_and_not_the_end_of_a_verdicts_interval(reported):
+    tests = [f"F{n}" for n in range(1, 61)]
+    query = ts.compile(
+        ts.examples.naive_bayes(60), decision=("D", "pos"), threshold=0.5, hidden=tests, min_sdp=0.95
+    )
+    row = {"F1": "pos", "F2": "neg"}
+    true = query.replace(min_sdp=None, method="certified").evaluate(row).sdp[0]
+    assert query.evaluate(row).sdp_lower[0] < true - 0.05
+    assert float(reported(query, [row]).table("SDP")[0]["SDP"][:-1]) == pytest.approx(100 * true, abs=1.1)
+
+
+def test_the_cost_curve_has_intervals_and_the_promised_share():
+    from tensorsdp import plot
+
+    network = ts.examples.naive_bayes(5)
+    query = ts.compile(network, decision=("D", "pos"), threshold=0.5, hidden=["*"])
+    replay = query.calibrate(network.sample(500), miss=0.2).replay
+    ax = plot.cost_curve({"rule": replay})
+    missed = replay.summary().missed[True]
+    assert ax.collections[1].get_segments()[0][:, 1].tolist() == [missed.lower, missed.upper]
+    assert list(ax.lines[-1].get_ydata()) == [0.2, 0.2]

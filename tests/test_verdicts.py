@@ -5,9 +5,10 @@ import pytest
 
 import tensorsdp as ts
 from tensorsdp import tuning
-from tensorsdp.backends import forecast
+from tensorsdp.backends import forecast, workers
 from tensorsdp.methods.sampling.stopping import Aim, draw_until_enough
 from tensorsdp.query import spec_of
+from tensorsdp.tasks.posteriors import AllPosteriors
 from tests.cases import assert_holds, case_names, load_case
 from tests.oracle import assert_agrees, random_case
 from tests.routes import with_effort
@@ -153,6 +154,11 @@ def test_a_long_job_says_so_early(monkeypatch):
     with pytest.warns(ts.TensorSDPWarning, match="will take about .* Set min_sdp.*raise tolerance") as caught:
         naive(50, method="sampled", tolerance=0.01, observed=tests, threads=1).evaluate_codes(codes)
     assert len(caught) == 1
+    job = workers.working(spec_of(naive(50)), 10**6, helped_by=AllPosteriors.helped_by)
+    with job as some, pytest.warns(ts.TensorSDPWarning, match="will take about") as advice:
+        for _ in range(3):
+            some.advance(1)
+    assert "min_sdp" not in str(advice[0].message) and "hide" not in str(advice[0].message).lower()
 
 
 def test_time_spent_on_compiling_is_no_part_of_a_forecast(monkeypatch):

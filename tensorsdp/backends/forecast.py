@@ -16,6 +16,11 @@ class Compiling:
     last_ended = -math.inf
 
 
+OF_A_SUM = ("method", "tolerance", "hidden")
+OF_AN_SDP = (*OF_A_SUM, "min_sdp", "variance")
+"""The keywords of `compile` that can shorten a job: one that sums over H, and one that gives just the SDP."""
+
+
 class Forecast:
     """A `progress` that warns once if its job will take over a minute, and passes each advance on to `report`.
 
@@ -25,6 +30,7 @@ class Forecast:
     def __init__(self, spec: QuerySpec, rows: float, report: Callable[[float], None] | None = None) -> None:
         self.rows = rows
         self.report = report
+        self.helped_by: tuple[str, ...] = OF_AN_SDP
         self._spec = spec
         self._done = self._done_before = 0.0
         self._since = time.monotonic()
@@ -64,7 +70,8 @@ class Forecast:
             Remedy("pass {}", "variance", False): options.variance is True,
             Remedy("use more {}", "threads"): options.threads is not None,
         }
-        return [*filter(helps.__getitem__, helps), HIDE_FEWER]
+        applies = [each for each in helps if helps[each] and each.keyword in (*self.helped_by, "threads")]
+        return applies + [HIDE_FEWER] * ("hidden" in self.helped_by)
 
 
 def _duration(seconds: float) -> str:

@@ -182,9 +182,12 @@ def reporting_to(progress: Progress, rows: int, title: str) -> Iterator[Callable
 
 
 @contextlib.contextmanager
-def working(spec: QuerySpec, rows: int = 1, progress: Progress = False) -> Iterator[Workers]:
-    """The workers of a call."""
+def working(
+    spec: QuerySpec, rows: int = 1, progress: Progress = False, helped_by: tuple[str, ...] = ()
+) -> Iterator[Workers]:
+    """The workers of a call. `helped_by` has the keywords that a warning of a long job may name."""
     with _serial_blas(), reporting_to(progress, rows, "Evaluating") as report:
         # The command has one forecast for all its batches.
         forecast = report if isinstance(report, Forecast) else Forecast(spec, rows, report)
+        forecast.helped_by = helped_by
         yield Workers(spec.options.cores(), spec.options.working_memory, _locked(forecast))

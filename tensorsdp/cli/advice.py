@@ -39,6 +39,8 @@ def advise(
         show("Stop: the decision is stable, so no test is needed.")
     elif best_set is not None:
         show(_within_budget(*best_set))
+    elif ranking.best[0] is not None and are_worthless(ranking)[0]:
+        show("No test is worth taking: none could change the best action by itself.")
     elif ranking.best[0] is not None:
         show(printable(f"Next: {spelt(ranking.best[0])}, which has the most {ranking.by} for its cost"))
     show(f"SDP now: {ranking.sdp[0]:.6g}{' (sampled)' if ranking.guarantee[0] == 'sampled' else ''}\n")
@@ -52,6 +54,12 @@ def advise(
         show(
             "\nNone gains anything by itself, so the most informative come first. --budget N tries them in sets."
         )
+
+
+def are_worthless(ranking: Ranking) -> Any:
+    """The rows in which no test has any value. With --min-sdp, testing goes on until a row is stable all the same."""
+    counts = ranking.by == "value" and not hasattr(ranking, "stable")
+    return counts & ~(ranking.value > 0).any(axis=1)
 
 
 def _within_budget(best: Selection, budget: float) -> str:

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from tensorsdp.cli.calibrate import calibrate
+from tensorsdp.cli.check import check
 from tensorsdp.cli.demo import demo
 from tensorsdp.cli.explain import explain
 from tensorsdp.cli.flags import with_query_flags
@@ -24,7 +25,7 @@ from tensorsdp.cli.report import report
 from tensorsdp.cli.run import run
 from tensorsdp.cli.why import why
 
-COMMANDS = (learn, run, reasons, why, next, replay, calibrate, report, plot, explain, info, demo)
+COMMANDS = (learn, run, reasons, why, next, replay, calibrate, check, report, plot, explain, info, demo)
 
 app = typer.Typer(
     add_completion=False,

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pyarrow as pa
 
 from tensorsdp import Query, ReadingError, Result, files
-from tensorsdp.cli import parsing
 from tensorsdp.cli.inputs import Input
 from tensorsdp.cli.outcome import stop_if_signalled
 from tensorsdp.cli.progress import progress_bar
 from tensorsdp.files import Batch, Summary
+from tensorsdp.questions import spelling
 
 if TYPE_CHECKING:
     from tensorsdp import Tracker  # Importing it loads Numba.
@@ -39,7 +39,7 @@ def map_batches(
     """
     pa.enable_signal_handlers(False)  # They would turn a signal during a read into an error of their own.
     batches = files.read_batches(
-        parsing.reading(source.pairs or (), query.network) if source.path is None else source.path,
+        spelling.reading(source.pairs or (), query.network) if source.path is None else source.path,
         tracker or query,
         errors=source.errors.value,
         notation=source.flags.notation,

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from tensorsdp import Query, files
-from tensorsdp.cli import parsing
-from tensorsdp.files import Notation
+from tensorsdp.cli.flags import QueryFlags
+from tensorsdp.questions import spelling
 
 
 class Measure(StrEnum):
@@ -33,23 +33,31 @@ Costs = Annotated[
 ]
 
 
+GroupsColumn = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="Give the summary a line for each value of this column.")
+]
+
+
 def cost_files(values: list[str] | None) -> list[str]:
     """Those values of `--costs` that are files."""
     return [value for value in values or () if "=" not in value or os.path.isfile(value)]
 
 
-def read_costs(query: Query, values: list[str] | None, notation: Notation) -> dict[Any, float] | None:
+def read_costs(query: Query, values: list[str] | None, flags: QueryFlags) -> dict[Any, float] | None:
     """The candidates, in the order given. A later cost replaces an earlier one, as in `F*=2,F1=1`."""
+    costs: dict[Any, float] | None = flags.question.costs
     if values is None:
-        return None
-    costs: dict[Any, float] = {}
+        return costs
+    costs = {}
     for value in filter(None, values):
         if cost_files([value]) and (os.path.exists(value) or value.lower().endswith((".csv", ".tsv"))):
-            costs |= files.read_costs(value, query, notation)
+            costs |= files.read_costs(value, query, flags.notation)
             continue
         form = "VARIABLE=NUMBER, or a file"
-        for names, text in parsing.pairs([value], "--costs", form):
-            costs |= dict.fromkeys(parsing.tests(names, query.hidden), parsing.number(text, "--costs", form))
+        for names, text in spelling.pairs([value], "--costs", form):
+            costs |= dict.fromkeys(
+                spelling.tests(names, query.hidden), spelling.number(text, "--costs", form)
+            )
     return costs
 
 

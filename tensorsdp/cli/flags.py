@@ -4,19 +4,17 @@ import codecs
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-import tensorsdp
-from tensorsdp import Model, Network, Query, QueryError, files
-from tensorsdp.cli import parsing
-from tensorsdp.cli.question import QuestionPath
+from tensorsdp import Model, Query, QueryError, files
+from tensorsdp.cli.question import QuestionFile
 from tensorsdp.files import Notation
-from tensorsdp.text import listing, quote
+from tensorsdp.text import quote
 
 NetworkPath = Annotated[
     str, Argument(metavar="NETWORK", help="A BIF, XMLBIF, Hugin, GeNIe, Netica, UAI or .dsc file.")
@@ -29,23 +27,6 @@ ReadingPairs = Annotated[
 Command = Callable[..., None]
 
 _UNUSED: dict[Command, tuple[str, ...]] = {}
-_NOT_KEYWORDS = (
-    "network",
-    "question",
-    "most_probable",
-    "bands",
-    "utilities",
-    "best_action",
-    "score",
-    "doubt_tables",
-    "models",
-    "bins",
-    "decimal",
-    "thousands",
-    "sheet",
-    "header_rows",
-    "encoding",
-)
 
 
 class Method(StrEnum):
@@ -88,14 +69,6 @@ def notation_of(decimal: Decimal | None, thousands: str | None) -> Notation:
     return files.notation(decimal and decimal.value, thousands)
 
 
-def load_model(path: str, bins: str | None, notation: Notation) -> Model:
-
-    model = tensorsdp.read_model(path)
-    if bins is not None:
-        model.network = files.read_bins(bins, model.network, notation)
-    return model
-
-
 def _text_encoding(name: str) -> str:
     try:
         "".encode(name)
@@ -129,10 +102,13 @@ Encoding = Annotated[
 
 @dataclass(frozen=True)
 class QueryFlags:
-    """A network file, how to read the readings, and the keywords of `compile`. None leaves a keyword at its default."""
+    """A network file, how to read the readings, and the keywords of `compile`.
+
+    `question` has the values of all that were typed, beside those of its file, and makes the query.
+    """
 
     network: NetworkPath
-    question: QuestionPath = None
+    question: QuestionFile = None
     decision: Annotated[
         str | None, _flag("VAR=STATE", "The decision event. VAR=a,b stands for either state.")
     ] = None
@@ -210,35 +186,20 @@ class QueryFlags:
     device: Annotated[Device | None, Option(help="Default: cpu.")] = None
 
     def __post_init__(self) -> None:
-        if [self.decision, self.most_probable, self.utilities, self.best_action, self.score].count(None) != 4:
-            raise typer.BadParameter(
-                "give one of --decision VAR=STATE, --most-probable VAR, --utilities FILE, --best-action NODE "
-                "and --score FILE"
-            )
-        if self.decision is not None and self.threshold is None and self.bands is None:
-            raise typer.BadParameter("--decision needs --threshold or --bands")
-        if self.score is not None and self.bands is None:
-            raise typer.BadParameter("--score needs --bands, such as negative=0,positive=10")
-        if self.bands is not None and ((self.decision or self.score) is None or self.threshold is not None):
-            raise typer.BadParameter(
-                "--bands needs --decision or --score, and takes the place of --threshold"
-            )
-        if self.models is not None and self.doubt_tables is None:
-            raise typer.BadParameter("--models needs --doubt-tables")
-        if all(each is None for each in (self.hidden, self.sensors, self.doubt_tables, self.score)):
-            raise typer.BadParameter("give --sensors or --hidden, or --hidden '' for nothing hidden")
+        self.question.check()
 
     @property
     def files(self) -> list[str]:
         """Those that the query is read from."""
-        return list(filter(None, (self.network, self.question, self.bins, self.utilities, self.score)))
+        return [self.network, *self.question.files]
 
     @property
     def notation(self) -> Notation:
         return notation_of(self.decimal, self.thousands)
 
     def model(self) -> Model:
-        return load_model(self.network, self.bins, self.notation)
+        whole: Model = self.question.model(self.network)
+        return whole
 
     def read_whole(self, path: str, query: Query, errors: Any) -> Any:
         """A file of readings, for a command that needs all its rows at once."""
@@ -262,76 +223,8 @@ class QueryFlags:
         return self.compile_for(model)
 
     def compile_for(self, model: Model) -> Query:
-
-        network = model.network
-        keywords: dict[str, Any] = {
-            field.name: str(value) if isinstance(value, StrEnum) else value
-            for field in fields(self)
-            if field.name not in _NOT_KEYWORDS and (value := getattr(self, field.name)) is not None
-        }
-        keywords["decision"] = self._decision(model)
-        # A glob skips what the list may not hold, so that `--hidden '*'` means every other variable.
-        decision = {
-            name: keywords[name] for name in ("decision", "threshold", "memory_limit") if name in keywords
-        }
-        bare = tensorsdp.compile(network, hidden=None if self.score else [], **decision)
-        must_read = set(bare.may_read).difference(bare.may_hide)
-        for name, allowed, earlier in (
-            ("sensors", bare.may_hide, ""),
-            ("hidden", bare.may_hide, "sensors"),
-            ("ignore", set(network.variables) - must_read, ""),
-            ("observed", bare.may_read, "ignore"),
-        ):
-            if name in keywords:
-                skipped = set(network.variables).difference(allowed).union(keywords.get(earlier, ()))
-                keywords[name] = parsing.name_list(keywords[name], network.variables, f"--{name}", skipped)
-        if self.missing is not None:
-            keywords["missing"] = parsing.gap_codes(self.missing, self.notation, network.variables)
-        if self.health is not None:
-            keywords["health"] = parsing.health(self.health)
-        if self.min_sdp is not None:
-            keywords["min_sdp"] = parsing.levels(self.min_sdp)
-        if self.doubt_tables is not None:
-            network = self._doubted(model, keywords)
-        return tensorsdp.compile(network, **keywords)
-
-    def _doubted(self, model: Model, keywords: dict[str, Any]) -> Network:
-        """A mixture of redrawn networks. Its root is added to the keywords, as hidden and never read."""
-
-        network = model.network
-        fixed = {*model.decisions, *keywords.get("sensors", ())}
-        doubted = [each for each in network.variables if each not in fixed]
-        name = "model"
-        while name in network:
-            name += "'"
-        drawn = network.resample(
-            self.models or 100, self.doubt_tables or 0, variables=doubted, seed=self.seed or 0
-        )
-        for keyword in ("hidden", "ignore"):
-            keywords[keyword] = [*dict.fromkeys([*keywords.get(keyword, ()), name])]
-        return tensorsdp.Network.mixture(drawn, name=name)
-
-    def _decision(self, model: Model) -> Any:
-
-        if self.best_action is not None:
-            return model.best_action(self.best_action)
-        if model.decisions:
-            raise QueryError(
-                f"{self.network} has the decision nodes {listing(model.decisions)}; choose one with --best-action"
-            )
-        if self.utilities is not None:
-            return files.read_utilities(self.utilities, model.network, self.notation)
-        if self.score is not None:
-            points = files.read_points(self.score, model.network, self.notation)
-            return tensorsdp.score(points, parsing.numbers(self.bands or "", "--bands", "ACTION=TOTAL"))
-        if self.most_probable is not None:
-            return tensorsdp.most_probable(self.most_probable)
-        event = parsing.decision(self.decision or "", model.network)
-        return (
-            event
-            if self.bands is None
-            else tensorsdp.bands(event, parsing.numbers(self.bands, "--bands", "ACTION=BOUND"))
-        )
+        query: Query = self.question.compile(model)
+        return query
 
 
 def without_flags(*names: str) -> Callable[[Command], Command]:

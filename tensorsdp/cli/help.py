@@ -5,7 +5,7 @@ from typing import Any
 from typer import BadParameter
 from typer.core import TyperCommand
 
-from tensorsdp.cli.question import drop_overruled, locate
+from tensorsdp.cli.question import lay_flags_over_the_file, locate
 
 # A flag that is in none of these belongs to its command alone, and is listed after the first two groups.
 _GROUPS = {
@@ -26,7 +26,7 @@ class GroupedCommand(TyperCommand):
         except BadParameter as error:
             locate(ctx, error)
             raise
-        drop_overruled(ctx)
+        lay_flags_over_the_file(ctx)
         return rest
 
     def format_options(self, ctx: Any, formatter: Any) -> None:

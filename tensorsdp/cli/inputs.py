@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from tensorsdp import ReadingError
+from tensorsdp import Query, ReadingError
 from tensorsdp.cli.flags import QueryFlags
+from tensorsdp.cli.progress import progress_bar
 
 ReadingsPath = Annotated[
     str | None,
@@ -64,3 +65,11 @@ class Input:
         except ReadingError as error:
             name = {None: "--reading", "-": "standard input"}.get(self.path, self.path)
             raise ReadingError(f"{name}: {error.args[0]}", *error.args[1:]) from None
+
+
+@contextmanager
+def whole_cases(flags: QueryFlags, path: str, query: Query, errors: Errors) -> Iterator[tuple[Any, Any]]:
+    """For a call that needs all its cases at once: their table, and its `progress`."""
+    with Input(flags, path, None).located(), progress_bar() as bar:
+        table = flags.read_whole(path, query, errors.value)
+        yield table, bar.expect(table.rows, 1) if bar else False

@@ -1,18 +1,19 @@
 """`tensorsdp learn`."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import tensorsdp
-from tensorsdp import Network, ReadingError
-from tensorsdp.cli import parsing
+from tensorsdp import Network, QueryError, ReadingError
 from tensorsdp.cli.flags import DecimalMark, Encoding, GapCodes, HeaderRows, Sheet, ThousandsMark, notation_of
 from tensorsdp.cli.outputs import refuse_overwriting
 from tensorsdp.cli.progress import progress_bar
-from tensorsdp.cli.question import QuestionPath
+from tensorsdp.cli.question import QuestionFile
 from tensorsdp.cli.terminal import say
+from tensorsdp.questions import spelling
 from tensorsdp.text import aligned, counted
 
 _SHOWN_STATES = 5
@@ -24,7 +25,7 @@ def learn(
         str, typer.Argument(metavar="TABLE", help="Any file of readings; - for standard input.")
     ],
     output: Annotated[str, typer.Option("-o", "--output", metavar="OUT", help="The .bif file to write.")],
-    question: QuestionPath = None,
+    question: QuestionFile = None,
     target: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column to be decided on.")] = None,
     states: Annotated[
         list[str] | None,
@@ -53,7 +54,11 @@ def learn(
     ] = 0,
 ) -> None:
     """Learn a network from a table, in which any cell may be a gap."""
-    refuse_overwriting(output, table, question)
+    refuse_overwriting(output, table, question.path)
+    if Path(output.lower().removesuffix(".gz")).suffix not in (".bif", ""):
+        raise QueryError(
+            f"{output}: a learned network is written as BIF, so give -o a name that ends with .bif"
+        )
     notation = notation_of(decimal, thousands)
     cells = tensorsdp.read_readings(
         table,
@@ -61,20 +66,20 @@ def learn(
         sheet=sheet,
         decimal=notation.decimal,
         thousands=notation.thousands,
-        missing=None if missing is None else parsing.gap_codes(missing, notation),
+        missing=None if missing is None else spelling.gap_codes(missing, notation),
         header_rows=header_rows,
     )
     names = cells.column_names
     declared: dict[str, Any] = {
         "states": _states(states or (), names),
         "bins": {
-            name: [parsing.number(each, "--bins", "COLUMN=EDGE:EDGE") for each in text.split(":")]
-            for listed, text in parsing.pairs(edges or (), "--bins", "COLUMN=EDGE:EDGE")
-            for name in parsing.name_list([listed], names, "--bins")
+            name: [spelling.number(each, "--bins", "COLUMN=EDGE:EDGE") for each in text.split(":")]
+            for listed, text in spelling.pairs(edges or (), "--bins", "COLUMN=EDGE:EDGE")
+            for name in spelling.name_list([listed], names, "--bins")
         },
-        "ignore": parsing.name_list(ignore or (), names, "--ignore", [target or ""]),
-        "missing": None if missing is None else parsing.gap_codes(missing, notation, names),
-        "unanswered": parsing.name_list(unanswered or (), names, "--unanswered", [target or ""]),
+        "ignore": spelling.name_list(ignore or (), names, "--ignore", [target or ""]),
+        "missing": None if missing is None else spelling.gap_codes(missing, notation, names),
+        "unanswered": spelling.name_list(unanswered or (), names, "--unanswered", [target or ""]),
         "seed": seed,
     }
     try:
@@ -96,7 +101,7 @@ def learn(
 
 def _states(values: Iterable[str], columns: list[str]) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
-    for name, listed in parsing.lists_by_column(values, columns, "--states", "COLUMN=STATE:STATE"):
+    for name, listed in spelling.lists_by_column(values, columns, "--states", "COLUMN=STATE:STATE"):
         found.setdefault(name, []).extend(listed)
     return found
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import typer
 
 from tensorsdp import QueryError, Ranking, Selection, files
-from tensorsdp.cli.advice import advise
+from tensorsdp.cli.advice import advise, are_worthless
 from tensorsdp.cli.batches import Advance, map_batches
 from tensorsdp.cli.costs import By, Costs, cost_files, read_costs, spelt
 from tensorsdp.cli.flags import QueryFlags, ReadingPairs, without_flags
@@ -30,6 +30,9 @@ from tensorsdp.files import Batch
 from tensorsdp.text import counted, printable
 
 _REMEMBERED_ROWS = 2**14
+_NOT_COVERED = (
+    "it is only for tests in the rule's order, with no evidence, gap or group that the calibration lacked"
+)
 
 Select = Callable[[tuple[tuple[str, str | None], ...]], Selection]
 """From the items of a reading to its best set within the budget."""
@@ -62,10 +65,13 @@ def next(
     chosen_format = choose_format(output, format)
     refuse_overwriting(output, *flags.files, readings, *cost_files(costs))
     query = flags.compile()
-    prices = read_costs(query, costs, flags.notation)
+    prices = read_costs(query, costs, flags)
     rank = functools.partial(query.rank_observations, costs=prices, by=by and by.value)
     if budget is not None and not budget >= 0:
         raise QueryError(f"budget is {budget}, but must be a number, 0 or more")
+    if budget is not None and query.promise is not None:
+        say("warning: --budget chooses other tests than the rule would, so its promise is not for these rows")
+    is_promised = query.promise is not None and budget is None
     checked = rank([])  # Wrong costs, or a wrong measure, are refused before any row is read.
 
     @functools.lru_cache(_REMEMBERED_ROWS)
@@ -76,11 +82,16 @@ def next(
     if row is not None or not (readings is not None or to_table):
         selected = select_row(query, source)
         best_set = None if budget is None else (select(tuple(selected.cells.items())), budget)
+        if is_promised and not query.next(selected.readings).covered[0]:
+            say(f"warning: this reading is not covered by the promise: {_NOT_COVERED}")
         advise(selected, rank, best_set, priced=prices is not None)
         return
     counts = files.RowCounts()
+    uncovered = 0
 
     def tabulate(batch: Batch, advance: Advance) -> Any:
+        nonlocal uncovered
+        covered = query.next(batch.readings, errors=errors.value).covered if is_promised else None
         ranking = rank(batch.readings, errors=errors.value, progress=advance if budget is None else False)
         counts.count(batch.observed, ranking.status)
         goes_on = (ranking.status == "ok") & ~getattr(ranking, "stable", np.False_)
@@ -89,7 +100,11 @@ def next(
             if budget is None
             else _best_sets(ranking, goes_on, batch, select, advance)
         )
-        return batch.output(_table(ranking, choice, with_candidates=chosen_format is not None))
+        table = _table(ranking, choice, with_candidates=chosen_format is not None)
+        if covered is not None:
+            table = table.append_column("covered", pa.array(covered))
+            uncovered += int(np.count_nonzero(~covered & (ranking.status == "ok")))
+        return batch.output(table)
 
     bar = allows_bar(output, chosen_format)
     added = 8 * len(checked.candidates)
@@ -103,9 +118,12 @@ def next(
     invalid = f", {counts.statuses['invalid']:,} invalid" if counts.statuses["invalid"] else ""
     say(f"{counted(counts.rows, 'row')}, {counts.statuses['impossible']:,} impossible{invalid}")
     say(printable(f"evidence: {', '.join(counts.evidence) or 'none'}"))
+    if uncovered:
+        say(f"warning: the promise does not cover {counted(uncovered, 'row')}: {_NOT_COVERED}")
 
 
 def _best_one(ranking: Ranking, goes_on: Any) -> dict[str, Any]:
+    goes_on = goes_on & ~are_worthless(ranking)
     best = np.where(goes_on, np.array(list(map(spelt, ranking.best)), object), np.array(None))
     expected = ranking.sdp.copy()
     for name, column in zip(map(spelt, ranking.candidates), ranking.expected_sdp.T, strict=True):
@@ -134,7 +152,9 @@ def _table(ranking: Ranking, choice: dict[str, Any], with_candidates: bool) -> A
             columns[f"expected_sdp_{spelt(name)}"] = column
     columns["current_probability"] = ranking.probability
     columns["current_decision"] = pa.array(ranking.outcome, mask=ranking.status != "ok")
-    columns["most_informative"] = _names(ranking.best_by("information"))
+    columns["most_informative"] = _names(
+        ranking.best_by("information" if np.isfinite(ranking.information).any() else ranking.by)
+    )
     if hasattr(ranking, "stable"):
         columns["stable"] = ranking.stable
     return pa.table(columns)

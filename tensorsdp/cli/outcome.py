@@ -13,7 +13,7 @@ from typing import Any
 
 import typer
 
-from tensorsdp import IntervalWarning, RowWarning, TensorSDPError, TensorSDPWarning
+from tensorsdp import IntervalWarning, QuestionError, RowWarning, TensorSDPError, TensorSDPWarning
 from tensorsdp.cli.terminal import say
 from tensorsdp.text import quote
 
@@ -70,6 +70,8 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
                 _discard_output()  # Its reader may have stalled.
             say("interrupted")
             raise typer.Exit(_SIGNALLED + (stop.args[0] if stop.args else signal.SIGINT)) from None
+        except QuestionError as error:
+            raise typer.BadParameter(error.text(as_flags=True)) from None
         except (TensorSDPError, OSError, MemoryError) as error:
             report_failure(error)
             raise typer.Exit(1) from None

@@ -6,7 +6,6 @@ import pyarrow as pa
 import typer
 
 from tensorsdp import files
-from tensorsdp.cli import parsing
 from tensorsdp.cli.batches import Advance, map_batches
 from tensorsdp.cli.flags import QueryFlags, ReadingPairs, without_flags
 from tensorsdp.cli.inputs import Errors, Input, OnErrors, ReadingsPath
@@ -21,6 +20,7 @@ from tensorsdp.cli.outputs import (
 from tensorsdp.cli.shown_rows import TERMINAL_ROWS, show_rows
 from tensorsdp.cli.terminal import say
 from tensorsdp.files import Batch
+from tensorsdp.questions import spelling
 from tensorsdp.text import counted
 
 Level = Annotated[
@@ -46,7 +46,7 @@ def reasons(
     chosen_format = choose_format(output, format)
     refuse_overwriting(output, *flags.files, readings)
     query = flags.compile()
-    levels = parsing.levels(level, "--level")
+    levels = spelling.levels(level, "--level")
     counts = files.RowCounts()
 
     def tabulate(batch: Batch, advance: Advance) -> Any:
@@ -54,7 +54,7 @@ def reasons(
         counts.count(batch.observed, found.status)
         table = found.to_arrow()
         for name in ("findings", "reading", "overturn"):
-            texts = pa.array([parsing.spelt(each or ()) for each in getattr(found, name)], pa.string())
+            texts = pa.array([spelling.spelt(each or ()) for each in getattr(found, name)], pa.string())
             table = table.set_column(table.column_names.index(name), name, texts)
         return batch.output(table)
 

@@ -8,7 +8,7 @@ import typer
 
 from tensorsdp import files
 from tensorsdp.cli.batches import Advance, map_batches
-from tensorsdp.cli.costs import By, Costs, cost_files, read_costs
+from tensorsdp.cli.costs import By, Costs, GroupsColumn, cost_files, read_costs
 from tensorsdp.cli.flags import QueryFlags, without_flags
 from tensorsdp.cli.inputs import Errors, Input, OnErrors
 from tensorsdp.cli.outputs import (
@@ -35,6 +35,7 @@ def replay(
     budget: Annotated[
         float | None, typer.Option(metavar="COST", help="The most to spend on one case.")
     ] = None,
+    groups: GroupsColumn = None,
     output: OutputPath = None,
     format: OutputFormat = None,
     errors: OnErrors = Errors.raise_,
@@ -44,14 +45,14 @@ def replay(
     Each case starts with its tests covered. The best one for its cost is uncovered until the case is stable.
     """
 
-    if flags.min_sdp is None:
+    if not flags.question.has_levels:
         raise typer.BadParameter("replay needs --min-sdp, the SDP at which testing stops, such as 0.95")
     source = Input(flags, cases, None, errors)
     chosen_format = choose_format(output, format)
     refuse_overwriting(output, *flags.files, cases, *cost_files(costs))
     query = flags.compile()
-    prices = read_costs(query, costs, flags.notation)
-    totals = query.replay([], prices, partial=True).summary()
+    prices = read_costs(query, costs, flags)
+    totals = query.replay([], prices, by=by and by.value, budget=budget, partial=True).summary()
 
     def tabulate(batch: Batch, advance: Advance) -> Any:
         nonlocal totals
@@ -60,6 +61,7 @@ def replay(
             prices,
             by=by and by.value,
             budget=budget,
+            groups=groups or None,
             partial=True,
             errors=errors.value,
             progress=advance,

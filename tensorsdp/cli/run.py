@@ -12,7 +12,6 @@ import pyarrow as pa
 import typer
 
 from tensorsdp import QueryError
-from tensorsdp.cli import parsing
 from tensorsdp.cli.batches import evaluate_batches
 from tensorsdp.cli.cluster import Scheduler, Workers, run_on_cluster
 from tensorsdp.cli.episodes import EpisodeFile, EpisodesPath, MinRows
@@ -41,6 +40,7 @@ from tensorsdp.cli.tracking import (
     UnitColumn,
 )
 from tensorsdp.files import Replacement, Summary
+from tensorsdp.questions import spelling
 
 _LULL, _LULL_FOR_A_FILE = 0.002, 0.05
 """The seconds of quiet after which the rows of a pipe are answered."""
@@ -110,7 +110,7 @@ def run(
         query, tracker = tracking.compile(flags)
         if tracker is None and (posteriors or episodes):
             raise typer.BadParameter("--posteriors and --episodes need --lasts, or a dynamic network")
-        wanted = parsing.name_list(posteriors or (), query.network.variables, "--posteriors")
+        wanted = spelling.name_list(posteriors or (), query.network.variables, "--posteriors")
         log = None if episodes is None else stack.enter_context(EpisodeFile(episodes, min_rows, is_feed))
         if flags.threads is not None:
             pa.set_cpu_count(min(flags.threads, pa.cpu_count()))

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tensorsdp import Query, QueryError
-from tensorsdp.cli import parsing
 from tensorsdp.cli.flags import QueryFlags
+from tensorsdp.questions import spelling
 
 if TYPE_CHECKING:
     from tensorsdp import Tracker  # Importing it loads Numba.
@@ -93,11 +93,11 @@ class Tracking:
         roots = [
             name for name in network.variables if not network.parents(name) and f"{name}_health" not in health
         ]
-        lasts = parsing.durations(self.lasts or (), [*roots, *health])
+        lasts = spelling.durations(self.lasts or (), [*roots, *health])
         tracker = query.over_time(
             lasts,
             transitions=model.transitions,
-            time=None if self.time is None else parsing.plain_names(self.time),
+            time=None if self.time is None else spelling.plain_names(self.time),
             unit=self.unit or None,
             step=self.step,
             time_format=self.time_format,

@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from tensorsdp.cli import parsing
 from tensorsdp.cli.flags import QueryFlags, ReadingPairs, without_flags
 from tensorsdp.cli.inputs import Errors, Input, OnErrors, ReadingsPath, RowNumber
 from tensorsdp.cli.reasons import Level
 from tensorsdp.cli.selected_row import select_row
 from tensorsdp.cli.terminal import show
+from tensorsdp.questions import spelling
 
 
 @without_flags("variance", "device")
@@ -34,7 +34,7 @@ def why(
         report = query.why(
             selected.readings,
             top=top,
-            level=parsing.levels(level, "--level"),
+            level=spelling.levels(level, "--level"),
             table_entries=flags.doubt_tables is None,
         )
     show(f"{selected}\n{report.text(as_flags=True)}")

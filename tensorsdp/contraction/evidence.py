@@ -7,8 +7,9 @@ adds, moves, blanks or fills its cells. Each such method gives a new one.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,6 +61,19 @@ class Evidence:
     verbatim: Verbatim | None = None
     strange: Bools | None = None
     """(columns, rows): the cells that were read, but have no state. Their codes are `BLANK`. None if there are none."""
+    # Only the procedures that choose tests get the next two. The engine gets the rows `bare`.
+    groups: Ints | None = None
+    """The position of each row's group, among those of a promise."""
+    unavailable: Bools | None = None
+    """(columns, rows): the blank cells whose test was tried in vain. None if there are none."""
+
+    @property
+    def bare(self) -> Evidence:
+        return (
+            self
+            if self.groups is None and self.unavailable is None
+            else replace(self, groups=None, unavailable=None)
+        )
 
     @property
     def rows(self) -> int:
@@ -86,6 +100,12 @@ class Evidence:
         """`(names, rows)`, likewise."""
         return self._lines_of(names, self.answered, False)
 
+    def tried_in_vain(self, names: Sequence[str]) -> Bools:
+        """`(names, rows)`: the cells that are `unavailable`."""
+        if self.unavailable is None:
+            return np.zeros((len(names), self.rows), bool)
+        return self._lines_of(names, self.unavailable, False)
+
     def columns_of(self, names: Collection[str]) -> Bools:
         """For each column, whether it holds the states of one of these variables."""
         return np.array([name in names for name in self.observed] + [False] * len(self.soft), bool)
@@ -100,7 +120,22 @@ class Evidence:
     def beside_codes(self) -> tuple[NDArray[Any], ...]:
         """All else that tells rows apart, as arrays with a line for each row."""
         places = () if self.verbatim is None else (self.verbatim.places.T,)
-        return (*self.logs, *places, *(() if self.strange is None else (self.strange.T,)))
+        groups = () if self.groups is None else (self.groups[:, None],)
+        marks = (each.T for each in (self.strange, self.unavailable) if each is not None)
+        return (*self.logs, *places, *groups, *marks)
+
+    def cells_of_one_row(self) -> Hashable:
+        """All that its only row has read or tried in vain, whatever blank columns it has."""
+        is_told = self.answered[:, 0] | (self.unavailable is not None and self.unavailable[:, 0])
+        cells = zip(
+            (*self.observed, *self.soft), self.codes[:, 0].tolist(), self.answered[:, 0].tolist(), strict=True
+        )
+        as_read = zip(*self.verbatim, strict=True) if self.verbatim else ()
+        return (
+            frozenset(compress(cells, is_told)),
+            frozenset((name, repr(values[place])) for name, values, (place,) in as_read if place >= 0),
+            tuple(each.tobytes() for each in self.logs),
+        )
 
     # Other rows.
 
@@ -116,6 +151,8 @@ class Evidence:
             self.soft,
             None if self.verbatim is None else self.verbatim.take(rows),
             None if self.strange is None else self.strange[:, rows],
+            None if self.groups is None else self.groups[rows],
+            None if self.unavailable is None else self.unavailable[:, rows],
         )
 
     def distinct(self) -> tuple[Evidence, Ints]:
@@ -218,7 +255,9 @@ class Evidence:
             is_changed = self._lines_of(verbatim.inputs, np.broadcast_to(cells, codes.shape), False)
             verbatim = verbatim.only(~is_changed)
         strange = None if self.strange is None else self.strange & ~cells
-        return Evidence(codes, logs, self.observed, self.soft, verbatim, strange)
+        return Evidence(
+            codes, logs, self.observed, self.soft, verbatim, strange, self.groups, self.unavailable
+        )
 
     def _lines_of(self, names: Sequence[str], table: NDArray[Any], blank: Any) -> NDArray[Any]:
         """From a table with a line for each column, to one with a line for each of these variables."""

@@ -5,6 +5,7 @@ from tensorsdp.files.bins import read_bins
 from tensorsdp.files.costs import read_costs
 from tensorsdp.files.output import as_texts, first_rows, format_of, results_table, write_results
 from tensorsdp.files.points import read_points
+from tensorsdp.files.question import Question
 from tensorsdp.files.summary import RowCounts, Summary
 from tensorsdp.files.utilities import read_utilities
 from tensorsdp.io.files import Replacement
@@ -14,6 +15,7 @@ from tensorsdp.model.notation import check_notation as notation
 __all__ = [
     "Batch",
     "Notation",
+    "Question",
     "Replacement",
     "RowCounts",
     "Summary",

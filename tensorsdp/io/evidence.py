@@ -1,6 +1,7 @@
 """One call's readings and likelihoods, handed to the engine a chunk at a time."""
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from tensorsdp.contraction.arrays import Bools, Codes, Floats, Ints
 from tensorsdp.contraction.evidence import Evidence, Verbatim
 from tensorsdp.contraction.extended import SAFE
 from tensorsdp.errors import ReadingError
+from tensorsdp.io.groups import Groups
 from tensorsdp.io.readings.columns import distinct_cells
 from tensorsdp.io.readings.in_memory import Readings
 from tensorsdp.io.surprises import Inspector
@@ -18,7 +20,7 @@ from tensorsdp.model.learned import UNANSWERED
 from tensorsdp.model.network import check_tables
 from tensorsdp.model.rules.own import OwnRule, ReadColumn
 from tensorsdp.model.spec import QuerySpec
-from tensorsdp.model.states import BLANK, INVALID, STRANGE
+from tensorsdp.model.states import BLANK, INVALID, STRANGE, is_unavailable
 from tensorsdp.text import quote, unknown
 
 
@@ -41,7 +43,8 @@ class EvidenceReader:
     """Unless it is `strict`, a bad cell or likelihood makes its row invalid, and is not an error.
 
     `tests` are the variables that are not known at the start, so that a strange cell of theirs spoils no row. In
-    `past_cases`, a blank is the state "unanswered" of a variable that has one.
+    `past_cases`, a blank is the state "unanswered" of a variable that has one. In other rows, the evidence says
+    which tests are `unavailable`. With `groups`, it has each row's group.
     """
 
     _only: Chunk | None = None
@@ -55,11 +58,14 @@ class EvidenceReader:
         log_likelihoods: Any = None,
         tests: Collection[str] = (),
         past_cases: bool = False,
+        groups: Groups | None = None,
     ) -> None:
+        self.groups = groups
+        self._live_tests = () if past_cases else spec.as_read(tuple(tests))
         self._spec = spec
         self.readings = readings
         self.rows = readings.rows
-        self._strict = strict
+        self.is_strict = strict
         self._soft: dict[str, _Soft] = {}
         if likelihoods is not None or log_likelihoods is not None:
             for keyword, given in {"likelihoods": likelihoods, "log_likelihoods": log_likelihoods}.items():
@@ -100,8 +106,10 @@ class EvidenceReader:
             strange = codes == STRANGE
             codes[strange] = BLANK
         evidence = Evidence(codes, (), self.pattern.observed, (), verbatim, strange)
-        if self._strict and not self._soft and not self._required:
-            return Chunk(evidence, spoilt)
+        if self.groups is not None:
+            evidence = replace(evidence, groups=self.groups.of(self._spec, self.readings, rows))
+        if self.is_strict and not self._soft and not self._required:
+            return Chunk(self._with_unavailable(evidence, rows), spoilt)
         invalid = (codes == INVALID).any(axis=0) | self.readings.origin.is_broken
         if spoilt is not None:
             invalid |= spoilt
@@ -116,7 +124,7 @@ class EvidenceReader:
             with np.errstate(over="ignore"):
                 log_scale += largest
             invalid |= is_bad
-        return Chunk(evidence, invalid if invalid.any() else None, log_scale)
+        return Chunk(self._with_unavailable(evidence, rows), invalid if invalid.any() else None, log_scale)
 
     def codes(self, rows: slice) -> Codes:
         """Only the codes of some rows, in which a bad or a strange cell is `INVALID`."""
@@ -144,7 +152,7 @@ class EvidenceReader:
         if self.rows != 1:
             raise ReadingError(f"{call} takes one reading, not {self.rows:,}")
         self._only = self.chunk(slice(0, 1))
-        if self._inspector is not None and self._strict and self._only.invalid is not None:
+        if self._inspector is not None and self.is_strict and self._only.invalid is not None:
             raise ReadingError(self._inspector.first_spoilt())
         self.finish()
         return self._only.evidence
@@ -179,6 +187,18 @@ class EvidenceReader:
         numbers = {name: float(self.readings.numbers(name, row, row + 1)[0]) for name in binned}
         return {name: number for name, number in numbers.items() if not np.isnan(number)}
 
+    def _with_unavailable(self, evidence: Evidence, rows: slice) -> Evidence:
+        if not self._live_tests:
+            return evidence
+        marks = (evidence.codes == BLANK) & evidence.columns_of(self._live_tests)[:, None]
+        for line in np.flatnonzero(marks.any(axis=1)).tolist():
+            values, places = _distinct_in(self.readings, evidence.observed[line], rows.start, rows.stop) or (
+                [],
+                0,
+            )
+            marks[line] &= np.array([*map(is_unavailable, values), False])[places]
+        return replace(evidence, unavailable=marks) if marks.any() else evidence
+
     def _verbatim(self, rows: slice, codes: Codes, moved: Bools | None) -> Verbatim | None:
         """What the user's own rule wants to know of these rows' cells, beyond their codes."""
         rule = self._spec.rule
@@ -203,7 +223,7 @@ class EvidenceReader:
 
     def _lacking(self, decision: str, evidence: Evidence, start: int) -> Bools:
         lacking = evidence.read(decision) < 0
-        if self._strict and lacking.any():
+        if self.is_strict and lacking.any():
             row = self.readings.offset + start + lacking.argmax() + 1
             raise ReadingError(
                 f"row {row} does not give the decision {quote(decision)}. "
@@ -264,7 +284,7 @@ class EvidenceReader:
             "stands beside a state in the reading; give one or the other": read & beside,
         }
         bad = np.logical_or.reduce(list(faults.values()))
-        if self._strict and bad.any():
+        if self.is_strict and bad.any():
             at = int(bad.argmax())
             fault = next(text for text, found in faults.items() if found[at])
             raise ReadingError(

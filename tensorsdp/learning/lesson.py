@@ -1,6 +1,5 @@
 """A table on its way to a network: its columns, once they are read and checked."""
 
-import hashlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -23,14 +22,13 @@ from tensorsdp.learning.one_of import one_hot_sets, which_is_set
 from tensorsdp.model.arguments import check_names
 from tensorsdp.model.bins import Interval, check_bins
 from tensorsdp.model.cells import CellMeanings
-from tensorsdp.model.learned import UNANSWERED, LearnedTable
+from tensorsdp.model.learned import UNANSWERED, LearnedTable, digest_of, row_hashes
 from tensorsdp.model.notation import number_in
 from tensorsdp.model.states import BLANK, INVALID, unmarked
 from tensorsdp.text import listing, quote, unknown
 
 GROUP = "_group"
 MOST_COLUMNS = 1000
-_DIGEST_BASE = np.uint64(0x9E3779B97F4A7C15)  # Stored networks have digests, so this must never change.
 
 
 @dataclass(frozen=True)
@@ -117,7 +115,9 @@ class Lesson:
 
     def remembered(self, columns: list[Column]) -> LearnedTable:
         one_of = tuple(tuple(column.name for column in each) for each in self.one_of)
-        return LearnedTable(digest_of([each.codes for each in columns]), self.ignored, self.left_out, one_of)
+        return LearnedTable(
+            digest_of(row_hashes([each.codes for each in columns])), self.ignored, self.left_out, one_of
+        )
 
     def _binned(self, column: Column, labels: Ints | None, fitted: Any) -> Column:
         name = column.name
@@ -144,14 +144,6 @@ class Lesson:
         if column.learned.unanswered:
             codes[codes == BLANK] = len(states)
         return replace(column, codes=codes)
-
-
-def digest_of(codes: list[Ints]) -> str:
-    """SHA-256 of the rows of some columns of codes. The order of the rows plays no part."""
-    rows = np.zeros(len(codes[0]) if codes else 0, np.uint64)
-    for column in codes:
-        rows = rows * _DIGEST_BASE + (column + 2).astype(np.uint64)
-    return hashlib.sha256(np.sort(rows).astype("<u8").tobytes()).hexdigest()
 
 
 def _check_names(cells: Mapping[str, Any], target: Any, ignore: tuple[str, ...]) -> None:

@@ -26,6 +26,7 @@ _DATE = re.compile(
 )
 _TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
 _ID_NAME = re.compile(r"(^|[^A-Za-z])(id|ID|Id)$|[a-z](ID|Id)$|^(id|ID)[^A-Za-z]|^Unnamed: \d+$|^row.?names$")
+_UNITS_OF_ONE_LETTER = "mgslLhdytxAVWCFKNJUΩ"
 _WITH_UNIT = re.compile(r"[-+−]?([$€£¥]?) ?[-+−]?\d[\d.,]* ?([^\d\s.,][^\d]{0,10}[23²³]?)?")
 _NUMBERED = re.compile(r"\d+[A-Za-z]")  # Such as 136A.
 _DASHES = ("-", "--", "---", "–", "—")
@@ -141,7 +142,8 @@ def _check_not_numbers_in_disguise(cells: DistinctCells) -> None:
         )
     units = Counter("".join(match.groups("")) for _, cell in texts if (match := _WITH_UNIT.fullmatch(cell)))
     for unit, count in units.most_common(1):
-        if unit and count > max(FEW, len(texts) / 2):
+        is_a_label = len(unit) == 1 and unit.isalpha() and unit not in _UNITS_OF_ONE_LETTER  # As in 11b.
+        if unit and not is_a_label and count > max(FEW, len(texts) / 2):
             at, cell = next(each for each in texts if unit.strip() in each[1] or each is texts[-1])
             raise ReadingError(
                 f"{cells.where(at)}: {quote(cell)} is a number with the unit {quote(unit.strip())}",

@@ -46,7 +46,7 @@ def answer(
     if progress is False and call.is_instant():
         columns = call.chunk(slice(0, rows), Workers(1, options.working_memory))
     else:
-        with working(engine.spec, rows, progress) as workers:
+        with working(engine.spec, rows, progress, job.helped_by) as workers:
             columns = call.all_chunks(workers)
     reader.finish()
     return warn_of_rows(columns)

@@ -78,8 +78,9 @@ class CertifiedPlan(InferredPlan):
         p = float(decided.reported[0])
         lower = 0.0
         upper = 1.0
-        tolerance = float(spec.tolerance(level=spec.levels and spec.levels[decided.action[0]]))
-        needed = math.nan if spec.levels is None else spec.levels[decided.action[0]] * SLACK
+        level = spec.levels and (getattr(self.request.task, "level", None) or spec.levels[decided.action[0]])
+        tolerance = float(spec.tolerance(level=level))
+        needed = level * SLACK if level else math.nan
         if decided.rule.reported[decided.action[0], 1]:  # The probability reported is that of not-d.
             p = 1 - p
         prior, likelihoods = self._log_odds()

@@ -94,6 +94,7 @@ class Engine:
         self, task: Task, evidence: Evidence, workers: Workers, pattern: EvidencePattern | None = None
     ) -> Columns:
         """The task's columns for some rows. A `pattern` may say more of their blanks than that any could be one."""
+        evidence = evidence.bare
         request = self.request(task, pattern or EvidencePattern.of(evidence), evidence.rows)
         self.remember(request, evidence)
         return run(request, shared_plan(request), evidence, workers)

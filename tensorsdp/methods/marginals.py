@@ -28,6 +28,8 @@ class MarginalTask(OutputsTask):
     with_classes = False
     """Whether each marginal is wanted jointly with the classes of the rule."""
 
+    helped_by = ()
+
     @abstractmethod
     def scopes(self, spec: QuerySpec, pattern: EvidencePattern) -> Sequence[tuple[str, ...]]:
         """The variables of each marginal. It costs least if they are some of one variable and its parents."""

@@ -11,11 +11,12 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from tensorsdp.backends.compiled import CompiledProgram
+from tensorsdp.backends.forecast import OF_A_SUM
 from tensorsdp.backends.numpy.backend import Backend
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Floats, Ints
@@ -125,6 +126,8 @@ class Job(ABC):
     name: str
     """For messages."""
     on_gpu = False
+    helped_by: ClassVar[tuple[str, ...]] = OF_A_SUM
+    """The keywords that can shorten it."""
 
     @abstractmethod
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:

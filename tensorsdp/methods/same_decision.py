@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from tensorsdp import tuning
+from tensorsdp.backends.forecast import OF_AN_SDP
 from tensorsdp.backends.numpy.backend import Backend
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Floats, Ints
@@ -46,6 +47,7 @@ class SameDecision(ScenarioTask):
     """A level to try in place of the query's own. A row that draws do not settle then goes to no other method."""
 
     name = "the SDP"
+    helped_by = OF_AN_SDP
     on_gpu = fuses = merges = True
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:

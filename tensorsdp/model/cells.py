@@ -33,6 +33,7 @@ from tensorsdp.model.states import (
     NEGATIVE,
     OUTSIDE,
     STRANGE,
+    is_unavailable,
     matching_states,
     plain_cell,
     unmarked,
@@ -98,6 +99,8 @@ class CellMeanings:
         if self.is_gap_code(cell):
             return [self._code_of_gap_codes]
         titled = self._titled(cell) if self.titles else []
+        if not titled and is_unavailable(cell):
+            return [self._code_of_gap_codes]
         return list(dict.fromkeys(titled + self._measured(cell))) or named
 
     def number(self, cell: Any) -> float:

@@ -1,9 +1,15 @@
 """What `learn` found out about a table. It stays with the network, so that new rows are read as the old ones were."""
 
+import hashlib
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorsdp.contraction.arrays import Ints
 from tensorsdp.model.gaps import GapCodes
 from tensorsdp.text import exactly, fold
 
@@ -11,6 +17,8 @@ OTHER = "(other)"
 """The state of all the rare categories of a column, and of new ones."""
 UNANSWERED = "unanswered"
 """The state of a gap, in a column where a gap is an answer. It is the variable's last."""
+
+_DIGEST_BASE = np.uint64(0x9E3779B97F4A7C15)  # Stored networks have digests, so this must never change.
 
 Kind = Literal["categories", "whole numbers", "measurements"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -60,6 +68,19 @@ class LearnedTable:
     """Those that it left out, since they were constant or empty."""
     one_of: tuple[tuple[str, ...], ...] = ()
     """Each set of columns of 0 and 1 in which exactly one is 1."""
+
+
+def row_hashes(codes: Sequence[Ints]) -> NDArray[np.uint64]:
+    """A number for each row of some columns of codes."""
+    rows = np.zeros(len(codes[0]) if len(codes) else 0, np.uint64)
+    for column in codes:
+        rows = rows * _DIGEST_BASE + (column + 2).astype(np.uint64)
+    return rows
+
+
+def digest_of(hashes: NDArray[np.uint64]) -> str:
+    """SHA-256 of some rows, from a number for each. Their order plays no part."""
+    return hashlib.sha256(np.sort(hashes).astype("<u8").tobytes()).hexdigest()
 
 
 def spelling(text: str) -> str:

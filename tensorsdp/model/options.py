@@ -37,6 +37,12 @@ class Options:
     seed: int
     threads: int | None
     device: str
+    chosen_work: float | None
+    """The `max_work` that the user gave."""
+
+    def keywords(self) -> dict[str, Any]:
+        names = ("method", "variance", "memory_limit", "tolerance", "confidence", "seed", "threads", "device")
+        return {name: getattr(self, name) for name in names} | {"max_work": self.chosen_work}
 
     @property
     def allows_intervals(self) -> bool:
@@ -110,6 +116,7 @@ def check_options(
         check_whole("seed", seed, 0),
         None if threads is None else check_whole("threads", threads, 1),
         device,
+        None if max_work is None else limits[0],
     )
 
 

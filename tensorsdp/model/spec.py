@@ -18,6 +18,7 @@ from tensorsdp.model.gaps import Missing, check_missing
 from tensorsdp.model.network import Network, check_tables, labels_of, learned_table, nodes_of, spare_columns
 from tensorsdp.model.notation import number_in
 from tensorsdp.model.options import Options
+from tensorsdp.model.promise import NEVER, Promise
 from tensorsdp.model.rules.base import Decision, Rule
 from tensorsdp.model.rules.threshold import threshold_rule
 from tensorsdp.model.sensors import Sensor
@@ -50,6 +51,36 @@ class QuerySpec:
     """A variable with one state, whose likelihoods run over the joint states of its parents, as a belief does."""
     forgives_bad_cells: bool = False
     """Whether any cell that fits no state is a gap to the network, as for `SDPClassifier`."""
+    promise: Promise | None = None
+    decision: Any = dataclasses.field(default=None, compare=False)
+    """As `compile` was given it. The `rule` has all of it that decides a result."""
+    hides_all: bool = False
+    """Whether `hidden` was given as `["*"]`."""
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether each row has the levels of its group. `levels` then has only the highest, for planning."""
+        return self.promise is not None and self.promise.groups is not None
+
+    def keywords(self) -> dict[str, Any]:
+        """Those of `compile` that give this spec again, but for its promise."""
+        levels: Any = None if self.levels is None or self.is_grouped else self.levels[0]
+        if levels is not None and not self.one_level:
+            levels = dict(zip(self.rule.actions, self.levels or (), strict=True))
+        sensors = [each.name for each in self.sensors]
+        return self.options.keywords() | {
+            "network": self.given,
+            "decision": self.decision,
+            "threshold": None if isinstance(self.decision, Decision) else self.rule.thresholds[0],
+            "hidden": None if self.rule.inputs else ["*"] if self.hides_all else list(self.hidden),
+            "sensors": sensors or None,
+            "health": self.health if sensors else None,
+            "observed": None if self.observed is None else list(self.as_given(self.observed)),
+            "ignore": list(self.as_given(self.ignore)),
+            "min_sdp": levels,
+            "titles": self.titles,
+            "missing": dict(self.missing.by_column) or self.missing.everywhere,
+        }
 
     @property
     def forgives_strange_cells(self) -> bool:
@@ -112,8 +143,13 @@ class QuerySpec:
             return np.minimum(_LOOSEST, (1 - level) / 4)
         return np.clip((1 - sdp) / 10, _TIGHTEST, _LOOSEST)
 
-    def with_levels(self, levels: tuple[float, ...]) -> "QuerySpec":
-        return dataclasses.replace(self, levels=levels, one_level=False)
+    def with_levels(self, levels: tuple[float, ...] | None) -> "QuerySpec":
+        return dataclasses.replace(self, levels=levels, one_level=False, promise=None)
+
+    def with_promise(self, promise: Promise) -> "QuerySpec":
+        highest = np.max(promise.level_table, axis=0, where=promise.level_table < NEVER, initial=0)
+        levels = tuple(level or 0.5 for level in highest.tolist())  # Any will do where no group stops early.
+        return dataclasses.replace(self, levels=levels, one_level=False, promise=promise)
 
     @cached_property
     def all_hidden(self) -> tuple[str, ...]:
@@ -170,7 +206,8 @@ def check_spec(
         hidden = rule.inputs
     if hidden is None and sensors is None:
         raise QueryError("give hidden or sensors: what might change the decision (hidden=[] for nothing)")
-    if isinstance(hidden, list | tuple) and list(hidden) == ["*"] and "*" not in network:
+    hides_all = isinstance(hidden, list | tuple) and list(hidden) == ["*"] and "*" not in network
+    if hides_all:
         taken = {*rule.variables, *rule.unknowable}
         hidden = [name for name in network.variables if name not in taken and not name.startswith("_")]
     hidden = check_names("hidden", hidden)
@@ -210,7 +247,16 @@ def check_spec(
         health or "independent",
         _check_gap_codes(network, missing),
         one_level=min_sdp is not None and not isinstance(min_sdp, Mapping),
+        decision=decision if isinstance(decision, Decision) else _event_of(rule, network),
+        hides_all=hides_all,
     )
+
+
+def _event_of(rule: Rule, network: Network) -> tuple[str, list[str]]:
+    (variable,) = rule.variables
+    return variable, [
+        state for state, other in zip(network.states(variable), rule.classes, strict=True) if not other
+    ]
 
 
 def _check_gap_codes(network: Network, given: Any) -> Missing:
@@ -277,7 +323,7 @@ def for_each_decision(
     """A number for each action, from one for all or from `{decision: number}`."""
     if not isinstance(given, Mapping):
         return (check(keyword, given),) * len(rule.actions)
-    shown = rule.outcomes(np.arange(len(rule.actions))).tolist()
+    shown = rule.decisions
     action_of = dict(zip(shown, rule.actions, strict=True))
     numbers: dict[Any, float] = {}
     for key, number in given.items():
@@ -309,7 +355,9 @@ def _pieces(value: object) -> Iterator[bytes]:
     elif isinstance(value, Bins):
         value = value.intervals, value.exact
     elif dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        value = {
+            field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare
+        }
     if isinstance(value, dict):
         value = list(value.items())
     if isinstance(value, tuple | list):

@@ -24,6 +24,9 @@ MOVED = 1 << 29
 NEGATIVE = 1 << 30
 """It is a low whole number where none was negative. If it is repeated, it is a gap code."""
 
+UNAVAILABLE = "unavailable"
+"""A gap that says that its test was tried in vain."""
+
 BLANK_MARKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?", "*"})
 # Known by name, so that pandas is never imported to test a type.
 _MISSING_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
@@ -33,6 +36,10 @@ _SIMPLE_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)([.,][0-9]+)?")  # Unlike 007, wh
 def unmarked(codes: Any) -> NDArray[np.int32]:
     """Codes without their marks."""
     return np.where(codes < 0, codes, codes & np.int32(OUTSIDE - 1))
+
+
+def is_unavailable(cell: object) -> bool:
+    return isinstance(cell, str) and fold(cell) == UNAVAILABLE
 
 
 def matching_states(cell: object, states: Sequence[str], notation: Notation = PLAIN) -> list[int]:

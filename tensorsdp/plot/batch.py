@@ -70,7 +70,7 @@ class Cloud:
         self._rule = rule = rule_of(result)
         levels = levels_of(result) if self._below is None else None
         self._cuts = levels or (USUAL_CUT if self._below is None else float(self._below),)
-        fragile = ~stable_at(result, self._cuts)
+        fragile = ~(result.stable if levels else stable_at(result, self._cuts))
         values = getattr(result, rule.quantity)
         least, most = rule.scale
         for some in spans(len(result), _CHUNK_ROWS):

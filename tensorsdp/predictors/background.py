@@ -61,6 +61,19 @@ class Background:
             self.variables, tuple(each.values for each in self.inputs), places
         )
 
+    def cells_of(self, rows: Ints) -> tuple[Codes, Verbatim]:
+        """As `own_rows`, where each input has a line of `rows`. A gap gets the input's first value."""
+        codes = []
+        places = []
+        for own, line in zip(self.inputs, rows, strict=True):
+            has_value = np.ones(self.rows, bool)
+            has_value[own.gap_rows] = False
+            line = np.where(has_value[line], line, has_value.argmax())
+            codes.append(np.maximum(own.row_codes[line], 0))
+            places.append(own.places[line])
+        values = tuple(each.values for each in self.inputs)
+        return np.array(codes, np.int32), Verbatim(self.variables, values, np.array(places))
+
     def table(self, codes: Codes, verbatim: Verbatim, keys: Keys) -> Any:
         """As for `OwnRule.apply`."""
         columns = []

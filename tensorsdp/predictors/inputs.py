@@ -1,5 +1,7 @@
 """One input of a model: the values that its background has in each state, and the cells that new rows give it."""
 
+import hashlib
+import json
 import math
 from decimal import Decimal
 from typing import Any
@@ -64,6 +66,12 @@ class ModelInput:
     def row_codes(self) -> Ints:
         """The state of each of the background's rows, or a negative code."""
         return np.where(self._is_gap, BLANK, self._codes)[self.places]
+
+    def checksum(self) -> bytes:
+        """Of the background's cells, whichever library held them."""
+        values = zip(self.values[: self._own].tolist(), self._is_gap.tolist(), strict=True)
+        texts = np.array(["" if is_gap else str(value) for value, is_gap in values], object)
+        return hashlib.sha256(json.dumps(texts[self.places].tolist()).encode()).digest()
 
     @property
     def has_values(self) -> bool:

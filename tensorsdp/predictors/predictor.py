@@ -1,5 +1,7 @@
 """The rule that asks a model."""
 
+import hashlib
+import json
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -181,6 +183,29 @@ class Predictor(Decision):
 
     def _names(self, network: Network) -> Any:
         return column_names(self.background, network, self.model, self.columns)
+
+
+def checksum_of_predictor(rule: Rule) -> str:
+    """Of the background, and of the model's answers on it. Stored files have these, so it must never change.
+
+    Two models may agree on every row that they were trained on. So the model is also asked about rows whose cells come
+    from different rows of the background.
+    """
+    assert isinstance(rule, _PredictorRule)
+    background = rule.background
+    digest = hashlib.sha256(json.dumps([rule.inputs, rule.actions]).encode())
+    for own in background.inputs:
+        digest.update(own.checksum())
+    own_rows = np.arange(0, background.rows, -(-background.rows // (16 * _TRIED_ROWS)))
+    # A multiplicative hash gives each column rows of its own. It needs no generator, whose draws could change.
+    numbers = np.arange(1, _TRIED_ROWS * len(rule.inputs) + 1, dtype=np.uint64) ** 2 * np.uint64(
+        0x9E3779B97F4A7C15
+    )
+    mixed_rows = ((numbers >> np.uint64(32)) % background.rows).astype(np.intp).reshape(len(rule.inputs), -1)
+    rows = np.hstack([np.tile(own_rows, (len(rule.inputs), 1)), mixed_rows])
+    codes, verbatim = background.cells_of(rows)
+    digest.update(rule.apply(codes, verbatim, np.zeros(rows.shape[1], np.uint64)).astype("<i4").tobytes())
+    return digest.hexdigest()
 
 
 def _settle_gaps(asked: _Asked, background: Background) -> None:

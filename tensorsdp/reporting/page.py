@@ -23,16 +23,17 @@ from tensorsdp.model.spec import checksum_of
 from tensorsdp.pages import Grid, Part, render, shown
 from tensorsdp.plot.canvas import as_png, label, matplotlib
 from tensorsdp.plot.costs import cost_curve
-from tensorsdp.query import Errors, Query, schema_of, spec_of
-from tensorsdp.reporting import sections
+from tensorsdp.query import Errors, Query, prepare, schema_of, spec_of
+from tensorsdp.reporting import promises, sections
 from tensorsdp.reporting.rows import KeptReadings
 from tensorsdp.reporting.tally import Ids, Tally, checksum_of_readings
+from tensorsdp.tasks.evaluate import sdps_of
 from tensorsdp.tasks.observing.candidates import check_candidates
-from tensorsdp.tasks.observing.replay import Replay
-from tensorsdp.tasks.question import in_words, options_of, some_of
+from tensorsdp.tasks.observing.summary import ReplaySummary
+from tensorsdp.tasks.question import in_words, options_of
 from tensorsdp.tasks.reasons.reasons import Reasons
 from tensorsdp.tasks.stability import USUAL_CUT
-from tensorsdp.text import counted, percent, quote, unknown
+from tensorsdp.text import counted, in_a_sentence, percent, quote, unknown
 
 if TYPE_CHECKING:
     from tensorsdp.tasks.tracking.tracker import Tracker
@@ -52,8 +53,8 @@ class _Picture(NamedTuple):
 
 def report(
     query: Query | Tracker,
-    readings: Any,
-    path: PathLike,
+    readings: Any = None,
+    path: PathLike | None = None,
     *,
     cases: Any = None,
     costs: Mapping[Any, float] | None = None,
@@ -66,8 +67,9 @@ def report(
 
     Args:
         query: or a `Tracker`, for a log. A copy of it takes the rows, so it stays as it is.
-        readings: a table, or the path of a file of any size.
-        cases: past cases to replay, as a table or a path. They need a query with `min_sdp`.
+        readings: a table, or the path of a file of any size. With None, the page is of the cases alone.
+        cases: past cases to replay, as a table or a path. They need a query with `min_sdp`. Under a promise they are
+            as for `check`, and the page leads with the verdict.
         costs: as for `replay`, and so is `by`. They also choose each fragile row's next test.
         ids: the columns that identify a row. By default the page has only row numbers, and a log's units and times.
     """
@@ -79,7 +81,7 @@ def report(
     if isinstance(readings, str | os.PathLike):
         for batch in read_batches(readings, query, errors=errors):
             page.add(batch, progress)
-    else:
+    elif readings is not None:
         page.add(readings, progress)
     page.write()
 
@@ -90,7 +92,7 @@ class Report:
     def __init__(
         self,
         query: Query | Tracker,
-        path: PathLike,
+        path: PathLike | None,
         *,
         costs: Mapping[Any, float] | None = None,
         by: str | None = None,
@@ -117,7 +119,9 @@ class Report:
         self._errors = errors
         self._ids = None if ids is None else check_names("ids", ids)
         self._by = check_candidates(self._spec, None, costs, by).by
-        self._replays: dict[str, Replay] = {}
+        if self._spec.promise is not None:
+            self._costs = costs = self._spec.promise.costs
+        self._summaries: dict[str, ReplaySummary] = {}
         self._tracker = None
         self._options = options_of(self._spec)
         self._checksums = [("The network’s tables", checksum_of(self._spec.given))]
@@ -141,6 +145,11 @@ class Report:
     def not_ok(self) -> Mapping[str, int]:
         """The rows with no decision, by their status."""
         return self._tally.not_ok
+
+    @property
+    def verdict(self) -> str | None:
+        """That of the cases on a promise."""
+        return self._summaries["as used"].verdict if self._summaries else None
 
     def add(self, readings: Any, progress: Progress = False) -> None:
         """Take the next rows: a `Batch` of a file, or a table."""
@@ -166,36 +175,50 @@ class Report:
         table = open_readings(cases, schema_of(self._query), self._errors)
         if not table.rows:
             raise ReadingError("there are no cases to replay")
-        self._replays = {"as used": self._query.replay(table, self._costs, by=self._by, errors=self._errors)}
+        if spec.promise is None:
+            as_used = self._query.replay(table, self._costs, by=self._by, errors=self._errors).summary()
+        else:
+            as_used = self._query.check(table, errors=self._errors)
+        self._summaries = {"as used": as_used}
         for level in _OTHER_LEVELS:
             if set(spec.levels or ()) != {level}:
                 other = Query(spec.with_levels((level,) * len(spec.rule.actions)))
-                found = other.replay(table, self._costs, by=self._by, errors=self._errors)
-                costs = [each.cost.mean() for each in self._replays.values()]
+                found = other.replay(table, self._costs, by=self._by, errors=self._errors).summary()
+                costs = [each.mean_cost for each in self._summaries.values()]
                 # Points that lay closer than this would hide each other's labels.
-                if all(abs(found.cost.mean() - cost) > 0.08 * max(costs) for cost in costs):
-                    self._replays[f"SDP {percent(level)}"] = found
+                if all(abs(found.mean_cost - cost) > 0.08 * max(costs) for cost in costs):
+                    self._summaries[f"SDP {percent(level)}"] = found
         self._checksums.append(("The cases’ evidence", checksum_of_readings(spec, table)))
 
     def write(self) -> None:
         """The file appears whole or not at all."""
-        if not self._tally.rows:
+        if not self._tally.rows and not self._summaries:
             raise ReadingError("there are no rows to report on")
-        page = render("report.html", sections=[(title, list(parts)) for title, parts in self._sections()])
+        title = (
+            "How stable are these decisions?" if self._spec.promise is None else "A rule for stopping early"
+        )
+        parts = [(heading, list(each)) for heading, each in self._sections()]
+        page = render("report.html", title=title, sections=parts)
         with naming(self._path), replacing(self._path) as temporary:
             temporary.write_text(page, "utf-8")
 
-    def _sections(self) -> Iterator[tuple[str, Iterable[Part | _Picture]]]:
+    def _sections(self) -> Iterator[tuple[str, Iterable[Part | _Picture | promises.Callout]]]:
         spec = self._spec
         tally = self._tally
         decided = int(self._tally.decided.sum())
+        as_used = self._summaries.get("as used")
+        if spec.promise is not None:
+            yield "The promise", promises.lead(spec, spec.promise, as_used)
+            if as_used is not None:
+                yield "Stopping early", self._stopping(as_used)
         question = in_words(spec)
         if spec.levels is None:
             question[-1] += f" Here a decision is called stable if its SDP is at least {percent(USUAL_CUT)}."
         question[-1] += " Otherwise it is fragile. A stable decision may still be a wrong one."
         yield "The question", question
         picture = [self._decisions()] if decided else []
-        yield "The decisions", [*sections.decisions(spec, tally), *picture]
+        if tally.rows:
+            yield "The decisions", [*sections.decisions(spec, tally), *picture]
         if self._tracker is not None and decided:
             yield "Over time", self._timelines()
             yield "Episodes", self._log.parts()
@@ -207,13 +230,16 @@ class Report:
                 "The commonest reasons",
                 sections.commonest_reasons(spec, tally.sample.rows, reasons, decided - tally.unread),
             )
-        if self._replays:
-            yield "Stopping early", self._stopping()
-        made = f"tensorsdp {version('tensorsdp')} read {counted(tally.rows, 'row')}"
+        if as_used is not None and spec.promise is None:
+            yield "Stopping early", self._stopping(as_used)
+        read = f", and took these as evidence: {in_a_sentence(list(tally.evidence)) or 'none'}"
+        made = (
+            f"read {counted(tally.rows, 'row')}{read}" if tally.rows else "made it from the past cases alone"
+        )
         yield (
             "How this page was made",
             [
-                f"{made}, and took these as evidence: {some_of(list(tally.evidence)) or 'none'}.",
+                f"tensorsdp {version('tensorsdp')} {made}.",
                 Grid(["Option", "Value"], list(self._options.items())),
                 Grid(["Input", "SHA-256"], self._checksums),
             ],
@@ -254,10 +280,22 @@ class Report:
             yield f"{which}, with the lowest SDP first. Each decision rests on the earlier rows as well as its own."
             yield sections.fragile_rows(self._spec, rows, None, ())
             return
+        if (
+            self._spec.levels is not None
+        ):  # A verdict stops once it is clear, when its estimate may still be loose.
+            sdps = sdps_of(
+                *prepare(Query(self._spec.with_levels(None)), KeptReadings(rows), None, None)
+            ).tolist()
+            rows = [row._replace(sdp=sdp) for row, sdp in zip(rows, sdps, strict=True)]
+            rows.sort(key=lambda row: round(row.sdp, 12))
         readings = KeptReadings(rows)
-        tests = self._query.rank_observations(
-            readings, costs=self._costs, by=self._by, expected_sdp=self._by == "expected_sdp"
-        ).best
+        tests = (
+            Query(self._spec.with_levels(self._spec.levels))
+            .rank_observations(
+                readings, costs=self._costs, by=self._by, expected_sdp=self._by == "expected_sdp"
+            )
+            .best
+        )
         yield (
             f"{which}, with the lowest SDP first. “Because” gives findings that are nearly always enough for the "
             "decision, though the row’s others may point the other way. “Overturned by” gives a few changes that would "
@@ -268,14 +306,14 @@ class Report:
     def _reasons(self, readings: KeptReadings) -> Reasons:
         return self._query.reasons(readings, level=sections.levels_for_reasons(self._spec))
 
-    def _stopping(self) -> Iterator[Part | _Picture]:
-        summary = self._replays["as used"].summary()
-        yield from sections.replay(self._spec, summary)
+    def _stopping(self, summary: ReplaySummary) -> Iterator[Part | _Picture]:
+        yield from promises.replay(self._spec, summary)
         if summary.cases:
-            caption = (
-                "What more testing buys. “As used” has the levels above; other points have one level for all."
+            yield _picture(
+                lambda ax: cost_curve(self._summaries, ax=ax),
+                "What more testing buys. “As used” is this rule. The other points stop once any decision has the same "
+                "chance of standing. The bars are 95% confidence intervals.",
             )
-            yield _picture(lambda ax: cost_curve(self._replays, ax=ax), caption)
 
     def _id_columns(self, names: Sequence[str]) -> list[str]:
         """A page is handed to others, so it shows no column that the user has not named."""

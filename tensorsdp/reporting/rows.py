@@ -16,7 +16,7 @@ class Row(NamedTuple):
     ids: dict[str, str]
     action: int
     reported: float
-    sdp_lower: float
+    sdp: float
     codes: dict[str, int]
     """With their marks, and `STRANGE` where the network could not place a cell."""
     numbers: dict[str, float]

@@ -11,10 +11,8 @@ from tensorsdp.pages import Grid, Part, shown
 from tensorsdp.reporting.rows import Row
 from tensorsdp.reporting.tally import Tally
 from tensorsdp.tasks.observing.candidates import members
-from tensorsdp.tasks.observing.summary import ReplaySummary
-from tensorsdp.tasks.question import some_of
 from tensorsdp.tasks.reasons.reasons import USUAL_LEVEL, Reasons
-from tensorsdp.text import as_read, counted, percent
+from tensorsdp.text import as_read, counted, in_a_sentence, percent
 
 _COMMONEST, _MOST_DECISIONS, _LONGEST_CELL = 8, 25, 400
 _HIGHEST_LEVEL = 0.995  # Past this, showing that some findings are enough takes very many draws.
@@ -54,12 +52,17 @@ def decisions(spec: QuerySpec, tally: Tally) -> Iterator[Part]:
             f"No decision was made on {counted(count, 'row')} with {_NOT_OK[status]}. "
             f"{'It' if count == 1 else 'The first'} is row {tally.first_rows[status]:,}."
         )
+    if spec.promise is not None:
+        yield (
+            "The promise is only for rows that always took the next test that the rule asked for. A row that "
+            "took others may be stable here, and yet not be covered."
+        )
     if tally.unread:
         yield f"That includes {counted(tally.unread, 'row')} with no findings, which the lists below leave out."
     if tally.sampled:
         yield (
-            f"For {counted(tally.sampled, 'row')} the SDP was estimated by random draws. This page then gives the "
-            f"lower end of its {percent(spec.options.confidence)} confidence interval."
+            f"For {counted(tally.sampled, 'row')} the SDP was estimated by random draws. Such a decision counts as "
+            f"stable only if its whole {percent(spec.options.confidence)} confidence interval is high enough."
         )
 
 
@@ -77,7 +80,7 @@ def fragile_rows(spec: QuerySpec, rows: Sequence[Row], reasons: Reasons | None, 
     }
     reported = [percent(row.reported) if is_probability else shown(row.reported) for row in rows]
     numbers = {} if rule.inputs else {"Probability" if is_probability else "Expected utility": reported}
-    numbers["SDP"] = [percent(row.sdp_lower) for row in rows]
+    numbers["SDP"] = [percent(row.sdp) for row in rows]
     first = [
         ("Row", [f"{row.number:,}" for row in rows]),
         *((name, [row.ids.get(name, "") for row in rows]) for name in ids),
@@ -116,40 +119,10 @@ def commonest_reasons(spec: QuerySpec, rows: Sequence[Row], reasons: Reasons, to
                 for pair, times in single.most_common(5)
             ]
             yield _cut(
-                f"Among all {len(sets):,} sets of reasons, the findings that come up most are {some_of(common)}."
+                f"Among all {len(sets):,} sets of reasons, the findings that come up most are {in_a_sentence(common)}."
             )
         if len(own) < count:
             yield f"In {counted(count - len(own), 'row')}, too much is missing for any findings to be enough."
-
-
-def replay(spec: QuerySpec, summary: ReplaySummary) -> Iterator[Part]:
-    if not summary.cases:
-        yield "None of the past cases could be decided."
-        return
-    yield (
-        f"{counted(summary.cases, 'past case')} were replayed with their tests covered. The most useful test was "
-        "uncovered, one at a time, until the decision was stable. The figures in brackets are 95% confidence intervals."
-    )
-    rows = [("Tests a case", f"{summary.mean_tests:.1f}", f"{summary.full_tests:.1f}")]
-    if summary.mean_cost != summary.mean_tests:
-        rows.append(("Cost a case", f"{summary.mean_cost:,.4g}", f"{summary.full_cost:,.4g}"))
-    for name in ("accuracy", "sensitivity", "specificity"):
-        if getattr(summary, name) is not None:
-            rows.append(
-                (name.capitalize(), str(getattr(summary, name)), str(getattr(summary, f"full_{name}")))
-            )
-    yield Grid(["", "Stopping early", "With every test"], rows)
-    yield (
-        f"Stopping early gave the same decision as every test would in {summary.agreement} of cases. The others count "
-        "as missed below. That compares the two ways of testing, and not either with the truth."
-    )
-    lines = zip(spec.rule.actions, summary.missed.values(), strict=True)
-    missed = [
-        (name, f"{share.total:,}", f"{share.count:,}", str(share)) for name, share in lines if share.total
-    ]
-    yield Grid(
-        ["Decision with every test", "Cases", "Missed", "Share missed"], missed[:_MOST_DECISIONS], (1, 2)
-    )
 
 
 _USUAL = "No finding stands out, as nearly all cases get this decision"

@@ -39,8 +39,11 @@ class Tally(RowCounts):
         spec = self._spec
         action = action_of(result)
         ok = result.ok
+        sdp = np.where(
+            np.isnan(result.sdp), result.sdp_lower, result.sdp
+        )  # The method "bound" has only that.
         is_unread = ok & (result.n_observed == 0)
-        is_stable = stable_at(result, spec.levels or USUAL_CUT)
+        is_stable = result.stable if spec.levels else stable_at(result, USUAL_CUT)
         self.decided += np.bincount(action[ok], minlength=len(self.decided))
         self.stable += np.bincount(action[is_stable], minlength=len(self.decided))
         self.unread += int(np.count_nonzero(is_unread))
@@ -57,7 +60,7 @@ class Tally(RowCounts):
                 ids(at),
                 int(action[at]),
                 float(reported[at]),
-                float(result.sdp_lower[at]),
+                float(sdp[at]),
                 dict(zip(readings.observed, readings.codes(at, at + 1)[:, 0].tolist(), strict=True)),
                 {name: float(readings.numbers(name, at, at + 1)[0]) for name in (*binned, *inputs)},
                 {
@@ -68,7 +71,7 @@ class Tally(RowCounts):
                 _least_trusted(result, at),
             )
 
-        self.fragile.offer(np.where(ok & ~is_stable & ~is_unread, result.sdp_lower.round(12), np.inf), row_at)
+        self.fragile.offer(np.where(ok & ~is_stable & ~is_unread, sdp.round(12), np.inf), row_at)
         lots = mixed(np.arange(self.rows, self.rows + len(result))).astype(float)
         self.sample.offer(np.where(ok & ~is_unread, lots, np.inf), row_at)
         self.count(result.observed, result.status)

@@ -1,36 +1,55 @@
 """`evaluate`: the SDP of each reading, by the method that the user chose."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 
 from tensorsdp.backends.workers import Progress, Workers
-from tensorsdp.contraction.arrays import Bools
+from tensorsdp.contraction.arrays import Bools, Floats
 from tensorsdp.contraction.evidence import Evidence
+from tensorsdp.errors import ReadingWarning, warn
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.batches import answer
-from tensorsdp.methods.columns import Columns, with_interval
-from tensorsdp.methods.engine import Engine
+from tensorsdp.methods.columns import Columns, ends_of, with_interval
+from tensorsdp.methods.engine import Engine, Procedure
 from tensorsdp.methods.protocols import Method
 from tensorsdp.methods.same_decision import SameDecision
 from tensorsdp.model.graphs import EvidencePattern
+from tensorsdp.model.promise import NO_GROUP
+from tensorsdp.model.rules.base import SLACK
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.tasks.intervals import warn_of_intervals
 from tensorsdp.tasks.result import Result
+from tensorsdp.text import quote
 
 ONLY_ON_CPU = ("dense", "enumerate", "certified")
 
 
 def evaluate(engine: Engine, reader: EvidenceReader, progress: Progress = False) -> Result:
     spec = engine.spec
+    if (
+        spec.promise
+        and spec.promise.groups
+        and reader.rows
+        and reader.readings.column(spec.promise.groups) is None
+    ):
+        warn(
+            ReadingWarning,
+            f"the levels go by the column {quote(spec.promise.groups)}; without it, no row is stable",
+        )
     task, counts = engine.cache.get(
         reader.pattern, lambda: (sdp_task(spec), ColumnCounts(spec, reader.pattern))
     )
-    columns = answer(engine, task, reader, progress, counts)
+    columns = answer(engine, _InGroups(task) if spec.is_grouped else task, reader, progress, counts)
     if "guarantee" in columns:
         warn_of_intervals(spec, "SDP", "verdict" if spec.levels else task.method, columns)
     return to_result(spec, reader.pattern.observed, columns, reader.readings.index)
+
+
+def sdps_of(engine: Engine, reader: EvidenceReader) -> Floats:
+    """Each row's SDP, for a page that says by itself where one is an estimate."""
+    return answer(engine, sdp_task(engine.spec.with_options(variance=False)), reader)["sdp"]
 
 
 def sdp_task(spec: QuerySpec) -> SameDecision:
@@ -55,13 +74,43 @@ def stopping_task(spec: QuerySpec) -> SameDecision:
 
 def may_stop(engine: Engine, evidence: Evidence, workers: Workers) -> Result:
     """The verdict of `evaluate`, for a case that is looked at again after each test."""
-    spec = engine.spec
-    task = stopping_task(spec)
+    task = stopping_task(engine.spec)
+    if engine.spec.is_grouped:
+        columns = _InGroups(task).run(engine, evidence, workers)
+    else:
+        columns = engine.run(task, evidence, workers)
     return to_result(
-        spec,
-        (),
-        engine.run(task, evidence, workers) | ColumnCounts(spec, EvidencePattern.of(evidence))(evidence),
+        engine.spec, (), columns | ColumnCounts(engine.spec, EvidencePattern.of(evidence))(evidence)
     )
+
+
+@dataclass(frozen=True)
+class _InGroups(Procedure):
+    """A verdict for rows whose levels are those of their groups. It adds the column "level"."""
+
+    task: SameDecision
+    name = "the SDP"
+
+    def zeros(self, spec: QuerySpec, rows: int) -> Columns:
+        return self.task.zeros(spec, rows) | {"level": np.zeros(rows)}
+
+    def run(self, engine: Engine, evidence: Evidence, workers: Workers) -> Columns:
+        """One verdict at the spec's levels settles most rows. Those whose interval holds their own level draw on."""
+        promise = engine.spec.promise
+        assert promise is not None
+        columns = engine.run(self.task, evidence, workers)
+        groups = NO_GROUP if evidence.groups is None else evidence.groups
+        levels = promise.level_table[groups, columns["action"]]
+        lower, upper = ends_of(columns)
+        is_open = (lower < levels * SLACK) & (upper >= levels * SLACK)
+        for level in np.unique(levels[is_open]).tolist():
+            rows = np.flatnonzero(is_open & (levels == level))
+            again = engine.run(replace(self.task, level=level), evidence.take(rows), workers.scaled(0))
+            below, above = ends_of(again)
+            columns["lower"][rows] = np.maximum(lower[rows], below)
+            columns["upper"][rows] = np.minimum(upper[rows], above)
+            columns["sdp"][rows] = again["sdp"].clip(columns["lower"][rows], columns["upper"][rows])
+        return columns | {"level": levels}
 
 
 def to_result(spec: QuerySpec, observed: tuple[str, ...], columns: Columns, index: object = None) -> Result:

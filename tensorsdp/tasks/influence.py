@@ -66,6 +66,7 @@ class _LeaveOneOut(Procedure):
 
     variables: tuple[str, ...]
     name = "influence"
+    helped_by = ()
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
         shape = rows, len(self.variables)

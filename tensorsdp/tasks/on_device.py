@@ -8,6 +8,7 @@ import numpy as np
 from tensorsdp import tuning
 from tensorsdp.backends.cuda import device
 from tensorsdp.backends.cuda.backend import CudaBackend
+from tensorsdp.backends.forecast import OF_AN_SDP
 from tensorsdp.backends.workers import Progress, working
 from tensorsdp.contraction.arrays import spans
 from tensorsdp.contraction.evidence import Evidence
@@ -68,7 +69,7 @@ def device_result(spec: QuerySpec, columns: dict[str, Any]) -> DeviceResult:
     stable = None
     if spec.levels is not None:
         has_something = columns["n_observed"] + columns["n_hidden"] > 0
-        stable = are_stable(action, lower, device.upload(np.array(spec.levels)), has_something)
+        stable = are_stable(action, lower, device.upload(np.array(spec.levels))[action], has_something)
     fields = dict.fromkeys(("decision", "state"))
     fields[rule.field] = action == 0 if rule.field == "decision" else action
     fields |= {
@@ -125,7 +126,7 @@ def evaluate_in_place(
     survey = _Survey(schema, ColumnCounts(spec, pattern), codes.dtype)
     unchecked = least_unchecked_log(request)
     columns = {}
-    with working(spec, rows, progress) as workers:
+    with working(spec, rows, progress, OF_AN_SDP) as workers:
         row_bytes = 16 * len(observed) + 4 * kernel.row_bytes
         for some in spans(rows, min(tuning.GPU_RESIDENT_ROWS, workers.memory / row_bytes)):
             checked, counts = survey(codes[some], some.start)

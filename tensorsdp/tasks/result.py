@@ -121,6 +121,8 @@ class Result(Table):
         """
         if self._levels is None:
             raise AttributeError("only a query with min_sdp says which rows are stable")
+        if "level" in self._columns:  # Each row has that of its group.
+            return are_stable(action_of(self), self.sdp_lower, self._columns["level"], self._has_something())
         return stable_at(self, self._levels)
 
     def _has_something(self) -> Bools:
@@ -220,7 +222,9 @@ class Result(Table):
 def stable_at(result: Result, levels: float | tuple[float, ...]) -> Bools:
     """What `stable` would be at this level, or at these levels for the actions; for the package's own use."""
     each_action = np.full(len(result._rule.actions), levels)
-    return are_stable(action_of(result), result.sdp_lower, each_action, result._has_something())
+    return are_stable(
+        action_of(result), result.sdp_lower, each_action[action_of(result)], result._has_something()
+    )
 
 
 def rule_of(result: Result) -> Rule:

@@ -8,9 +8,9 @@ USUAL_CUT = 0.9
 """The level of a plot or a report, for a query that has no `min_sdp`."""
 
 
-def are_stable(action: Any, sdp_lower: Any, levels: Any, has_something: Any) -> Any:
-    """Whether each row is ok, and its SDP reaches the level of its action. The arrays may be on a GPU.
+def are_stable(action: Any, sdp_lower: Any, level: Any, has_something: Any) -> Any:
+    """Whether each row is ok, and its SDP reaches its level. The arrays may be on a GPU.
 
     A row that does not `has_something` to go by has an SDP of 1 only for want of anything to doubt.
     """
-    return (action >= 0) & has_something & (sdp_lower >= levels[action] * SLACK)
+    return (action >= 0) & has_something & (sdp_lower >= level * SLACK)

@@ -107,7 +107,11 @@ class Why:
                 f"with all drawn afresh, {percent(found.prior[0])}"
             )
         elif any(self.reading.values()):
-            yield f"Because: it is the usual decision, with probability {often} when nothing is known"
+            yield "Because: it is the usual decision, so no finding is needed for it"
+            yield (
+                f"  With all its findings drawn afresh, it is the same with probability {often}. The SDP below keeps "
+                "them, and asks what the hidden variables might change"
+            )
         if any(self.reading.values()):
             yield f"Overturned by: {show_cell(found.overturn[0]) or 'no change to its findings that could be found'}"
 

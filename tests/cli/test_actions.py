@@ -79,4 +79,4 @@ def test_an_influence_diagram(data):
     shown = call("info", oil).stdout
     assert "decisions: Drill, Test" in shown and "Drillpay" in shown
     wrong = call("run", oil, "--most-probable", "O", "--hidden", "", "--reading", "Test=Test", status=1)
-    assert "choose one with --best-action" in wrong.stderr
+    assert "Choose one with --best-action" in wrong.stderr

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import tensorsdp as ts
-from tensorsdp.model.diagram import Model
 from tests.cli.conftest import QUERY, call
 
 # As Darwiche and Choi (2010) print them: Pr(h | s) and Pr(d | s, h), with the first sensor changing fastest.
@@ -41,9 +40,9 @@ def test_info():
     assert ["S2", "pos,", "neg", "X2"] in map(str.split, lines)
 
 
-def test_names_are_not_markup(monkeypatch):
+def test_names_are_not_markup():
     network = ts.Network.from_tables({"[bold]x[/b]": ([":smile:", "\x1b[31m"], [], [0.5, 0.5])})
-    monkeypatch.setattr(ts, "read_model", lambda path: Model(network, {}, {}, {}))
+    ts.write_network(network, "net.bif")
     assert "[bold]x[/b]  :smile:, \\x1b[31m" in call("info", "net.bif").stdout
 
 

@@ -4,8 +4,8 @@ from dataclasses import fields
 import pytest
 
 import tensorsdp as ts
-from tensorsdp.cli import parsing
 from tensorsdp.cli.flags import QueryFlags
+from tensorsdp.questions import spelling
 from tests.cli.conftest import call
 from tests.io.readings.ward import network_of
 
@@ -28,7 +28,8 @@ def test_every_keyword_of_compile_has_a_flag():
 def test_flags_reach_compile(monkeypatch):
     seen, compile = {}, ts.compile
     monkeypatch.setattr(
-        ts, "compile", lambda network, **given: seen.update(given) or compile(network, **given)
+        "tensorsdp.files.question.compile",
+        lambda network, **given: seen.update(given) or compile(network, **given),
     )
     flags = """--decision D=pos --threshold 0 --sensors S1 --hidden * --health no-lying --observed S?
         --ignore S2 --method exact --no-variance --memory-limit 1GiB --max-work 1e9 --tolerance 0.1
@@ -69,7 +70,7 @@ def test_flags_reach_compile(monkeypatch):
     ],
 )
 def test_name_lists(values, names):
-    assert parsing.name_list(values, ODD.variables, "--hidden") == names
+    assert spelling.name_list(values, ODD.variables, "--hidden") == names
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,7 @@ def test_name_lists(values, names):
     ],
 )
 def test_decisions(value, decision):
-    assert parsing.decision(value, ODD) == decision
+    assert spelling.decision(value, ODD) == decision
 
 
 @pytest.mark.parametrize(
@@ -97,7 +98,7 @@ def test_decisions(value, decision):
     ],
 )
 def test_readings(values, cells):
-    assert parsing.reading(values, ODD) == cells
+    assert spelling.reading(values, ODD) == cells
 
 
 def test_the_help_has_the_common_flags_first():

@@ -8,6 +8,7 @@ import pytest
 
 import tensorsdp as ts
 from tensorsdp import files
+from tensorsdp.questions import spelling
 from tests.cli.conftest import QUERY, call
 
 QUESTION = 'decision = "D=pos"\nthreshold = 0.6\nsensors = ["S1", "S2"]\n'
@@ -84,15 +85,11 @@ def test_calibrate_writes_the_question_with_its_levels_and_its_paths_hold(folder
     found = call("calibrate", *inputs, *question, *typed, "--confidence", "0.8", "-o", "found/q.toml")
     written = tomllib.loads((folder / "found/q.toml").read_text())
     levels = written.pop("min-sdp")
-    assert written == {
-        "decision": "D=pos",
-        "threshold": 0.5,
-        "hidden": "F*",
-        "costs": "../asked/costs.csv",
-        "top": 2,
-    }
-    assert found.stdout == f"--min-sdp yes={levels['yes']},no={levels['no']}\n"
-    assert call("replay", *inputs, "--question", "found/q.toml").stderr == found.stderr
+    assert (written["threshold"], written["top"], written["network"]) == (0.5, 2, "../tests.bif")
+    assert ts.read_question("found/q.toml").promise.costs == {"F1": 5, "F2": 1, "F3": 1, "F4": 2, "F5": 1}
+    printed = spelling.levels(found.stdout.split()[1])
+    assert all(0 <= printed[name] - level < 1e-6 for name, level in levels.items())
+    assert found.stderr.startswith(call("replay", *inputs, "--question", "found/q.toml").stderr)
     assert ".toml" in call("calibrate", *inputs, *question, *typed, "-o", "cases.csv", status=1).stderr
 
 

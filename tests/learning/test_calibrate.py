@@ -46,7 +46,7 @@ def share_broken(query, population, size, samples, miss, confidence):
     broken, tests, known = 0, [], {}
     for seed in samples:
         cases = population.sample(size, replace=True, random_state=seed)
-        found = query.calibrate(cases, miss=miss, confidence=confidence)
+        found = query.calibrate(cases, miss=miss, confidence=confidence, gaps="unavailable")
         if (key := tuple(found.min_sdp.values())) not in known:
             known[key] = found.query.replay(population).summary()
         broken += max(known[key].missed.values()) > miss
@@ -83,7 +83,7 @@ def test_a_level_is_the_lowest_that_the_binomial_tail_allows():
     for case, taken, full in zip(cases.to_dict("records"), paths.taken, paths.full_decision, strict=True):
         steps = query.evaluate([{name: case[name] for name in taken[:n]} for n in range(len(taken) + 1)])
         scores[full].append(steps.sdp[steps.decision != full].max(initial=0))
-    found = query.calibrate(cases, miss={True: 0.1, "no": 0.2}, progress=advances.append)
+    found = query.calibrate(cases, miss={True: 0.1, "no": 0.2}, gaps="unavailable", progress=advances.append)
     for full, miss in {True: 0.1, False: 0.2}.items():
         allowed = max(k for k in range(100) if binom.cdf(k, len(scores[full]), miss) <= 0.05)
         assert found.min_sdp[not full] == pytest.approx(sorted(scores[full])[-1 - allowed], abs=2e-9)
@@ -169,8 +169,10 @@ def test_a_panel_is_paid_once_and_reveals_what_the_case_holds(tmp_path, monkeypa
         "--costs",
         "T0*+T00=2,T02+T1*=3,T20=1",
     ]
-    levels = shlex.split(call("calibrate", *flags, "--miss", "yes=0.1,no=0.2").stdout)
-    expected = naive().calibrate(cases, costs, miss={True: 0.1, False: 0.2}).replay
+    levels = shlex.split(
+        call("calibrate", *flags, "--miss", "yes=0.1,no=0.2", "--gaps", "unavailable").stdout
+    )
+    expected = naive().calibrate(cases, costs, miss={True: 0.1, False: 0.2}, gaps="unavailable").replay
     rows = list(csv.DictReader(io.StringIO(call("replay", *flags, *levels).stdout)))
     assert [float(row["cost"]) for row in rows] == expected.cost.tolist() and "T00+T01+T02" in {
         row["taken"] for row in rows
@@ -208,13 +210,3 @@ def test_the_summary_holds_its_figures_by_name():
 def test_a_star_hides_every_column_but_the_target():
     network = ts.learn(near_copies(300), "D")
     assert ts.compile(network, decision=ts.most_probable("D"), hidden=["*"]).hidden == tuple(TESTS)
-
-
-def test_a_column_that_only_says_whether_a_test_was_taken_is_refused():
-    cases = near_copies(600, gaps=0.2)
-    cases["taken"] = cases.T00 != ""
-    network, question = ts.learn(cases, "D"), {"decision": ts.most_probable("D"), "hidden": TESTS[:4]}
-    with pytest.raises(ts.ReadingError, match=r"'taken' only says whether a test was taken, such as 'T00'"):
-        ts.compile(network, **question).calibrate(cases, miss=0.2)
-    for settled in ({"ignore": ["taken"]}, {"observed": [*TESTS, "taken"]}):
-        assert len(ts.compile(network, **question, **settled).calibrate(cases, miss=0.2).replay) == 600

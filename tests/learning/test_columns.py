@@ -120,6 +120,7 @@ def test_a_code_that_occurs_once_is_refused_but_a_negative_one_must_be_repeated(
             for mark in (".", "-", "#NULL!", "#DIV/0!")
         ),
         (["#REF!", "a", "b"], "'#REF!' stands in place"),
+        ([f"{n}g" for n in range(14)], "'0g' is a number with the unit 'g'"),
         ([f"{n} °C" for n in range(14)], "'0 °C' is a number with the unit '°C'"),
         ([f"${n}.50" for n in range(14)], r"the unit '\$'"),
         (["1 827", "950", "2 100"], r"1827 \(with --thousands ' '\)"),
@@ -273,3 +274,8 @@ def test_an_ignored_column_may_be_repeated():
     assert ts.compile(network, decision=ts.most_probable("y"), hidden=[]).evaluate(table).ok.all()
     with pytest.raises(ts.ReadingError, match="'Other' is repeated"):
         ts.learn(table, "y")
+
+
+def test_numbers_with_a_letter_that_is_no_unit_are_categories():
+    classes = [f"{n}b" for n in range(14)]
+    assert sorted(ts.learn({"class": classes * 6}).states("class")) == sorted(classes)

@@ -94,7 +94,7 @@ def test_the_summary_shows_cost_promise_and_misses(capsys):
     missed = np.count_nonzero(found.full_decision & ~found.decision)
     assert f"mean cost: {found.cost.mean():.4g}, against 8 for all tests" in text
     assert f"agreement: {found.agrees.mean():.1%} (" in text
-    assert f"found, at least {found.sdp_lower.mean():.1%} promised" in text
+    assert f"found, at least {found.sdp_lower.mean():.1%} expected" in text
     assert missed and f"yes no {missed} {missed / found.full_decision.sum():.1%} (" in text
     assert f"{found.summary(sys.stdout)}\n" == capsys.readouterr().out
 

@@ -8,7 +8,7 @@ from tensorsdp.io.networks.bare_names import BareNames
 from tensorsdp.io.networks.draft import Draft, Family
 from tensorsdp.io.networks.limits import MAX_DEPTH, FormatError, too_deep, unsupported
 from tensorsdp.io.networks.numbers import parse_count
-from tensorsdp.io.networks.properties import VERSION, column_from, table_from
+from tensorsdp.io.networks.properties import VERSION, column_from, table_from, titles_from
 from tensorsdp.io.networks.rows import TableRows
 from tensorsdp.io.networks.scanner import Scanner, Syntax
 from tensorsdp.model.bins import interval_in
@@ -125,6 +125,10 @@ def _variable(scanner: Scanner, draft: Draft, bare: BareNames) -> None:
         draft.add_bins(name, intervals, exact=ours.get("edges") == "exact")
     if ours.get("table") == "none":
         draft.mark_no_table(name)
+    if ours.get("mixes") == "yes":
+        draft.mark_mixing(name)
+    if "titles" in ours:
+        draft.add_titles(name, *titles_from(ours["titles"]))
 
 
 def _states(scanner: Scanner, name: str, bare: BareNames) -> list[str]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from tensorsdp.errors import NetworkError
-from tensorsdp.io.networks.properties import VERSION, column_text, table_text
+from tensorsdp.io.networks.properties import VERSION, column_text, table_text, titles_text
 from tensorsdp.model.bins import interval_in
 from tensorsdp.model.network import Network, labels_of, nodes_of
 from tensorsdp.text import quote
@@ -46,6 +46,10 @@ def bif_text(network: Network) -> Iterator[str]:
             kind += f'\n  property tensorsdp_column = "{column_text(column)}";'
         if table := labels_of(network, name).table:
             kind += f'\n  property tensorsdp_learned = "{table_text(table)}";'
+        if labels_of(network, name).mixes:
+            kind += '\n  property tensorsdp_mixes = "yes";'
+        if titles := titles_text(labels_of(network, name).title, labels_of(network, name).state_titles):
+            kind += f'\n  property tensorsdp_titles = "{titles}";'
         yield f"variable {spelled} {{\n  {kind}\n}}\n"
     for name, spelled in names.items():
         parents = network.parents(name)

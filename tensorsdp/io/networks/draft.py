@@ -201,6 +201,10 @@ class Draft:
         """Say that a variable's table only fills a gap in the file."""
         self._labels[name] = self._labels.get(name, Labels())._replace(no_table=True)
 
+    def mark_mixing(self, name: str) -> None:
+        """It is the root that `Network.mixture` added."""
+        self._labels[name] = self._labels.get(name, Labels())._replace(mixes=True)
+
     def add_values(self, name: str, words: Sequence[str]) -> None:
         """As `add_bins`, from a number for each state, if those tell the states apart and are not their names."""
         values = list(map(number_in, words))

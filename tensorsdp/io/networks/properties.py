@@ -1,4 +1,4 @@
-"""What a learned network remembers, as properties of a BIF file. `docs/networks.md` describes the format.
+"""Titles, and what a learned network remembers, as properties of a BIF file. `docs/networks.md` describes the format.
 
 Each value is written as the query of a URL is. So it holds no quote, brace or semicolon that another program could
 trip over, whatever the names in it.
@@ -71,6 +71,15 @@ def table_from(text: str) -> LearnedTable:
     (digest,) = fields.get("digest", [])
     sets = tuple(tuple(_fields(each, {"column"})["column"]) for each in fields.get("one_of", ()))
     return LearnedTable(digest, tuple(fields.get("ignored", ())), tuple(fields.get("left_out", ())), sets)
+
+
+def titles_text(title: str, state_titles: Sequence[str]) -> str:
+    return urlencode({"title": title or (), "state": state_titles}, doseq=True, errors="replace")
+
+
+def titles_from(text: str) -> tuple[str, list[str]]:
+    fields = parse_qs(text, keep_blank_values=True)
+    return fields.get("title", [""])[0], fields.get("state", [])
 
 
 def _fields(text: str, known: set[str]) -> dict[str, list[str]]:

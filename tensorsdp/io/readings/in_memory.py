@@ -21,7 +21,7 @@ from tensorsdp.io.readings.origin import Origin
 from tensorsdp.io.readings.schema import ABSENT, Header, Schema
 from tensorsdp.io.readings.states import StateCodes
 from tensorsdp.model.states import BLANK, INVALID, OUTSIDE, STRANGE
-from tensorsdp.text import listing, quote, unknown
+from tensorsdp.text import fold, listing, quote, unknown
 
 ERRORS = ("raise", "mark")
 _SHAPES = (
@@ -35,6 +35,8 @@ class Readings(ABC):
     observed: tuple[str, ...]
     """The variables that are evidence."""
     rows: int
+    schema: Schema
+    column_names: tuple[Hashable, ...] = ()
     index: Any = None
     """A pandas index, where the readings had one."""
     offset = 0
@@ -65,6 +67,14 @@ class Readings(ABC):
 
     def cells(self, variable: str, start: int, stop: int) -> Any:
         """What these rows have for an observed variable, as a column of any type. None if only codes are known."""
+        return None
+
+    def has(self, variable: str) -> bool:
+        """Whether an observed variable has a column. A dict may lack one that `observed` lists."""
+        return True
+
+    def column(self, name: str) -> Any:
+        """The column of this name or variable, be it evidence or not, as something that slices; or None."""
         return None
 
     def complaint(self, variable: str, row: int) -> str:
@@ -106,19 +116,46 @@ def open_readings(
         header = schema.header(tuple(readings))
         is_plain = header.has_evidence and header.names_checked and not header.doubts
         if is_plain and (one := _OneRow.of(readings, header)):
+            one.schema = schema
             return one
     if isinstance(readings, Readings):
         return readings
     table = _open(readings, schema, allow_no_evidence)
     if guarded:
         table.guard(schema)
+    table.schema = schema
     table.strict = errors == "raise"
     table.offset = offset
     table.decimal = schema.notation.decimal or "."
     return table
 
 
-class _OneRow(Readings):
+class _Named(Readings):
+    """Readings whose columns have names."""
+
+    _header: Header
+
+    @abstractmethod
+    def _under(self, name: Hashable) -> Any:
+        """The cells under one of the header's names."""
+
+    @property
+    def column_names(self) -> tuple[Hashable, ...]:  # type: ignore[override]
+        return self._header.names
+
+    def has(self, variable: str) -> bool:
+        return self._header.columns[self.observed.index(variable)] is not ABSENT
+
+    def column(self, name: str) -> Any:
+        if name in self._header.names:
+            return self._under(name)
+        for each in self._header.names:
+            if fold(str(each)) == fold(name) or self.schema.variables(each) == [name]:
+                return self._under(each)
+        return None
+
+
+class _OneRow(_Named):
     """One dict of valid states. A monitor evaluates these again and again, so they get a shorter path."""
 
     rows = 1
@@ -142,6 +179,9 @@ class _OneRow(Readings):
             return None
         return _OneRow(reading, header, codes)
 
+    def _under(self, name: Hashable) -> Any:
+        return [self._reading[name]]
+
     def codes(self, start: int, stop: int) -> Codes:
         return np.fromiter(self._codes, np.int32, len(self._codes))[:, None][:, start:stop]
 
@@ -154,7 +194,7 @@ class _OneRow(Readings):
         )
 
 
-class _Table(Readings):
+class _Table(_Named):
     strict = True
     needs_sensors = False
     """Whether a sensor with no column is an error. A dict may lack any key."""
@@ -164,6 +204,7 @@ class _Table(Readings):
         self._header = header
         self.observed = header.observed
         self.rows = rows
+        self._column = column
         self._columns = list(map(column, header.columns))
         self.stamps = list(map(column, header.stamps))
         self.doubts = {sensor: (name, column(name)) for sensor, name in header.doubts.items()}
@@ -171,6 +212,9 @@ class _Table(Readings):
             self.labels = column(header.labels[0]), header.labels[1]
         if "NumCases" in header.strangers:
             self.counts = column("NumCases")
+
+    def _under(self, name: Hashable) -> Any:
+        return self._column(name)
 
     def guard(self, schema: Schema) -> None:
         header = self._header
@@ -207,6 +251,7 @@ class _Table(Readings):
         part.rows = stop - start
         part.offset = self.offset + start
         part.surprises = part.expected_rows = None
+        part._column = lambda name: self._column(name)[start:stop]
         part._columns = [column[start:stop] for column in self._columns]
         part.labels = self.labels and (self.labels[0][start:stop], self.labels[1])
         part.doubts = {sensor: (name, cells[start:stop]) for sensor, (name, cells) in self.doubts.items()}

@@ -108,6 +108,8 @@ class Schema:
     """How many rows the header of a file has. The first names the columns."""
     contested: tuple[str, ...] = ()
     """Those of `decided` that could be read too, so that a column for one is in doubt."""
+    groups: str | None = None
+    """The column of a promise's groups. A row that has taken no test may have no other."""
 
     def header(self, names: tuple[Hashable, ...]) -> Header:
         """Match column names to variables. Unless `observed` is given, they come in the network's order."""
@@ -277,6 +279,7 @@ class Schema:
         observed = tuple(each for each in wanted if each in found or self.observed is not None)
         for variable in found:
             self.codes(variable).meanings.check_gap_codes(variable)
+        has_groups = self.groups is not None and fold(self.groups) in (fold(str(name)) for name in names)
         only_stamps = set() < set(names) <= {*stamps, *doubts.values()}
         return Header(
             names,
@@ -284,7 +287,9 @@ class Schema:
             columns=tuple(found.get(each, ABSENT) for each in observed),
             codes=tuple(map(self.codes, observed)),
             has_evidence=bool(found),
-            names_a_variable=bool(found or set(left_out).difference(self.decided)) or only_stamps,
+            names_a_variable=bool(found or set(left_out).difference(self.decided))
+            or only_stamps
+            or has_groups,
             strangers=tuple(strangers),
             lacking=tuple(each for each in wanted if each not in found and not each.startswith("_")),
             stamps=stamps,

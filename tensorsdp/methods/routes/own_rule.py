@@ -44,7 +44,7 @@ def completions(order: Order) -> Quote:
         plain = _of_the_network(request, ways[rows].sum())
         weigher = helper_plan(plain, Inference(), with_inputs(request), plain.effort)
         inference = _inference(request, len(rows))
-        refusal = next((each for each in (inference, weigher) if isinstance(each, Refusal)), None)
+        refusal = _refusal_among(inference, weigher)
         yield Choice(rows, refusal or attempt(request, partial(ListedOutcomes, request, inference, weigher)))
 
     sets = 1 + len(request.task.joint_with(request.spec, request.pattern) or ())
@@ -62,9 +62,8 @@ def totals(order: Order) -> Quote | None:
 
     def plans(rows: Ints) -> Iterator[Choice]:
         plan = batch_plan(summing)
-        if not isinstance(plan, Refusal):
-            plan = TotalsPlan(request, _inference(request, len(rows)), plan)
-        yield Choice(rows, plan)
+        inference = _inference(request, len(rows))
+        yield Choice(rows, _refusal_among(plan, inference) or TotalsPlan(request, inference, plan))
 
     if not order.is_worth_a_search():
         return Quote(0, math.inf, plans)
@@ -87,14 +86,18 @@ def drawn_inputs(order: Order) -> Quote:
         inference = _inference(request, len(rows))
         for group, pattern in kinds_of_rows(plain, order.evidence.take(rows)):
             sampler = sampler_for(plain._replace(pattern=pattern), rule.inputs)
-            if isinstance(sampler, Refusal):
-                yield Choice(rows[group], sampler)
+            if isinstance(sampler, Refusal) or isinstance(inference, Refusal):
+                yield Choice(rows[group], sampler if isinstance(sampler, Refusal) else inference)
             else:
                 yield Choice(
                     rows[group], attempt(request, partial(DrawnOutcomes, request, inference, sampler))
                 )
 
     return Quote(0, math.inf, plans)  # No other route draws for such a rule, so it needs no price to win.
+
+
+def _refusal_among(*helpers: Plan) -> Refusal | None:
+    return next((each for each in helpers if isinstance(each, Refusal)), None)
 
 
 def _sums(request: Request) -> bool:

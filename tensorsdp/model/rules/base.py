@@ -185,6 +185,11 @@ class Rule:
         """What `field` holds for these actions, where -1 stands for a row that is not ok."""
         return np.array([*self.actions, ""])[action]
 
+    @property
+    def decisions(self) -> list[Any]:
+        """Each action, as `field` holds it."""
+        return self.outcomes(np.arange(len(self.actions))).tolist()
+
     def wants_spread(self, variance: bool) -> bool:
         """Whether the spread is to be computed, given whether the user wants the variance."""
         return self.estimates_spread or (variance and self.has_variance)

@@ -147,6 +147,17 @@ class Score(Decision):
         return rule
 
 
+def points_of(rule: Rule, network: Network) -> dict[str, Any]:
+    """The points of a score's rule, as `score` takes them."""
+    assert isinstance(rule, _ScoreRule)
+    found: dict[str, Any] = dict(zip(rule.inputs, rule.beyond, strict=True))
+    for name, points, beyond in zip(rule.inputs, rule.points, rule.beyond, strict=True):
+        if isinstance(beyond, dict):
+            others = {str(int(number)): value for number, value in beyond.items()}
+            found[name] = dict(zip(network.states(name), points.tolist(), strict=True)) | others
+    return found
+
+
 def _check_bands(rule: _ScoreRule) -> None:
     """A band that no total can reach shows that the points or the bounds are not what was meant."""
     lowest, highest = (sum(map(end, rule.points)) for end in (min, max))

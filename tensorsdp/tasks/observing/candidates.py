@@ -9,9 +9,12 @@ import numpy as np
 
 from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
-from tensorsdp.errors import QueryError
+from tensorsdp.errors import QueryError, Remedy
+from tensorsdp.forking import cached_property
 from tensorsdp.methods.candidates.trimming import TIE
 from tensorsdp.model.arguments import check_choice, is_number
+from tensorsdp.model.promise import Promise
+from tensorsdp.model.rules.base import Rule
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.text import listing, quote
 
@@ -39,14 +42,17 @@ class Candidates:
     costs: tuple[float, ...]
     by: str
 
-    @property
-    def variables(self) -> frozenset[str]:
-        return frozenset(name for test in self.names for name in members(test))
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for test in self.names for name in members(test)))
 
     def open(self, spec: QuerySpec, evidence: Evidence) -> Bools:
-        """`(rows, candidates)`: which a row leaves open. A sensor's health is open once the sensor is read."""
+        """`(rows, candidates)`: which a row leaves open, and has not tried in vain.
+
+        A sensor's health is open once the sensor is read.
+        """
         names = tuple(name for test in self.names for name in members(test))
-        is_open = ~evidence.has_answered(spec.as_read(names))
+        is_open = ~evidence.has_answered(spec.as_read(names)) & ~evidence.tried_in_vain(spec.as_read(names))
         sensor_of = {sensor.health: sensor.name for sensor in spec.sensors}
         healths = [at for at, name in enumerate(names) if name in sensor_of]
         is_open[healths] &= evidence.has_answered([sensor_of[names[at]] for at in healths])
@@ -75,19 +81,56 @@ class Candidates:
 
 def check_candidates(spec: QuerySpec, candidates: Any, costs: Any, by: Any) -> Candidates:
     priced = {} if costs is None else check_costs(spec, costs)
+    if spec.promise is not None:
+        return _as_promised(spec, spec.promise, candidates, None if costs is None else priced, by)
     names: tuple[Test, ...]
     if candidates is None:
         names = spec.all_hidden if costs is None else tuple(priced)
     else:
         names = _check_tests(spec, "candidates", candidates)
     by = spec.rule.measures[0] if by is None else by
-    check_choice("by", by, MEASURES)
-    if by not in spec.rule.measures:
+    check_measure(spec.rule, "by", by)
+    cost_of = _by_members(priced)
+    return Candidates(names, tuple(cost_of.get(frozenset(members(name)), 1.0) for name in names), by)
+
+
+def check_measure(rule: Rule, keyword: str, measure: Any) -> None:
+    check_choice(keyword, measure, MEASURES)
+    if measure not in rule.measures:
         raise QueryError(
-            f"the decision is {spec.rule.description}, so candidates cannot be ranked by {quote(by)}; "
-            f"use one of {listing(spec.rule.measures)}"
+            f"the decision is {rule.description}, so candidates cannot be ranked by {quote(measure)}; "
+            f"use one of {listing(rule.measures)}"
         )
-    return Candidates(names, tuple(priced.get(name, 1.0) for name in names), by)
+
+
+def check_tests(spec: QuerySpec, costs: Any, by: Any) -> Candidates:
+    """Those of a stopping rule: a promise's, or the keys of `costs`, or else `hidden`."""
+    return check_candidates(spec, spec.hidden if costs is None and spec.promise is None else None, costs, by)
+
+
+def _as_promised(spec: QuerySpec, promise: Promise, candidates: Any, costs: Any, by: Any) -> Candidates:
+    """Other costs, or another measure, would order the tests in another way, for which nothing is promised."""
+    cost_of = _by_members(promise.costs)
+    names = tuple(promise.costs) if candidates is None else _check_tests(spec, "candidates", candidates)
+    listed = listing(f"{title(test)}={cost:g}" for test, cost in promise.costs.items())
+    faults = {
+        f"the costs {listed}": costs is not None and _by_members(costs) != cost_of,
+        f"the tests {listed}": any(frozenset(members(name)) not in cost_of for name in names),
+        f"choosing by {quote(promise.by)}": by not in (None, promise.by),
+    }
+    for promised in filter(faults.__getitem__, faults):
+        raise QueryError(
+            f"this rule's promise is for {promised}, and would not hold with others",
+            Remedy("leave them out"),
+            Remedy("calibrate again"),
+            Remedy("give up the promise by giving {} anew", "min_sdp"),
+        )
+    return Candidates(names, tuple(cost_of[frozenset(members(name))] for name in names), promise.by)
+
+
+def _by_members(costs: Mapping[Test, float]) -> dict[frozenset[str], float]:
+    """A panel is the same in any order."""
+    return {frozenset(members(test)): cost for test, cost in costs.items()}
 
 
 def _check_tests(spec: QuerySpec, keyword: str, given: Any) -> tuple[Test, ...]:

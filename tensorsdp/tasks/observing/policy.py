@@ -53,7 +53,7 @@ class Turn(NamedTuple):
 
     rows: Ints
     verdict: Result | None
-    """On each of those; None under a policy with no levels."""
+    """On each of those; None under a policy that never stops."""
     tested: Ints
     """The rows among them that take another test. The other fields have an entry for each of these."""
     was_covered: Bools
@@ -70,33 +70,35 @@ class Policy:
 
     tests: Candidates
     """With their costs, and the measure to choose by."""
-    levels: tuple[float, ...] | None
-    """The `min_sdp` of each action. With None, no case is ever stable."""
+    stops: bool = True
+    """Whether a case stops once it is stable, by the levels of the engine's spec."""
     budget: float = math.inf
 
     @property
     def costs(self) -> Floats:
         return np.array(self.tests.costs)
 
+    def best(self, engine: Engine, shown: Evidence, allowed: Bools, workers: Workers) -> tuple[Ints, Ints]:
+        """Each row's action so far; and the position of its best test among the allowed, or -1."""
+        ranking = Rank(self.tests, self.tests.by == "expected_sdp").run(engine, shown, workers, allowed)
+        return ranking["action"], ranking["best"] - 1
+
     def turns(self, engine: Engine, cases: CoveredCases, rows: Ints, workers: Workers) -> Iterator[Turn]:
         """Take some possible cases through their tests, until each is stable or has no test left."""
-        assert self.levels in (None, engine.spec.levels)
-        rank = Rank(self.tests, expected_sdp=self.tests.by == "expected_sdp")
         spent = np.zeros(len(rows))
         while len(rows):
             shown = cases.shown(rows)
             allowed = cases.available(rows, shown) & (spent[:, None] + self.costs <= self.budget)
             goes_on = np.asarray(allowed.any(axis=1))
             verdict = None
-            if self.levels is not None:
+            if self.stops:
                 verdict = may_stop(engine, shown, workers)
                 goes_on &= ~verdict.stable
             tested = rows[goes_on]
-            action = test = np.zeros(0, np.intp)
+            action: Ints = np.zeros(0, np.intp)
+            test = action
             if len(tested):
-                ranking = rank.run(engine, shown.take(goes_on), workers, allowed[goes_on])
-                action = ranking["action"]
-                test = ranking["best"] - 1
+                action, test = self.best(engine, shown.take(goes_on), allowed[goes_on], workers)
             yield Turn(rows, verdict, tested, cases.is_covered[:, tested], action, test)
             cases.uncover(tested, test)
             spent = spent[goes_on] + self.costs[test]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorsdp.backends.forecast import OF_A_SUM
 from tensorsdp.backends.workers import Progress, Workers
 from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
@@ -16,13 +17,12 @@ from tensorsdp.methods.batches import answer
 from tensorsdp.methods.candidates.sweeps import ExpectedSdp
 from tensorsdp.methods.columns import GUARANTEES, Columns, ends_of
 from tensorsdp.methods.engine import Engine, Procedure
-from tensorsdp.model.arguments import check_choice
 from tensorsdp.model.rules.base import Rule
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.table import LongTable
 from tensorsdp.tasks.evaluate import may_stop
 from tensorsdp.tasks.intervals import cheapest_if_asked, warn_of_intervals
-from tensorsdp.tasks.observing.candidates import Candidates, Test, members, title
+from tensorsdp.tasks.observing.candidates import Candidates, Test, check_measure, members, title
 from tensorsdp.tasks.observing.gains import FIELDS, Gains
 from tensorsdp.tasks.result import Result
 
@@ -52,6 +52,7 @@ class Ranking(LongTable):
 
     def __init__(self, rule: Rule, candidates: Candidates, columns: Columns, index: Any) -> None:
         super().__init__(columns["open"], index)
+        self._rule = rule
         self._candidates = candidates
         self._columns = columns
         self._now = Result(rule, (), columns)
@@ -100,7 +101,9 @@ class Ranking(LongTable):
     def gain(self, measure: str | None = None) -> Floats:
         """What each candidate brings, by this measure or else by `by`. For "expected_sdp", it is the rise."""
         measure = measure or self.by
-        check_choice("measure", measure, (*FIELDS, "expected_sdp"))
+        check_measure(self._rule, "measure", measure)
+        if measure == "expected_sdp" and "sdp" not in self._columns:
+            raise QueryError("the measure 'expected_sdp' needs a ranking with expected_sdp=True")
         return self.expected_sdp - self.sdp[:, None] if measure == "expected_sdp" else self._columns[measure]
 
     @cached_property
@@ -151,6 +154,7 @@ class Rank(Procedure):
     expected_sdp: bool
     verdicts: bool = False
     name = "rank_observations"
+    helped_by = (*OF_A_SUM, "min_sdp")
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
         names = self.candidates.names

@@ -1,8 +1,9 @@
 """`replay`: what a stopping rule would have cost and missed on past cases."""
 
+import math
 from collections import Counter
-from dataclasses import dataclass
-from typing import IO, Any
+from dataclasses import dataclass, replace
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,18 +14,20 @@ from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.errors import QueryError, ReadingWarning, warn
 from tensorsdp.forking import cached_property
 from tensorsdp.io.evidence import EvidenceReader
-from tensorsdp.io.readings.columns import encode
+from tensorsdp.io.groups import Groups
 from tensorsdp.methods.batches import answer
 from tensorsdp.methods.columns import Columns
 from tensorsdp.methods.engine import Engine, Procedure
 from tensorsdp.methods.same_decision import Inference
 from tensorsdp.model.graphs import EvidencePattern
-from tensorsdp.model.rules.base import Rule
+from tensorsdp.model.learned import digest_of
+from tensorsdp.model.promise import NO_GROUP, Promise
 from tensorsdp.model.spec import QuerySpec
-from tensorsdp.model.states import BLANK, MOVED, unmarked
 from tensorsdp.model.table import Table
 from tensorsdp.tasks.evaluate import ColumnCounts
 from tensorsdp.tasks.observing.candidates import Candidates, members, title
+from tensorsdp.tasks.observing.cases import foreign_columns, hashes_of, right_actions
+from tensorsdp.tasks.observing.full_cost import cheapest_way
 from tensorsdp.tasks.observing.policy import CoveredCases, Policy
 from tensorsdp.tasks.observing.summary import ReplaySummary
 from tensorsdp.tasks.result import Result, action_of
@@ -45,8 +48,18 @@ class Replay(Table):
     status: NDArray[np.str_]
     """That of the whole case. One that is not ok takes no test."""
 
-    def __init__(self, spec: QuerySpec, tests: Candidates, columns: Columns, index: Any) -> None:
+    def __init__(
+        self,
+        spec: QuerySpec,
+        tests: Candidates,
+        promise: Promise | None,
+        groups: Groups | None,
+        columns: Columns,
+        index: Any,
+    ) -> None:
         self._rule = spec.rule
+        self._promise = promise
+        self._groups = groups
         self._tests = tests.names
         self._columns = columns
         self._index = index
@@ -70,35 +83,75 @@ class Replay(Table):
         return np.fromiter(names, object, len(self))
 
     def summary(self, file: IO[str] | None = None) -> ReplaySummary:
-        """What was spent, the agreement promised and found, and the accuracy. With a `file`, it is printed there."""
-        columns = self._columns
-        ok = self._columns["action"] >= 0
-        complete = ok & columns["complete"]
-        sums = {
-            "cases": len(self),
-            "ok": ok.sum(),
-            "stable": self.stable.sum(),
-            "cost": self.cost[ok].sum(),
-            "full cost": columns["full_cost"][ok].sum(),
-            "tests": np.count_nonzero(columns["taken"]),
-            "full tests": columns["held"].sum(),
-            "complete": complete.sum(),
-            "at the stop": self.sdp_lower[ok].sum(),
-            "promised": self.sdp_lower[complete].sum(),
-            "kept": self.agrees[complete].sum(),
-        }
-
-        def pairs(first: str, second: str) -> Counter[tuple[int, int]]:
-            has_both = ok & (columns[second] >= 0)
-            return Counter(
-                zip(columns[first][has_both].tolist(), columns[second][has_both].tolist(), strict=True)
-            )
-
-        tallies = pairs("action", "full_action"), pairs("action", "right"), pairs("full_action", "right")
-        found = ReplaySummary(self._rule, self._one_level, Counter(sums), *tallies)
+        """Any promise, what was spent and missed, and the accuracy. With a `file`, it is printed there."""
+        found = self._summary_of(np.ones(len(self), bool))
+        if self._groups is not None:
+            names = {**dict(enumerate(self._groups.names)), NO_GROUP: ""}
+            places = self._columns["shown_group"]
+            parts = {names[at]: self._summary_of(places == at) for at in np.unique(places).tolist()}
+            found = replace(found, groups=parts, _column=self._groups.column)
         if file is not None:
             print(found, file=file)
         return found
+
+    def _summary_of(self, rows: Bools) -> ReplaySummary:
+        columns = self._columns
+        ok = rows & self._counts
+        complete = ok & columns["complete"]
+        sums = {
+            "cases": rows.sum(),
+            "dropped": (rows & (columns["action"] >= 0) & ~ok).sum(),
+            "ok": ok.sum(),
+            "stable": self.stable[ok].sum(),
+            "cost": self.cost[ok].sum(),
+            "full cost": columns["full_cost"][ok].sum(),
+            "tests": np.count_nonzero(columns["taken"][ok]),
+            "full tests": columns["full_tests"][ok].sum(),
+            "complete": complete.sum(),
+            "at the stop": self.sdp_lower[ok].sum(),
+            "expected": self.sdp_lower[complete].sum(),
+            "kept": self.agrees[complete].sum(),
+        }
+
+        def tally(among: Bools, *names: str) -> Counter[Any]:
+            return Counter(zip(*(columns[name][among].tolist() for name in names), strict=True))
+
+        labelled = ok & (columns["right"] >= 0)
+        return ReplaySummary(
+            self._rule,
+            self._one_level,
+            self._promise,
+            Counter(sums),
+            tally(ok, "group", "action", "full_action"),
+            tally(labelled, "first_action", "right"),
+            tally(labelled, "action", "right"),
+            tally(labelled, "full_action", "right"),
+        )
+
+    @property
+    def _counts(self) -> Bools:
+        """The cases that a summary is of."""
+        ok = self._columns["action"] >= 0
+        drops = self._promise is not None and self._promise.gaps == "drop"
+        return ok & ~self._columns["lacks_a_test"] if drops else ok
+
+    def _seal(self) -> Promise:
+        """For the replay of a calibration's own cases: its promise comes to know them."""
+        assert self._promise is not None
+        cases = self._cases()
+        self._promise = replace(self._promise, digest=cases.digest, exhausted=cases.exhausted)
+        return self._promise
+
+    def _cases(self) -> "_Cases":
+        columns = self._columns
+        ok = columns["action"] >= 0
+        exhausted = columns["exhausted"] & columns["lacks_a_test"]
+        return _Cases(
+            digest_of(columns["hash"][self._counts]),
+            float(exhausted[ok].sum() / max(ok.sum(), 1)),
+            columns["lacks_a_test"][ok],
+            columns["full_action"][ok],
+        )
 
     def to_dict(self) -> dict[str, NDArray[Any]]:
         fields = (
@@ -125,41 +178,62 @@ class Replay(Table):
         }
 
 
-def replay(engine: Engine, reader: EvidenceReader, policy: Policy, progress: Progress) -> Replay:
-    tests = policy.tests
+class _Cases(NamedTuple):
+    """What tells whether the cases of a replay can check a promise."""
+
+    digest: str
+    exhausted: float
+    """These two are as in a `Promise`."""
+    lacks_a_test: Bools
+    full: Ints
+
+
+def replay(engine: Engine, reader: EvidenceReader, policy: Policy, groups: Any, progress: Progress) -> Replay:
+    """`groups` is the column that the summary has lines for. By default it is the promise's."""
     spec = engine.spec
-    observed = set(engine.spec.as_given(reader.pattern.observed))
-    if reader.rows and (
-        absent := [title(each) for each in tests.names if observed.isdisjoint(members(each))]
-    ):
+    readings = reader.readings
+    shown = reader.groups if groups is None else Groups.found_in(spec, readings, groups)
+    every = slice(0, reader.rows)
+    beside = {
+        "right": right_actions(spec.rule, reader),
+        "group": np.zeros(reader.rows, int)
+        if reader.groups is None
+        else reader.groups.of(spec, readings, every),
+        "shown_group": np.zeros(reader.rows, int) if shown is None else shown.of(spec, readings, every),
+    }
+    columns = answer(engine, _Replay(policy), reader, progress)
+    _warn_of_columns(spec, reader, policy.tests, bool(columns["foreign"].any()))
+    promise = spec.promise if policy.budget == math.inf else None
+    return Replay(spec, policy.tests, promise, shown, columns | beside, readings.index)
+
+
+def _warn_of_columns(spec: QuerySpec, reader: EvidenceReader, tests: Candidates, has_foreign: bool) -> None:
+    observed = spec.as_given(reader.pattern.observed)
+    absent = [title(each) for each in tests.names if set(observed).isdisjoint(members(each))]
+    if reader.rows and absent:
         warn(
             ReadingWarning, f"no column is evidence for the tests {listing(absent)}, so no case can take them"
         )
-    columns = answer(engine, _Replay(policy), reader, progress)
-    return Replay(spec, tests, columns | {"right": _right_actions(spec.rule, reader)}, reader.readings.index)
+    if has_foreign and spec.promise is not None:
+        others = {*observed, *reader.pattern.soft}.difference(spec.promise.known, tests.variables)
+        warn(
+            ReadingWarning,
+            f"the rule was calibrated without {listing(sorted(others))}, so this replay leaves that out. Leave it out "
+            "of the rows for `next` too, or the promise does not cover them",
+        )
 
 
-def _right_actions(rule: Rule, reader: EvidenceReader) -> Ints:
-    """For each case, the action that would be chosen if its label were known; -1 if it has no label that is a state."""
-    if reader.readings.labels is None:
-        return np.full(reader.rows, -1)
-    cells, codes = reader.readings.labels
-    labels = np.empty(reader.rows, np.int32)
-    encode(cells[0 : reader.rows], codes, labels)
-    labels = np.where(labels & MOVED, BLANK, unmarked(labels))  # The nearest class is no label.
-    return np.where(
-        labels >= 0, rule.choose(np.eye(rule.class_count))[rule.classes[np.maximum(labels, 0)]], -1
-    )
-
-
-def require_levels(spec: QuerySpec) -> None:
+def require_levels(spec: QuerySpec, call: str) -> None:
     if spec.levels is None:
-        raise QueryError("replay needs min_sdp, the SDP at which testing stops, such as min_sdp=0.95")
+        raise QueryError(f"{call} needs min_sdp, the SDP at which testing stops, such as min_sdp=0.95")
 
 
 @dataclass(frozen=True)
 class _Replay(Procedure):
-    """Its column "taken" lists each case's tests, counted from 1 and filled up with 0. "sdp" is the lower end."""
+    """Its column "taken" lists each case's tests, counted from 1 and filled up with 0. "sdp" is the lower end.
+
+    A case is "complete" if it holds all of H, and "exhausted" if it took every test that it holds.
+    """
 
     policy: Policy
     name = "replay"
@@ -168,30 +242,45 @@ class _Replay(Procedure):
         tests = len(self.policy.tests.names)
         return {
             "taken": np.zeros((rows, tests), np.min_scalar_type(tests)),
-            "complete": np.zeros(rows, bool),
-            "stable": np.zeros(rows, bool),
+            "hash": np.zeros(rows, np.uint64),
+            **{
+                name: np.zeros(rows, bool)
+                for name in ("complete", "lacks_a_test", "exhausted", "stable", "foreign")
+            },
             **{name: np.zeros(rows) for name in ("cost", "full_cost", "sdp")},
-            **{name: np.zeros(rows, np.int32) for name in ("action", "full_action", "held")},
+            **{
+                name: np.zeros(rows, np.int32)
+                for name in ("first_action", "action", "full_action", "full_tests")
+            },
         }
 
     def run(self, engine: Engine, evidence: Evidence, workers: Workers) -> Columns:
         spec = engine.spec
         costs = self.policy.costs
+        tests = self.policy.tests
+        columns = self.blank_rows(spec, evidence.rows)
+        if spec.promise is not None:
+            is_foreign = foreign_columns(spec, spec.promise, tests, evidence)
+            columns["foreign"][:] = evidence.answered[is_foreign].any(axis=0)
+            evidence = evidence.without(is_foreign[:, None])
         full = engine.run(Inference(), evidence, workers.scaled(0))
         possible = np.flatnonzero(full["action"] >= 0)
-        cases = CoveredCases(spec, evidence, self.policy.tests)
-        held = cases.held(possible)
-
-        columns = self.blank_rows(spec, evidence.rows)
+        cases = CoveredCases(spec, evidence, tests)
+        holds = evidence.has_answered(spec.as_read(tests.variables))
+        every_test = cheapest_way(tests, holds[:, possible])
         columns["log_evidence"] = full["log_evidence"]
         columns["full_action"] = full["action"]
+        columns["hash"] = hashes_of(spec, evidence)
         columns["complete"] = ColumnCounts(spec, EvidencePattern.of(evidence))(evidence)["n_hidden"] == 0
-        columns["held"][possible] = held.sum(axis=1)
-        columns["full_cost"][possible] = held @ costs
+        columns["lacks_a_test"][:] = ~holds.all(axis=0)
+        columns["full_tests"][possible] = every_test.sum(axis=1)
+        columns["full_cost"][possible] = every_test @ costs
         columns["cost"][possible] = 0
         workers.advance(evidence.rows - len(possible))
         for number, turn in enumerate(self.policy.turns(engine, cases, possible, workers.scaled(0))):
             assert turn.verdict is not None
+            if number == 0:
+                columns["first_action"][turn.rows] = action_of(turn.verdict)
             columns["action"][turn.rows] = action_of(turn.verdict)
             columns["sdp"][turn.rows] = turn.verdict.sdp_lower
             columns["stable"][turn.rows] = turn.verdict.stable
@@ -199,4 +288,5 @@ class _Replay(Procedure):
                 columns["taken"][turn.tested, number] = turn.test + 1
                 columns["cost"][turn.tested] += costs[turn.test]
             workers.advance(len(turn.rows) - len(turn.tested))
+        columns["exhausted"][:] = ~cases.is_covered.any(axis=0)
         return columns

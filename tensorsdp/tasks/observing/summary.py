@@ -1,18 +1,27 @@
 """What some replayed cases came to."""
 
+import textwrap
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from tensorsdp.errors import QueryError
+from tensorsdp.forking import cached_property
+from tensorsdp.io.groups import in_order
 from tensorsdp.methods.sampling.stopping import clopper_pearson
+from tensorsdp.model.learned import spelling
+from tensorsdp.model.promise import Promise
 from tensorsdp.model.rules.base import SLACK, Rule
 from tensorsdp.pages import Grid, Part, as_html, as_text
-from tensorsdp.text import counted, quote
+from tensorsdp.pages import shown as shown_number
+from tensorsdp.tasks.observing.verdict import Tally, Verdict, verdict_on
+from tensorsdp.text import counted, printable, quote
 
+_WIDTH = 100
 _MOST_PAIRS = 20
+_MOST_IN_A_LINE = 5
 _ERROR = 0.05
 
 Pairs = Counter[tuple[int, int]]
@@ -47,18 +56,58 @@ class ReplaySummary:
     _rule: Rule
     _one_level: bool
     """Whether `min_sdp` is one number for all decisions."""
+    promise: Promise | None
     _sums: Counter[str]
-    _pairs: Pairs
-    """The cases by their action at the stop, and their action with every cell uncovered."""
+    _tally: Tally
+    _untested: Pairs
     _at_the_stop: Pairs
     _with_every_test: Pairs
     """The cases that have a label, by their action and by the one that is right for their label."""
+    groups: dict[str, "ReplaySummary"] = field(default_factory=dict)
+    """With `groups`, a summary for each. That of the cases in none is under ""."""
+    _column: str = ""
+    _gives_a_verdict: bool = False
 
     def __add__(self, other: "ReplaySummary") -> "ReplaySummary":
-        tallies = ("_sums", "_pairs", "_at_the_stop", "_with_every_test")
-        return ReplaySummary(
-            self._rule, self._one_level, *(getattr(self, name) + getattr(other, name) for name in tallies)
+        if self.promise != other.promise:
+            raise QueryError("these summaries are of rules with different promises, so they cannot be added")
+        tallies = ("_sums", "_tally", "_untested", "_at_the_stop", "_with_every_test")
+        groups = dict(self.groups)
+        spelt = {spelling(name): name for name in groups}
+        for name, summary in other.groups.items():
+            name = spelt.get(spelling(name), name)
+            groups[name] = groups[name] + summary if name in groups else summary
+        return replace(
+            self,
+            **{name: getattr(self, name) + getattr(other, name) for name in tallies},
+            groups=groups,
+            _column=self._column or other._column,
+            _gives_a_verdict=self._gives_a_verdict and other._gives_a_verdict,
         )
+
+    @property
+    def verdict(self) -> str | None:
+        """From `check`: "kept", "broken" or "undecided". Otherwise None."""
+        return self._verdict and self._verdict.name
+
+    @property
+    def cases_needed(self) -> int | None:
+        """For an undecided verdict: about how many cases would tell, if any number within reach would."""
+        return self._verdict and self._verdict.cases_needed
+
+    @cached_property
+    def _verdict(self) -> Verdict | None:
+        if not self._gives_a_verdict or self.promise is None:
+            return None
+        return verdict_on(self.promise, self._tally, self.cases)
+
+    @cached_property
+    def _pairs(self) -> Pairs:
+        """The cases by their action at the stop, and their action with every cell uncovered."""
+        pairs: Pairs = Counter()
+        for (_, stop, full), count in self._tally.items():
+            pairs[stop, full] += count
+        return pairs
 
     @property
     def cases(self) -> int:
@@ -75,7 +124,7 @@ class ReplaySummary:
 
     @property
     def full_cost(self) -> float:
-        """The mean cost of all the tests that a case holds."""
+        """The mean cost of the cheapest way to have all the tests that a case holds."""
         return self._mean("full cost")
 
     @property
@@ -93,19 +142,19 @@ class ReplaySummary:
 
     @property
     def promised(self) -> float:
-        """The mean `sdp_lower` at the stop, of the cases that hold all of H. A right network keeps that promise."""
-        return self._sums["promised"] / self._sums["complete"] if self._sums["complete"] else float("nan")
+        """The agreement that the network expects: the mean `sdp_lower` at the stop, of cases that hold all of H."""
+        return self._sums["expected"] / self._sums["complete"] if self._sums["complete"] else float("nan")
 
     @property
     def missed(self) -> dict[Any, Share]:
         """For each full decision, the cases that stopped at another."""
-        keys = self._rule.outcomes(np.arange(len(self._rule.actions))).tolist()
+        keys = self._rule.decisions
         found = (_agreeing(self._pairs, at) for at in range(len(keys)))
         return {
             key: Share(each.total - each.count, each.total) for key, each in zip(keys, found, strict=True)
         }
 
-    # These are None unless the cases have a column for the decision's variable. The last four need a threshold too.
+    # These are None unless the cases have labels. Sensitivity and specificity need a threshold.
 
     @property
     def accuracy(self) -> Share | None:
@@ -131,6 +180,18 @@ class ReplaySummary:
     def full_specificity(self) -> Share | None:
         return self._against_labels(self._with_every_test, 1)
 
+    @property
+    def untested_accuracy(self) -> Share | None:
+        return self._against_labels(self._untested)
+
+    @property
+    def untested_sensitivity(self) -> Share | None:
+        return self._against_labels(self._untested, 0)
+
+    @property
+    def untested_specificity(self) -> Share | None:
+        return self._against_labels(self._untested, 1)
+
     def check(self) -> None:
         """Refuse a single level that every case reaches untested, as the usual decision on a rare condition does.
 
@@ -148,30 +209,82 @@ class ReplaySummary:
             )
 
     def __repr__(self) -> str:
-        return as_text(self._parts())
+        return as_text(self._parts(wrapped=True))
 
     def _repr_html_(self) -> str:
         return as_html(self._parts())
 
-    def _parts(self) -> list[Part]:
-        left_out = self._sums["cases"] - self.cases
-        size = f"{counted(self._sums['cases'], 'case')}, {self.stable.count:,} stable at the stop"
-        parts: list[Part] = [f"{size}, {left_out:,} not ok and left out" if left_out else size]
+    def _parts(self, wrapped: bool = False) -> list[Part]:
+        lead = self._lead()
+        if wrapped:
+            lead = [line for each in lead for line in textwrap.wrap(printable(each), _WIDTH) or [""]]
+        parts: list[Part] = [*lead, self._size()]
         if not self.cases:
             return parts
         parts += [
             f"mean cost:  {self.mean_cost:.4g}, against {self.full_cost:.4g} for all tests",
             f"mean tests: {self.mean_tests:.4g}, against {self.full_tests:.4g}",
-            f"agreement:  {self.agreement} found{self._promise()}",
+            f"agreement:  {self.agreement} found{self._expected()}",
             *self._decisions(),
+            *self._by_group(),
+            *self._accuracy(),
         ]
-        if self.accuracy is not None:
-            names = [
-                name for name in ("accuracy", "sensitivity", "specificity") if getattr(self, name) is not None
-            ]
-            rows = [(name, str(getattr(self, name)), str(getattr(self, f"full_{name}"))) for name in names]
-            parts.append(Grid([f"{self.accuracy.total:,} labelled", "at the stop", "with every test"], rows))
         return [*parts, "The ranges are 95% confidence intervals."]
+
+    def _lead(self) -> list[str]:
+        """The promise, and any verdict on it."""
+        if self.promise is None:
+            return []
+        promise, basis = self.promise.sentences()
+        return [promise, *([self._verdict.sentence] if self._verdict else []), basis, ""]
+
+    def _size(self) -> str:
+        sums = self._sums
+        left_out = {
+            "not ok and left out": sums["cases"] - sums["dropped"] - self.cases,
+            "lack a test and are left out": sums["dropped"],
+        }
+        counts = [f"{self.stable.count:,} stable at the stop"]
+        counts += [f"{count:,} {why}" for why, count in left_out.items() if count]
+        return f"{counted(sums['cases'], 'case')}, {', '.join(counts)}"
+
+    def _by_group(self) -> list[Grid]:
+        """A line for each group, with the misses of its commonest full decisions."""
+        if not self.groups:
+            return []
+        totals = [share.total for share in self.missed.values()]
+        shown = sorted(np.argsort(totals, kind="stable")[::-1][:_MOST_IN_A_LINE].tolist())
+        rows = []
+        for name in sorted(in_order(list(self.groups)), key=lambda name: not name):
+            group = self.groups[name]
+            shares = [list(group.missed.values())[at] for at in shown]
+            missed = [
+                f"{each.count:,} of {each.total:,}" + f" ({each:.1%})" * bool(each.total) for each in shares
+            ]
+            rows.append((name or "(in no group)", f"{group.cases:,}", shown_number(group.mean_cost), *missed))
+        names = [
+            self._column,
+            "cases",
+            "mean cost",
+            *(f"missed, of {self._rule.actions[at]}" for at in shown),
+        ]
+        return [Grid(names, rows, (1, 2))]
+
+    def _accuracy(self) -> list[Grid]:
+        if self.accuracy is None:
+            return []
+        names = [
+            name for name in ("accuracy", "sensitivity", "specificity") if getattr(self, name) is not None
+        ]
+        rows = [
+            (name, *(str(getattr(self, stage + name)) for stage in ("untested_", "", "full_")))
+            for name in names
+        ]
+        return [
+            Grid(
+                [f"{self.accuracy.total:,} labelled", "with no test", "at the stop", "with every test"], rows
+            )
+        ]
 
     def _mean(self, name: str) -> float:
         return float(self._sums[name] / self.cases) if self.cases else float("nan")
@@ -181,14 +294,14 @@ class ReplaySummary:
             _agreeing(pairs, right) if pairs and (right is None or self._rule.field == "decision") else None
         )
 
-    def _promise(self) -> str:
+    def _expected(self) -> str:
         complete = self._sums["complete"]
         if not complete:
             return "; no case holds all of H, so there is no figure to hold that against"
-        promised = f"at least {self.promised:.1%} promised"
+        expected = f"at least {self.promised:.1%} expected"
         if complete == self.cases:
-            return f", {promised}"
-        return f"; on the {complete:,} that hold all of H, {Share(self._sums['kept'], complete)} found, {promised}"
+            return f", {expected}"
+        return f"; on the {complete:,} that hold all of H, {Share(self._sums['kept'], complete)} found, {expected}"
 
     def _decisions(self) -> list[Part]:
         """The commonest pairs. A miss is also given as a share of the cases with that full decision."""

@@ -143,6 +143,7 @@ class _FindReasons(Procedure):
     pattern: EvidencePattern
     levels: tuple[float, ...]
     name = "reasons"
+    helped_by = ()
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
         return {

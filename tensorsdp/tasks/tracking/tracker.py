@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from tensorsdp import tuning
+from tensorsdp.backends.forecast import OF_AN_SDP
 from tensorsdp.backends.numba import clocks, runs
 from tensorsdp.backends.workers import Progress, Workers, working
 from tensorsdp.contraction.arrays import Bools, spans
@@ -101,7 +102,7 @@ class Tracker:
         table = reader.readings
         answers = Collector(reader.rows, self._blank_rows(reader.rows, wanted))
         series = Series(self._timing, answers.columns)
-        with self._lock, working(spec, reader.rows, progress) as workers:
+        with self._lock, working(spec, reader.rows, progress, OF_AN_SDP) as workers:
             held = self._held._replace(units=dict(self._held.units))  # The call's own copy.
             if not table.offset:  # These rows are no later batch of an input, but start a new one.
                 held = held._replace(before_the_input={})

@@ -1,4 +1,5 @@
-r"""Parsing the values of flags: name lists with globs, and `VARIABLE=STATE` pairs.
+r"""How the values of flags, and of the keys of a question file, are spelt:
+name lists with globs, and `VARIABLE=STATE` pairs.
 
 A value that is exactly a name is that name. Otherwise `,` and `=` divide it, and a backslash makes any
 of `, = : * ? [ \` an ordinary character.
@@ -10,15 +11,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-import typer
-
-import tensorsdp
-from tensorsdp import (
-    Network,
-    QueryError,
-    ReadingError,
-)
-from tensorsdp.files import Notation
+from tensorsdp.errors import QueryError, QuestionError, ReadingError
+from tensorsdp.model.faults import stuck
+from tensorsdp.model.network import Network
+from tensorsdp.model.notation import Notation
 from tensorsdp.text import listing, quote
 
 _ESCAPED = re.compile(r"\\([,=:*?\[\\])")
@@ -122,7 +118,7 @@ def lists_by_column(
             yield from ((name, listed) for name in (*names, lefts[at]))
             names = []
         if names:
-            raise typer.BadParameter(f"{quote(','.join(names))} is not of the form {form}", param_hint=flag)
+            raise _wrong(flag, f"{quote(','.join(names))} is not of the form {form}")
 
 
 def _names_columns(word: str, columns: Sequence[str]) -> bool:
@@ -160,11 +156,9 @@ def health(value: str) -> Any:
     """The value of `--health`."""
     name, equals, rate = map(str.strip, value.partition("="))
     if name == "stuck" and equals:
-        return tensorsdp.stuck(number(rate, "--health", "stuck=RATE"))
+        return stuck(number(rate, "--health", "stuck=RATE"))
     if value not in ("independent", "no-lying"):
-        raise typer.BadParameter(
-            f"{quote(value)} is not independent, no-lying or stuck=RATE", param_hint="--health"
-        )
+        raise _wrong("--health", f"{quote(value)} is not independent, no-lying or stuck=RATE")
     return value
 
 
@@ -180,7 +174,7 @@ def durations(values: Iterable[str], valid: Sequence[str]) -> dict[str, str]:
         for name in name_list([names], valid, "--lasts"):
             into = spelt if name in (_unescape(word.strip()) for word in _split(names, ",")) else globbed
             if into.setdefault(name, duration) != duration:
-                raise typer.BadParameter(f"it gives {quote(name)} two durations", param_hint="--lasts")
+                raise _wrong("--lasts", f"it gives {quote(name)} two durations")
     return globbed | spelt
 
 
@@ -199,7 +193,7 @@ def pairs(values: Iterable[str], flag: str, form: str) -> Iterator[tuple[str, st
                 pending.clear()
                 yield names.strip(), text
         if pending:
-            raise typer.BadParameter(f"{quote(','.join(pending))} is not of the form {form}", param_hint=flag)
+            raise _wrong(flag, f"{quote(','.join(pending))} is not of the form {form}")
 
 
 def numbers(value: str, flag: str, form: str) -> dict[str, float]:
@@ -208,9 +202,9 @@ def numbers(value: str, flag: str, form: str) -> dict[str, float]:
     for names, text in pairs([value], flag, form):
         first, *others = _split(names, ",")
         if others:
-            raise typer.BadParameter(f"{quote(first)} is not of the form {form}", param_hint=flag)
+            raise _wrong(flag, f"{quote(first)} is not of the form {form}")
         if (name := _unescape(first)) in found:
-            raise typer.BadParameter(f"it gives {quote(name)} twice", param_hint=flag)
+            raise _wrong(flag, f"it gives {quote(name)} twice")
         found[name] = number(text, flag, form)
     return found
 
@@ -219,7 +213,7 @@ def number(text: str, flag: str, form: str) -> float:
     try:
         return float(text)
     except ValueError:
-        raise typer.BadParameter(f"{quote(text)} is not a number; give {form}", param_hint=flag) from None
+        raise _wrong(flag, f"{quote(text)} is not a number; give {form}") from None
 
 
 def reading(values: Iterable[str], network: Network) -> dict[str, str]:
@@ -259,6 +253,15 @@ def _escaped(text: object, marks: str) -> str:
     return re.sub(rf"([{marks}\\])", r"\\\1", str(text))
 
 
+def literal(name: str) -> str:
+    r"""A name with a backslash before each character that would otherwise mean something.
+
+    >>> print(literal("a,b*"))
+    a\,b\*
+    """
+    return _escaped(name, r",=*?\[")
+
+
 def spelt(given: Iterable[Any]) -> str:
     r"""Some names, or `{name: value}`, as a flag takes them.
 
@@ -274,7 +277,7 @@ def _pair(word: str, network: Network, flag: str) -> tuple[str, str]:
     """A variable, and the text after its `=`. Both may hold `=`, as the state `>=7.5` does."""
     parts = _split(word, "=")
     if len(parts) == 1:
-        raise typer.BadParameter(f"{quote(word)} is not of the form VARIABLE=STATE", param_hint=flag)
+        raise _wrong(flag, f"{quote(word)} is not of the form VARIABLE=STATE")
     splits = [(_unescape("=".join(parts[:at]).strip()), "=".join(parts[at:])) for at in range(1, len(parts))]
     known = [(name, text) for name, text in splits if name in network]
     return next((pair for pair in known if pair[1] in network.states(pair[0])), (known or splits)[0])
@@ -292,3 +295,7 @@ def _split(value: str, mark: str) -> list[str]:
 
 def _unescape(word: str) -> str:
     return _ESCAPED.sub(r"\1", word)
+
+
+def _wrong(flag: str, cause: str) -> QuestionError:
+    return QuestionError(f"{flag}: {cause}")
