@@ -86,7 +86,7 @@ def test_calibrating(timed, data, who):
     calls = {
         "replay": lambda: new().replay(cases, errors="mark"),
         "replay again": lambda: kept.replay(cases, errors="mark"),
-        "calibrate": lambda: new().calibrate(cases, errors="mark").replay,
+        "calibrate": lambda: new().calibrate(cases, gaps="unavailable", errors="mark").replay,
     }
     assert len(timed("1,000 cases of mushroom", who, calls[who], rounds=3)) == 1000
 
@@ -164,7 +164,7 @@ def test_against_a_tuned_cut_off(timed, data, name, miss):
                 part[query.encode(part, errors="mark").min(axis=1) > -2]
                 for part in (table[1::3], table[2::3])
             )
-        found = query.calibrate(past, miss=miss).query.replay(new).summary()
+        found = query.calibrate(past, miss=miss, gaps="unavailable").query.replay(new).summary()
         figures.append(
             [
                 found.mean_tests,

@@ -64,6 +64,9 @@ ELIMINATED_ENTRY = (
     0.25  # An entry that plain elimination meets, once the planner and its look-up tables are done.
 )
 UNCACHED_PEAK = 2**20  # A program with more live entries is left to NumPy, and runs at the speed of memory.
+WORTH_LISTING = 2**12  # With fewer cells in all of H, to price a listing takes longer than it could save.
+FEW_TOGETHER = 3  # A row in a small group takes so many times its operations, as it leaves most lanes idle.
+POOL_MAKING = 1 / 3  # Of the making of another plan, since a pool's has few factors that depend on the row.
 PRICED_GROUPS = 3  # With more groups of rows than this, one group's price stands for all.
 COUNTED_COMPLETION = 300  # Asking a score about one completion of a row, and counting it in one table.
 COMPLEX_IN_NUMPY = (

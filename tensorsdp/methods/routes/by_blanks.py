@@ -13,6 +13,7 @@ from tensorsdp.methods.protocols import Choice
 from tensorsdp.methods.routes import alone, prices, together
 from tensorsdp.methods.routes.quotes import Order, Quote, among, cheapest, lowest_prices, quotes_for
 
+_LANES = 8
 _FOR_A_GROUP = {"together": together.quote, "alone": alone.quote}
 
 
@@ -38,9 +39,16 @@ def quote(order: Order) -> Quote | None:
         for group in grouped(sharing, patterns[sharing]):
             yield from among(group, cheapest(quotes_of(group), len(group), np.flatnonzero(is_wanted[group])))
 
-    least = prices.making(order.request) / sizes
+    cells = (
+        prices.open_cells(order.request, order.evidence)
+        if order.request.task.decides
+        else np.ones(order.rows)
+    )
+    least = tuning.FEW_TOGETHER * prices.making(order.request) / sizes
+    # The search for a plan grows with the cells, even if they turn out to merge.
+    searching = prices.making(order.request, cells * tuning.LEAST_CELL) / sizes
     each = np.full(order.rows, math.inf)
-    if not order.is_worth_a_search(least) or order.is_drawn_anyway(least):
+    if not order.is_worth_a_search(least) or order.is_drawn_anyway(searching):
         return Quote(0, each, plans)
     may_win = np.flatnonzero(least < order.to_beat)
     groups = np.unique(patterns[may_win])
@@ -49,14 +57,10 @@ def quote(order: Order) -> Quote | None:
             each[patterns == pattern] = price_of(np.flatnonzero(patterns == pattern))
         return Quote(0, each, plans)
     # To search for every group's plan would cost as much as to take this route. So one of middling size is priced.
-    cells = (
-        prices.open_cells(order.request, order.evidence)
-        if order.request.task.decides
-        else np.ones(order.rows)
-    )
     middling = may_win[np.argsort(cells[may_win], kind="stable")[len(may_win) // 2]]
     each = _in_proportion(price_of(np.flatnonzero(patterns == patterns[middling])), cells / cells[middling])
-    return Quote(0, each + prices.making(order.request, each * sizes) / sizes, plans)
+    each = each + prices.making(order.request, each * sizes) / sizes
+    return Quote(0, each * np.where(sizes < _LANES, tuning.FEW_TOGETHER, 1), plans)
 
 
 def _in_proportion(price: float, cells: Floats) -> Floats:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tensorsdp import tuning
 from tensorsdp.contraction.arrays import Ints
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.methods.combined import Refusal
@@ -20,6 +21,7 @@ from tensorsdp.methods.routes.quotes import Order, Quote
 from tensorsdp.methods.same_decision import SameDecision
 from tensorsdp.methods.sampling.listed import ListedPlan
 from tensorsdp.methods.sampling.sampler import kinds_of_rows, whole_network
+from tensorsdp.model.spec import QuerySpec
 
 _PLANS = (
     3  # A sampler, which knows the part of H that matters; an inference for a row, and one for a scenario.
@@ -32,7 +34,8 @@ def quote(order: Order) -> Quote | None:
     if not isinstance(task, SameDecision) or not task.merges or task.method == "dense":
         return None
     is_verdict = task.method == "verdict"  # It has made those plans already, for the rows that it draws for.
-    if not is_verdict and whole_network(request) is None:
+    is_small = math.prod(_sizes_of_h(request.spec)) < tuning.WORTH_LISTING
+    if not is_verdict and ((is_small and request.effort.route != "listed") or whole_network(request) is None):
         return None
     each = prices.open_cells(request, order.evidence) * prices.completion(request)
 
@@ -44,6 +47,12 @@ def quote(order: Order) -> Quote | None:
 
     making = 0 if is_verdict else prices.making_for_all_calls(request, _PLANS)
     return Quote(making, np.where(each <= on_trial(request).spec.options.max_work, each, math.nan), plans)
+
+
+def _sizes_of_h(spec: QuerySpec) -> list[int]:
+    return [len(spec.network.states(name)) for name in spec.hidden] + [
+        each.mechanisms for each in spec.sensors
+    ]
 
 
 def _plan(request: Request, evidence: Evidence) -> Plan:

@@ -34,7 +34,7 @@ def quote(order: Order) -> Quote | None:
             request
         )
         if price <= tuning.PLANNING:  # A dearer row is worth a plan of its own.
-            each[rows] = price + prices.making_for_all_calls(request) / len(rows)
+            each[rows] = price + tuning.POOL_MAKING * prices.making_for_all_calls(request) / len(rows)
 
     def plans(rows: Ints) -> Iterator[Choice]:
         for group in pools.groups(order.evidence.take(rows)):

@@ -45,6 +45,8 @@ def quote(order: Order) -> Quote | None:
     plan = batch_plan(request.with_effort(search=QUICK) if is_lone else request.with_effort(call_rows=1))
     if is_last_hope:
         return Quote(0, plan.operations, plans)
+    if is_lone and plan.operations > tuning.PLANNING:
+        return None
     if isinstance(plan, Refusal) or plan.memory > max(
         request.spec.options.working_memory, tuning.WORTH_SLICING
     ):
