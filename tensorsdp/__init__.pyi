@@ -1,6 +1,7 @@
 # The public names. Type checkers read this file, and so does `__init__.py`, which imports each on its first use.
 
 from . import examples as examples
+from .charts.chart import Chart as Chart
 from .errors import DeviceError as DeviceError
 from .errors import IntervalWarning as IntervalWarning
 from .errors import NetworkError as NetworkError
@@ -13,6 +14,7 @@ from .errors import RowWarning as RowWarning
 from .errors import TensorSDPError as TensorSDPError
 from .errors import TensorSDPWarning as TensorSDPWarning
 from .errors import TooLargeError as TooLargeError
+from .files.chart import read_chart as read_chart
 from .files.question import read_question as read_question
 from .integrations.naive_bayes import from_sklearn as from_sklearn
 from .io.networks import from_pgmpy as from_pgmpy

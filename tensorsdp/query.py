@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -16,9 +16,8 @@ from tensorsdp.backends.workers import Progress, working
 from tensorsdp.contraction.arrays import Floats, Ints, spans
 from tensorsdp.errors import USE_CPU, DeviceError, QueryError, Remedy
 from tensorsdp.io.evidence import EvidenceReader
-from tensorsdp.io.groups import Groups, groups_of
-from tensorsdp.io.readings import Schema, open_codes, open_readings
-from tensorsdp.io.readings.guards import check_single_cases
+from tensorsdp.io.groups import Groups
+from tensorsdp.io.readings import Schema, open_codes
 from tensorsdp.methods.batches import warn_of_rows
 from tensorsdp.methods.engine import Engine
 from tensorsdp.model.arguments import check_whole
@@ -44,7 +43,6 @@ from tensorsdp.tasks.observing.candidates import (
     check_costs,
     check_tests,
 )
-from tensorsdp.tasks.observing.cases import require_known
 from tensorsdp.tasks.observing.checking import checked, require_promise
 from tensorsdp.tasks.observing.expected_sdp import expected_sdp
 from tensorsdp.tasks.observing.policy import Policy
@@ -54,6 +52,8 @@ from tensorsdp.tasks.observing.selection import Selection, select
 from tensorsdp.tasks.observing.summary import ReplaySummary
 from tensorsdp.tasks.posteriors import posteriors
 from tensorsdp.tasks.question import in_words, options_of
+from tensorsdp.tasks.reading import Errors as Errors
+from tensorsdp.tasks.reading import Likelihoods, Opener
 from tensorsdp.tasks.reasons.reasons import USUAL_LEVEL, Reasons, reasons
 from tensorsdp.tasks.result import Result
 from tensorsdp.tasks.sensitivity import Sensitivity, sensitivity
@@ -64,13 +64,11 @@ from tensorsdp.tasks.why_text import Why
 from tensorsdp.text import listing, unknown
 
 if TYPE_CHECKING:
+    from tensorsdp.charts.chart import Chart
     from tensorsdp.tasks.on_device import DeviceResult
     from tensorsdp.tasks.tracking.tracker import Tracker
 
 _DLPACK_CUDA = (2, 13)  # Device memory, and managed memory.
-
-Likelihoods = Mapping[str, ArrayLike] | None
-Errors = Literal["raise", "mark"]
 
 
 def compile(
@@ -177,7 +175,7 @@ class Query:
     and is not an error. `progress` is True for a bar, or a function that is told of each advance, in rows.
     """
 
-    __slots__ = ("_engine", "_schema", "_spec")
+    __slots__ = ("_engine", "_open", "_reader", "_schema", "_spec")
 
     def __init__(self, spec: QuerySpec) -> None:
         if spec.options.device == "cuda":
@@ -186,19 +184,9 @@ class Query:
             cupy()  # Without a GPU, this raises.
         self._spec = spec
         self._engine = Engine(spec)
-        self._schema = Schema(
-            spec.readable,
-            spec.rule.contested or spec.rule.variables,
-            spec.observed,
-            spec.ignore,
-            spec.titles,
-            unknowable=tuple(spec.rule.unknowable.items()),
-            aliases=tuple(spec.inspections.items()),
-            missing=spec.missing,
-            contested=spec.rule.contested,
-            sensors=tuple(sensor.name for sensor in spec.sensors),
-            groups=None if spec.promise is None else spec.promise.groups,
-        )
+        self._open = Opener(spec)
+        self._schema = self._open.schema
+        self._reader = self._open.rows
 
     @property
     def network(self) -> Network:
@@ -525,8 +513,7 @@ class Query:
         """
         require_levels(self._spec, "next")
         tests = check_tests(self._spec, costs, by)
-        reader = self._reader(readings, likelihoods, log_likelihoods, errors, tests.variables, in_groups=True)
-        require_known(self._spec, reader)
+        reader = self._open.live_rows(readings, tests, errors, (likelihoods, log_likelihoods))
         return advise(self._engine, reader, Policy(tests), progress)
 
     def replay(
@@ -556,7 +543,7 @@ class Query:
         policy = Policy(
             check_tests(self._spec, costs, by), budget=check_budget(np.inf if budget is None else budget)
         )
-        reader = self._past_cases(cases, policy.tests, errors, likelihoods, log_likelihoods)
+        reader = self._open.past_cases(cases, policy.tests, errors, (likelihoods, log_likelihoods))
         found = replay(self._engine, reader, policy, groups, progress)
         if not partial:
             found.summary().check()
@@ -575,7 +562,7 @@ class Query:
         """Whether the promise still holds, from later cases that had all their tests: a summary with a `verdict`."""
         promise = require_promise(self._spec)
         policy = Policy(check_tests(self._spec, None, None))
-        reader = self._past_cases(cases, policy.tests, errors, likelihoods, log_likelihoods)
+        reader = self._open.past_cases(cases, policy.tests, errors, (likelihoods, log_likelihoods))
         return checked(self._spec, promise, reader, replay(self._engine, reader, policy, groups, progress))
 
     def calibrate(
@@ -583,8 +570,8 @@ class Query:
         cases: Any,
         costs: Mapping[Any, float] | None = None,
         *,
-        miss: float | Mapping[Any, float] = 0.05,
-        confidence: float = 0.9,
+        miss: float | Mapping[Any, float] | None = None,
+        confidence: float | None = None,
         by: str | None = None,
         gaps: str | None = None,
         known: Iterable[str] | None = None,
@@ -600,25 +587,55 @@ class Query:
             cases: ones that the network was not learned from. They need no labels.
             costs: as for `replay`, and so is `by`. The promise is for testing with these, and keeps them.
             miss: the largest share that may stop on another decision, among the cases with each full decision.
-                It is one number, or `{decision: share}`.
-            confidence: the probability, over the cases given, that every share holds for future cases.
+                It is one number, or `{decision: share}`. By default 0.05.
+            confidence: the probability, over the cases given, that every share holds for future cases. By default 0.9.
             gaps: what it means that a case lacks a test. "unavailable": future cases will lack it as often.
                 "drop": it was left out by chance, so only complete cases count.
             known: columns that are truly known before any test, although they tell which tests a case has.
             groups: a column that is known at the start. The promise then holds within each of its values.
+
+        If this query has a promise, what is not given is as in that.
         """
-        spec = self._spec
-        if spec.promise is not None:  # Its tests are the default for the new one.
-            costs = spec.promise.costs if costs is None else costs
-            by = spec.promise.by if by is None else by
-        plain = Query(spec.with_levels(None))
-        tests = check_tests(plain._spec, costs, by)
-        wish = Wish.of(spec.rule, miss, confidence, gaps, known)
-        reader = plain._past_cases(cases, tests, errors, likelihoods, log_likelihoods)
+        plain, tests = self._to_calibrate(costs, by)
+        wish = Wish.of(self._spec, miss, confidence, gaps, known)
+        if groups is None and self._spec.promise is not None:
+            groups = self._spec.promise.groups
+        reader = plain._open.past_cases(cases, tests, errors, (likelihoods, log_likelihoods))
         if groups is not None:
-            reader.groups = Groups.found_in(spec, reader.readings, groups)
+            reader.groups = Groups.found_in(self._spec, reader.readings, groups)
         spec, min_sdp, found, notes = calibrated(plain._spec, reader, tests, wish, progress)
         return Calibration(min_sdp, Query(spec), found, notes)
+
+    def chart(
+        self,
+        cases: Any,
+        costs: Mapping[Any, float] | None = None,
+        *,
+        miss: float | Mapping[Any, float] | None = None,
+        confidence: float | None = None,
+        gaps: str | None = None,
+        known: Iterable[str] | None = None,
+        steps: int = 200,
+        errors: Errors = "raise",
+        progress: Progress = False,
+    ) -> Chart:
+        """A flow chart of at most so many `steps`, which needs no Python, and makes the promise of `calibrate`.
+
+        The other arguments are as for `calibrate`.
+        """
+        from tensorsdp.charts.chart import chart_for
+
+        if self._spec.options.device != "cpu":
+            raise DeviceError("a chart is made only on the CPU", USE_CPU)
+        if self._spec.is_grouped:
+            raise QueryError(
+                "this rule's promise is by group, which a chart cannot make. For one over all cases, make the chart "
+                "from replace(min_sdp=None)"
+            )
+        plain, tests = self._to_calibrate(costs, None)
+        wish = Wish.of(self._spec, miss, confidence, gaps, known)
+        reader = plain._open.past_cases(cases, tests, errors)
+        return chart_for(plain._spec, reader, tests, wish, check_whole("steps", steps, 1), progress)
 
     def influence(
         self,
@@ -679,38 +696,13 @@ class Query:
         timing = check_timing(self._spec, lasts, transitions, time, unit, step, time_format, time_zone)
         return Tracker(dataclasses.replace(self._spec, promise=None), self._schema, timing)
 
-    def _reader(
-        self,
-        readings: Any,
-        likelihoods: Likelihoods,
-        log_likelihoods: Likelihoods,
-        errors: Errors = "raise",
-        tests: Collection[str] = (),
-        past_cases: bool = False,
-        in_groups: bool = False,
-    ) -> EvidenceReader:
-        soft = likelihoods is not None or log_likelihoods is not None
-        errors = "mark" if self._spec.forgives_bad_cells else errors
-        groups = groups_of(self._spec) if in_groups else None
-        table = open_readings(readings, self._schema, errors, allow_no_evidence=soft)
-        return EvidenceReader(
-            self._spec, table, errors == "raise", likelihoods, log_likelihoods, tests, past_cases, groups
-        )
-
-    def _past_cases(
-        self,
-        cases: Any,
-        tests: Candidates,
-        errors: Errors,
-        likelihoods: Likelihoods,
-        log_likelihoods: Likelihoods,
-    ) -> EvidenceReader:
-        reader = self._reader(
-            cases, likelihoods, log_likelihoods, errors, tests.variables, True, in_groups=True
-        )
-        check_single_cases(reader.readings.counts, reader.readings.offset)
-        require_known(self._spec, reader)
-        return reader
+    def _to_calibrate(self, costs: Any, by: Any) -> tuple[Query, Candidates]:
+        """This query with no levels and no promise; and the tests, which are by default those of any promise."""
+        if (promise := self._spec.promise) is not None:
+            costs = promise.costs if costs is None else costs
+            by = promise.by if by is None else by
+        plain = Query(self._spec.with_levels(None))
+        return plain, check_tests(plain._spec, costs, by)
 
     def _from_codes(
         self,

@@ -25,6 +25,8 @@ DOWNLOADS = {
     "datatest2.txt": "data/logs/occupancy-datatest2.txt.gz",
 }
 """The public files that a page asks its reader to fetch."""
+OUTPUTS = {"tutorial.md": "results.csv", "stopping.md": "results.csv", "charts.md": "phq9.html"}
+"""The pages whose commands are run too, with a file that those write."""
 
 
 def download(data, name, folder):
@@ -52,11 +54,11 @@ def test_the_code_runs(page, tmp_path, monkeypatch, request):
             namespace = test.globs
         else:
             exec(compile(block, str(page), "exec"), namespace)
-    if page.name in ("tutorial.md", "stopping.md"):
+    if page.name in OUTPUTS:
         text = page.read_text(encoding="utf-8").replace("\\\n", "")
-        for line in re.findall(r"^tensorsdp (\w+ \S+\.(?:csv|bif) .*)", text, re.M):
+        for line in re.findall(r"^tensorsdp (\w+ \S+\.(?:csv|bif)\b.*)", text, re.M):
             call(*shlex.split(line))
-        assert (tmp_path / "results.csv").exists()
+        assert (tmp_path / OUTPUTS[page.name]).exists()
 
 
 def test_the_references_are_complete():

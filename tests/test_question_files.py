@@ -258,7 +258,8 @@ def test_a_file_of_version_1_opens_with_its_promise():
 
 def test_a_file_that_0_3_0_wrote_opens_with_no_promise():
     path = STORED / "written-by-0.3.0.toml"
-    query = ts.read_question(path, STORED / "version-1.bif")
+    with pytest.warns(ts.TensorSDPWarning, match="only a promise keeps its costs"):
+        query = ts.read_question(path, STORED / "version-1.bif")
     same = worlds.query("threshold").replace(min_sdp=tomllib.loads(path.read_text())["min-sdp"])
     assert query.promise is None and query._spec.digest() == same._spec.digest()
     with pytest.raises(ts.QueryError, match="names no network"):

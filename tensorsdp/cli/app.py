@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from tensorsdp.cli.calibrate import calibrate
+from tensorsdp.cli.chart import chart
 from tensorsdp.cli.check import check
 from tensorsdp.cli.demo import demo
 from tensorsdp.cli.explain import explain
@@ -25,7 +26,22 @@ from tensorsdp.cli.report import report
 from tensorsdp.cli.run import run
 from tensorsdp.cli.why import why
 
-COMMANDS = (learn, run, reasons, why, next, replay, calibrate, check, report, plot, explain, info, demo)
+COMMANDS = (
+    learn,
+    run,
+    reasons,
+    why,
+    next,
+    replay,
+    calibrate,
+    check,
+    chart,
+    report,
+    plot,
+    explain,
+    info,
+    demo,
+)
 
 app = typer.Typer(
     add_completion=False,

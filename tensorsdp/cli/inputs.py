@@ -68,8 +68,10 @@ class Input:
 
 
 @contextmanager
-def whole_cases(flags: QueryFlags, path: str, query: Query, errors: Errors) -> Iterator[tuple[Any, Any]]:
-    """For a call that needs all its cases at once: their table, and its `progress`."""
+def whole_cases(
+    flags: QueryFlags, path: str, query: Query, errors: Errors, times: int = 1
+) -> Iterator[tuple[Any, Any]]:
+    """For calls that need all cases at once: their table, and a `progress` for going through it so many `times`."""
     with Input(flags, path, None).located(), progress_bar() as bar:
         table = flags.read_whole(path, query, errors.value)
-        yield table, bar.expect(table.rows, 1) if bar else False
+        yield table, bar.expect(times * table.rows, 1) if bar else False

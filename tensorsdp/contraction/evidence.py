@@ -61,19 +61,19 @@ class Evidence:
     verbatim: Verbatim | None = None
     strange: Bools | None = None
     """(columns, rows): the cells that were read, but have no state. Their codes are `BLANK`. None if there are none."""
-    # Only the procedures that choose tests get the next two. The engine gets the rows `bare`.
+    # Only the procedures that choose tests get the next three. The engine gets the rows `bare`.
     groups: Ints | None = None
     """The position of each row's group, among those of a promise."""
     unavailable: Bools | None = None
     """(columns, rows): the blank cells whose test was tried in vain. None if there are none."""
+    moved: Bools | None = None
+    """(observed, rows): the whole numbers that have no state, and were taken for the nearest. Likewise."""
 
     @property
     def bare(self) -> Evidence:
-        return (
-            self
-            if self.groups is None and self.unavailable is None
-            else replace(self, groups=None, unavailable=None)
-        )
+        if self.groups is None and self.unavailable is None and self.moved is None:
+            return self
+        return replace(self, groups=None, unavailable=None, moved=None)
 
     @property
     def rows(self) -> int:
@@ -106,6 +106,12 @@ class Evidence:
             return np.zeros((len(names), self.rows), bool)
         return self._lines_of(names, self.unavailable, False)
 
+    def was_moved(self, names: Sequence[str]) -> Bools:
+        """`(names, rows)`: the cells that are `moved`."""
+        if self.moved is None:
+            return np.zeros((len(names), self.rows), bool)
+        return self._lines_of(names, self.moved, False)
+
     def columns_of(self, names: Collection[str]) -> Bools:
         """For each column, whether it holds the states of one of these variables."""
         return np.array([name in names for name in self.observed] + [False] * len(self.soft), bool)
@@ -121,7 +127,7 @@ class Evidence:
         """All else that tells rows apart, as arrays with a line for each row."""
         places = () if self.verbatim is None else (self.verbatim.places.T,)
         groups = () if self.groups is None else (self.groups[:, None],)
-        marks = (each.T for each in (self.strange, self.unavailable) if each is not None)
+        marks = (each.T for each in (self.strange, self.unavailable, self.moved) if each is not None)
         return (*self.logs, *places, *groups, *marks)
 
     def cells_of_one_row(self) -> Hashable:
@@ -153,6 +159,7 @@ class Evidence:
             None if self.strange is None else self.strange[:, rows],
             None if self.groups is None else self.groups[rows],
             None if self.unavailable is None else self.unavailable[:, rows],
+            None if self.moved is None else self.moved[:, rows],
         )
 
     def distinct(self) -> tuple[Evidence, Ints]:
@@ -255,8 +262,9 @@ class Evidence:
             is_changed = self._lines_of(verbatim.inputs, np.broadcast_to(cells, codes.shape), False)
             verbatim = verbatim.only(~is_changed)
         strange = None if self.strange is None else self.strange & ~cells
+        moved = None if self.moved is None else self.moved & ~cells
         return Evidence(
-            codes, logs, self.observed, self.soft, verbatim, strange, self.groups, self.unavailable
+            codes, logs, self.observed, self.soft, verbatim, strange, self.groups, self.unavailable, moved
         )
 
     def _lines_of(self, names: Sequence[str], table: NDArray[Any], blank: Any) -> NDArray[Any]:
@@ -282,7 +290,9 @@ def distinct_rows(digits: NDArray[Any], others: tuple[Floats, ...] = ()) -> tupl
     if digits.shape[1] == 1:
         return np.zeros(1, np.intp), np.zeros(1, np.intp)
     radices = [int(most) + 1 for most in digits.max(axis=1).tolist()]
-    if not others and math.prod(radices) < 2**63:  # Numbers sort far faster than strings of bytes.
+    if (
+        not any(each.size for each in others) and math.prod(radices) < 2**63
+    ):  # Numbers sort far faster than strings of bytes.
         keys: NDArray[Any] = np.zeros(digits.shape[1], np.int64)
         for column, radix in zip(digits, radices, strict=True):
             keys *= radix

@@ -171,7 +171,7 @@ def _typed_row(given: Mapping[str, str], schema: Schema) -> Piece:
     """Nobody types a column that is not wanted, so each name must be known. Any may be left out, though."""
     cells: dict[str, str] = {}
     for name, text in given.items():
-        variable = name if name in schema.stamps else schema.variable(name)
+        variable = name if name in (*schema.stamps, schema.groups) else schema.variable(name)
         if variable is None:
             raise ReadingError(unknown(name, "a variable", schema.network.variables))
         if variable in cells:

@@ -9,7 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from tensorsdp.errors import NetworkError, QueryError, QuestionError, Remedy, TensorSDPError
+from tensorsdp.errors import (
+    NetworkError,
+    QueryError,
+    QuestionError,
+    Remedy,
+    TensorSDPError,
+    TensorSDPWarning,
+    warn,
+)
 from tensorsdp.files.bins import read_bins
 from tensorsdp.files.points import read_points
 from tensorsdp.files.utilities import read_utilities
@@ -61,6 +69,14 @@ def read_question(
     if whole.transitions:
         raise QueryError(
             f"{question.path}: its network is dynamic; pass read_model(...).network, and use over_time"
+        )
+    if not question.has_promise and (unused := [key for key in ("costs", "by") if key in question.keys]):
+        warn(
+            TensorSDPWarning,
+            printable(
+                f"{question.path}: only a promise keeps its {' and '.join(unused)}, and this file has none. Pass "
+                "them to each call, or calibrate again"
+            ),
         )
     try:
         return question.compile(whole, model=model, background=background)

@@ -43,8 +43,8 @@ class EvidenceReader:
     """Unless it is `strict`, a bad cell or likelihood makes its row invalid, and is not an error.
 
     `tests` are the variables that are not known at the start, so that a strange cell of theirs spoils no row. In
-    `past_cases`, a blank is the state "unanswered" of a variable that has one. In other rows, the evidence says
-    which tests are `unavailable`. With `groups`, it has each row's group.
+    `past_cases`, a blank is the state "unanswered" of a variable that has one; and so it is in a promise's known
+    columns. In other rows, the evidence says which tests are `unavailable`. With `groups`, it has each row's group.
     """
 
     _only: Chunk | None = None
@@ -61,6 +61,7 @@ class EvidenceReader:
         groups: Groups | None = None,
     ) -> None:
         self.groups = groups
+        self._is_for_tests = bool(tests)
         self._live_tests = () if past_cases else spec.as_read(tuple(tests))
         self._spec = spec
         self.readings = readings
@@ -79,7 +80,10 @@ class EvidenceReader:
         if spec.is_learned and (readings.may_surprise or spec.one_of):
             forgiven = readings.observed if spec.forgives_strange_cells else tests
             self._inspector = Inspector(spec, readings, strict, forgiven)
-        self._unanswered = _unanswered(spec, readings.observed) if past_cases else {}
+        known = spec.as_read(spec.promise.known) if tests and spec.promise is not None else ()
+        self._unanswered = unanswered_codes(
+            spec, readings.observed, readings.observed if past_cases else known
+        )
 
     @property
     def row_bytes(self) -> int:
@@ -106,6 +110,8 @@ class EvidenceReader:
             strange = codes == STRANGE
             codes[strange] = BLANK
         evidence = Evidence(codes, (), self.pattern.observed, (), verbatim, strange)
+        if moved is not None and self._is_for_tests:
+            evidence = replace(evidence, moved=moved)
         if self.groups is not None:
             evidence = replace(evidence, groups=self.groups.of(self._spec, self.readings, rows))
         if self.is_strict and not self._soft and not self._required:
@@ -299,13 +305,12 @@ def as_it_was_read(state: str, number: float) -> str:
     return state if state == UNANSWERED or np.isnan(number) else str(round(number))
 
 
-def _unanswered(spec: QuerySpec, observed: tuple[str, ...]) -> dict[int, int]:
-    """For each column in which a gap is an answer, the code of that answer."""
-    columns = enumerate(map(spec.readable.column, observed))
+def unanswered_codes(spec: QuerySpec, observed: tuple[str, ...], among: Collection[str]) -> dict[int, int]:
+    """For each of these columns in which a gap is an answer, the code of that answer."""
     return {
-        at: len(spec.readable.states(observed[at])) - 1
-        for at, column in columns
-        if column and column.unanswered
+        at: len(spec.readable.states(name)) - 1
+        for at, name in enumerate(observed)
+        if spec.is_learned and name in among and (column := spec.readable.column(name)) and column.unanswered
     }
 
 

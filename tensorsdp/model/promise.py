@@ -1,7 +1,7 @@
 """What a calibration promises, and of which procedure."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,8 @@ class Promise:
     """Of those cases. It tells them from others."""
     exhausted: float = 0.0
     """The share of all the calibration's cases that lacked some test, and took all that they had."""
+    blanks: dict[str, float] = field(default_factory=dict)
+    """For each test's variable that was ever blank or "unanswered", in what share of the cases that counted."""
 
     @property
     def level_table(self) -> Floats:
@@ -63,13 +65,14 @@ class Promise:
                 "Of the cases for which all the tests would give a certain decision, the share that stops early on "
                 f"another is at most {each or '100%'}."
             )
+        earlier = counted(self.cases, "earlier case") if self.cases else "earlier cases"
         if self.groups is not None:
             limits += (
                 f" That holds within each of the {counted(len(self.levels), 'group')} of “{self.groups}”."
             )
         return [
             f"The promise: {limits}",
-            f"The promise was made from {counted(self.cases, 'earlier case')}, with {percent(self.confidence)} "
+            f"The promise was made from {earlier}, with {percent(self.confidence)} "
             "confidence. It is for future cases of the same kind that always take the next test that the rule asks "
             "for. It does not say that the decision with all the tests is right.",
         ]

@@ -12,8 +12,9 @@ from tensorsdp.methods.batches import answer
 from tensorsdp.model.arguments import check_whole
 from tensorsdp.model.rules.base import SLACK
 from tensorsdp.plot.canvas import FRAGILE, INK, STABLE, axes_or_new, check_axes, frame, label, mark_threshold
-from tensorsdp.query import Likelihoods, Query, prepare, spec_of
+from tensorsdp.query import Query, prepare, spec_of
 from tensorsdp.tasks.observing.choices import Choices
+from tensorsdp.tasks.reading import Likelihoods
 from tensorsdp.tasks.sensitivity import sensitivity as sensitivity_of
 from tensorsdp.tasks.thresholds import sdp_curve as curve_of
 from tensorsdp.tasks.why import decide

@@ -23,6 +23,7 @@ def table_of(promise: Promise) -> dict[str, Any]:
         "groups": promise.groups,
         "cases-digest": promise.digest,
         "exhausted": promise.exhausted,
+        "blanks": promise.blanks or None,
         "miss": dict(zip(decisions, promise.miss.values(), strict=True)),
         "min-sdp": None if promise.groups is None else by_group,
     }
@@ -60,4 +61,5 @@ def promise_in(table: dict[str, Any], spec: QuerySpec) -> Promise:
         levels,
         table["cases-digest"],
         table["exhausted"],
+        dict(table.get("blanks", {})),
     )

@@ -82,6 +82,12 @@ def keys_of(spec: QuerySpec) -> dict[str, Any]:
     return checksums | keys | {"promise": promise}
 
 
+def checksum_of_rule(spec: QuerySpec) -> str:
+    """Of what gives a case its full decision. An own rule needs no network for that, unless the case has gaps."""
+    rule = [_decision_keys(spec), None if spec.rule.inputs else _checksum_of_network(spec.given)]
+    return hashlib.sha256(json.dumps(rule).encode()).hexdigest()
+
+
 def _code(code: str | float) -> str | float:
     return spelling.literal(code) if isinstance(code, str) else code
 

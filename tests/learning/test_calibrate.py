@@ -104,7 +104,7 @@ def test_refusals():
         ts.QueryError, match=r"too few cases: \d+ have the full decision 'yes'.* takes 59.*miss to 0.\d+"
     ):
         naive().calibrate(near_copies(60))
-    with pytest.raises(ts.QueryError, match="too few cases: 0 have"):
+    with pytest.raises(ts.ReadingError, match="there are no cases"):
         naive().calibrate([])
     with pytest.raises(ts.QueryError, match="miss has no number for False"):
         naive().calibrate(near_copies(60), miss={True: 0.1})

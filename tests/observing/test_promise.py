@@ -372,6 +372,61 @@ def test_only_the_promises_own_groups_count_toward_a_verdict(query):
     assert by_site.check(mostly_north, groups="age").verdict == "broken"
 
 
+def test_a_test_that_is_lacking_far_more_often_gives_no_verdict(query):
+    rule = query.calibrate(with_gaps(PAST, 0.1, ["T4"]), COSTS, miss=0.1, gaps="unavailable").query
+    assert rule.promise.blanks == {"T4": pytest.approx(0.1, abs=0.02)}
+    assert rule.check(with_gaps(NEW, 0.14, ["T4"])).verdict
+    with pytest.raises(ts.ReadingError, match="'T4' is blank in 100% of these cases, against"):
+        rule.check(with_gaps(cases(400, 1, noise=0.02), 1, ["T4"]))
+
+
+def test_only_cases_of_the_promises_groups_are_judged(by_site):
+    elsewhere = with_gaps(cases(400, 7), 0.9).assign(site="east")
+    rule = by_site.query
+    assert rule.check(pd.concat([NEW, elsewhere])).verdict == rule.check(NEW).verdict
+    with pytest.raises(ts.ReadingError, match="no case of these 400 can check"):
+        rule.check(elsewhere)
+
+
+@pytest.fixture(scope="module")
+def telling_gaps():
+    """Those with D = 1 seldom give their age or T2, and a gap is an answer."""
+
+    def table(count, seed):
+        found = cases(count, seed).drop(columns="site").astype({"age": float, "T2": float})
+        for at, name in enumerate(("age", "T2")):
+            chances = np.random.default_rng([seed, at]).random(count)
+            found.loc[chances < np.where(found.D, 0.6, 0.05), name] = np.nan
+        return found
+
+    network = ts.learn(table(2000, 0), "D", unanswered=["age", "T2"])
+    query = ts.compile(network, decision=("D", "1"), threshold=0.5, hidden=TESTS)
+    return query.calibrate(table(1500, 1), miss=0.1).query, table(400, 2)
+
+
+def test_next_reads_a_blank_known_column_as_the_calibration_did(telling_gaps):
+    rule, new = telling_gaps
+    taken, last = live_loop(rule, new.astype(object).fillna({"T2": "unanswered"}), known=["age"])
+    assert taken == list(rule.replay(new).taken) and last.covered.all()
+
+
+def test_a_log_whose_skipped_tests_pass_for_answers_is_refused(telling_gaps):
+    rule, new = telling_gaps
+    assert rule.check(new).verdict != "broken"
+    with pytest.raises(ts.ReadingError, match="'T2' is blank in"):
+        rule.check(new.assign(T2=new.T2.where(new.index % 3 == 0)))
+
+
+def test_calibrating_again_makes_the_same_promise(query):
+    wishes = {"miss": {True: 0.1, False: 0.2}, "confidence": 0.8, "gaps": "drop", "groups": "site"}
+    rule = query.calibrate(PAST, COSTS, **wishes).query
+    again = rule.calibrate(NEW).query.promise
+    assert {name: getattr(again, name) for name in wishes} == wishes and again.costs == COSTS
+    assert rule.calibrate(NEW, miss=0.3).query.promise.miss == {True: 0.3, False: 0.3}
+    with pytest.raises(ts.ReadingError, match="no cases"):
+        query.calibrate(PAST[:0])
+
+
 def test_cases_that_cannot_check_a_promise_are_refused(query, rule):
     with pytest.raises(ts.ReadingError, match="very cases that the rule was calibrated on"):
         rule.check(PAST.sample(frac=1, random_state=0).drop(columns="D").astype(str))

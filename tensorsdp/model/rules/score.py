@@ -31,7 +31,7 @@ _TIE = 1e-12  # As a share of the points' range. A sum of decimals that should e
 
 
 @dataclass(frozen=True, eq=False)
-class _ScoreRule(OwnRule):
+class ScoreRule(OwnRule):
     points: tuple[Floats, ...] = ()
     bounds: tuple[float, ...] = ()
     beyond: tuple[float | dict[float, float], ...] = ()
@@ -134,7 +134,7 @@ class Score(Decision):
                 "lower the lowest bound, or make it -inf"
             )
         fields = OwnRule.fields(tuple(self.bands), f"a score of {counted(len(points), 'item')}")
-        rule = _ScoreRule(
+        rule = ScoreRule(
             **fields,
             inputs=tuple(self.points),
             points=points,
@@ -149,7 +149,7 @@ class Score(Decision):
 
 def points_of(rule: Rule, network: Network) -> dict[str, Any]:
     """The points of a score's rule, as `score` takes them."""
-    assert isinstance(rule, _ScoreRule)
+    assert isinstance(rule, ScoreRule)
     found: dict[str, Any] = dict(zip(rule.inputs, rule.beyond, strict=True))
     for name, points, beyond in zip(rule.inputs, rule.points, rule.beyond, strict=True):
         if isinstance(beyond, dict):
@@ -158,7 +158,7 @@ def points_of(rule: Rule, network: Network) -> dict[str, Any]:
     return found
 
 
-def _check_bands(rule: _ScoreRule) -> None:
+def _check_bands(rule: ScoreRule) -> None:
     """A band that no total can reach shows that the points or the bounds are not what was meant."""
     lowest, highest = (sum(map(end, rule.points)) for end in (min, max))
     totals = rule.possible_totals()

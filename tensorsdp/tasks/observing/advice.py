@@ -13,17 +13,16 @@ from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.forking import cached_property
 from tensorsdp.io.evidence import EvidenceReader
 from tensorsdp.methods.batches import answer
-from tensorsdp.methods.columns import Columns
+from tensorsdp.methods.columns import UNANSWERED, Columns
 from tensorsdp.methods.engine import Engine, Procedure
 from tensorsdp.model.promise import NO_GROUP, Promise
-from tensorsdp.model.rules.base import Rule
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.model.table import Table
 from tensorsdp.tasks.evaluate import may_stop
-from tensorsdp.tasks.observing.candidates import Test, title
+from tensorsdp.tasks.observing.candidates import Candidates, Test, title
 from tensorsdp.tasks.observing.cases import foreign_columns
 from tensorsdp.tasks.observing.policy import CoveredCases, Policy
-from tensorsdp.tasks.result import Result, action_of
+from tensorsdp.tasks.result import action_of
 
 _REMEMBERED = 1024
 
@@ -39,17 +38,18 @@ class Advice(Table):
     """Whether the promise is for this row: it has followed the rule, with no evidence that the rule lacks."""
     status: NDArray[np.str_]
 
-    def __init__(self, rule: Rule, tests: tuple[Test, ...], columns: Columns, index: Any) -> None:
-        self._rule = rule
+    def __init__(self, tests: tuple[Test, ...], outcome: NDArray[Any], columns: Columns, index: Any) -> None:
         self._tests = tests
         self._columns = columns
         self._index = index
-        now = Result(rule, (), columns)
-        self.outcome = now.outcome
-        self.sdp_lower = columns["sdp"]
+        self.outcome = outcome
+        if "sdp" in columns:  # A chart has none.
+            self.sdp_lower = columns["sdp"]
         self.stable = columns["stable"]
         self.covered = columns["covered"]
-        self.status = now.status
+        self.status = np.array(["ok", *UNANSWERED])[
+            np.isnan(columns["log_evidence"]) * 1 + columns.get("invalid", 0)
+        ]
 
     def __len__(self) -> int:
         return len(self.stable)
@@ -60,13 +60,11 @@ class Advice(Table):
         return np.fromiter([None, *self._tests], object)[self._columns["test"]]
 
     def to_dict(self) -> dict[str, NDArray[Any]]:
-        return {
-            name: getattr(self, name)
-            for name in ("test", "outcome", "sdp_lower", "stable", "covered", "status")
-        }
+        fields = ("test", "outcome", "sdp_lower", "stable", "covered", "status")
+        return {name: getattr(self, name) for name in fields if hasattr(self, name)}
 
     def _undecided(self) -> dict[str, Bools]:
-        return {"outcome": self.status != "ok"} if self._rule.field == "decision" else {}
+        return {"outcome": self.status != "ok"} if self.outcome.dtype == bool else {}
 
     def _for_arrow(self) -> dict[str, Any]:
         import pyarrow as pa
@@ -77,7 +75,9 @@ class Advice(Table):
 
 def advise(engine: Engine, reader: EvidenceReader, policy: Policy, progress: Progress) -> Advice:
     columns = answer(engine, _Next(policy), reader, progress)
-    return Advice(engine.spec.rule, policy.tests.names, columns, reader.readings.index)
+    return Advice(
+        policy.tests.names, engine.spec.rule.outcomes(columns["action"]), columns, reader.readings.index
+    )
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,9 @@ class _Next(Procedure):
         if len(rows := np.flatnonzero(verdict.ok & ~verdict.stable & is_open.any(axis=1))):
             columns["test"][rows] = self._best(engine, evidence.take(rows), quiet) + 1
         if spec.promise is not None:
-            rows = np.flatnonzero(verdict.ok & are_as_calibrated(spec, spec.promise, self.policy, evidence))
+            rows = np.flatnonzero(
+                verdict.ok & are_as_calibrated(spec, spec.promise, self.policy.tests, evidence)
+            )
             columns["covered"][rows] = self._follow_the_order(engine, evidence.take(rows), quiet)
         return columns | {
             "log_evidence": verdict.log_evidence,
@@ -147,10 +149,10 @@ class _Next(Procedure):
         return follows
 
 
-def are_as_calibrated(spec: QuerySpec, promise: Promise, policy: Policy, evidence: Evidence) -> Bools:
+def are_as_calibrated(spec: QuerySpec, promise: Promise, tests: Candidates, evidence: Evidence) -> Bools:
     """The rows of a promised group that have no evidence and no gap of a kind that the calibration lacked."""
-    variables = policy.tests.variables
-    is_foreign = foreign_columns(spec, promise, policy.tests, evidence)
+    variables = tests.variables
+    is_foreign = foreign_columns(spec, promise, tests, evidence)
     never_lacking = tuple(name for name in variables if name not in promise.unavailable)
     is_alike: Bools = evidence.answered[is_foreign].sum(axis=0) == 0
     is_alike &= ~evidence.tried_in_vain(spec.as_read(never_lacking)).any(axis=0)

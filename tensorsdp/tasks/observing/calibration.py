@@ -67,8 +67,15 @@ class Wish(NamedTuple):
     known: Any
 
     @staticmethod
-    def of(rule: Rule, miss: Any, confidence: Any, gaps: Any, known: Any) -> "Wish":
-        shares = for_each_decision(rule, "miss", miss, _check_miss)
+    def of(spec: QuerySpec, miss: Any, confidence: Any, gaps: Any, known: Any) -> "Wish":
+        """What is None is as in the spec's promise, if it has one."""
+        before = spec.promise
+        usual = (0.05, 0.9, None) if before is None else (before.miss, before.confidence, before.gaps)
+        miss, confidence, gaps = (
+            default if given is None else given
+            for given, default in zip((miss, confidence, gaps), usual, strict=True)
+        )
+        shares = for_each_decision(spec.rule, "miss", miss, _check_miss)
         return Wish(shares, check_share("confidence", confidence), gaps, known)
 
     @property

@@ -51,6 +51,8 @@ def fit_cases(
     spec = engine.spec
     if gaps is not None:
         check_choice("gaps", gaps, GAPS)
+    if not reader.rows:
+        raise ReadingError("there are no cases to make a promise from")
     evidence, invalid, _ = reader.chunk(slice(0, reader.rows))
     refuse_training_rows(spec, reader)
     right_actions(spec.rule, reader, quietly=True)  # A wrong label is refused before the work.

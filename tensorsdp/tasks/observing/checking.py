@@ -4,14 +4,17 @@ from dataclasses import replace
 
 from tensorsdp.errors import QueryError, ReadingError, Remedy
 from tensorsdp.io.evidence import EvidenceReader
+from tensorsdp.methods.sampling.stopping import clopper_pearson
 from tensorsdp.model.promise import Promise
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.tasks.observing.cases import refuse_training_rows, with_many_gaps
 from tensorsdp.tasks.observing.replay import Replay
 from tensorsdp.tasks.observing.summary import ReplaySummary
-from tensorsdp.text import percent
+from tensorsdp.text import percent, quote
 
 _MORE_EXHAUSTED = 0.05
+_MORE_BLANKS = 0.05
+_BY_CHANCE = 0.01
 _TEST_SOME = "Give a random sample of the cases all their tests, whatever the rule says, and check those"
 
 
@@ -32,6 +35,11 @@ def checked(spec: QuerySpec, promise: Promise, reader: EvidenceReader, replay: R
         raise ReadingError("there are no cases to check")
     refuse_training_rows(spec, reader)
     cases = replay._cases()
+    if not cases.counted:
+        raise ReadingError(
+            f"no case of these {reader.rows:,} can check the promise: each is impossible, or invalid, or of none of "
+            "its groups, or was dropped for its gaps"
+        )
     if cases.digest == promise.digest:
         raise ReadingError(
             "these are the very cases that the rule was calibrated on, so they were bound to keep its promise; "
@@ -48,4 +56,20 @@ def checked(spec: QuerySpec, promise: Promise, reader: EvidenceReader, replay: R
             f"{cause}, and the calibration's cases had few such gaps. {_TEST_SOME}",
             Remedy("if such gaps are here to stay, calibrate again with {}", "gaps"),
         )
+    _refuse_more_blanks(promise, cases.blanks, cases.counted)
     return replace(replay.summary(), _gives_a_verdict=True)
+
+
+def _refuse_more_blanks(promise: Promise, blanks: dict[str, int], cases: int) -> None:
+    """A case that lacks a test is easier to agree with. Both shares get the benefit of the doubt."""
+    error = _BY_CHANCE / max(len(blanks), 1)
+    for name, count in sorted(blanks.items(), key=lambda each: -each[1]) if promise.cases else ():
+        before = promise.blanks.get(name, 0.0)
+        highest = clopper_pearson(before * promise.cases, promise.cases, error)[1]
+        if clopper_pearson(count, cases, error)[0] > highest + _MORE_BLANKS:
+            raise ReadingError(
+                f"the test {quote(name)} is blank in {percent(count / cases)} of these cases, against "
+                f"{percent(before)} in calibration. The promise is not about such cases, and a log that was made "
+                f"under the rule looks so too. {_TEST_SOME}",
+                Remedy("if that test has become harder to get, calibrate again on recent cases"),
+            )

@@ -3,19 +3,20 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
+from tensorsdp.methods.columns import Columns
 from tensorsdp.methods.engine import Engine
 from tensorsdp.model.spec import QuerySpec
 from tensorsdp.tasks.evaluate import may_stop
 from tensorsdp.tasks.observing.candidates import Candidates, members
 from tensorsdp.tasks.observing.ranking import Rank
-from tensorsdp.tasks.result import Result
+from tensorsdp.tasks.result import Result, action_of
 
 
 class CoveredCases:
@@ -64,6 +65,26 @@ class Turn(NamedTuple):
     """The position of the test that is taken."""
 
 
+class Following(Protocol):
+    """A way of saying how we test and when we stop, as a replay needs it: a `Policy`, or a chart."""
+
+    @property
+    def tests(self) -> Candidates: ...
+
+    @property
+    def budget(self) -> float: ...
+
+    def zeros(self, rows: int) -> Columns:
+        """Any columns that `follow` gives beside the usual ones."""
+
+    def follow(self, engine: Engine, cases: Evidence, full: Ints, workers: Workers) -> Columns:
+        """Take some possible cases through their tests. `full` is their full action.
+
+        The column "taken" lists each case's tests, counted from 1 and filled up with 0. "first_action" is that before
+        any test, and "cost", "action" and "stable" are at the stop. A case is "exhausted" if it took all that it holds.
+        """
+
+
 @dataclass(frozen=True)
 class Policy:
     """While a case is not stable, take the best test for its cost that the budget allows."""
@@ -103,3 +124,35 @@ class Policy:
             cases.uncover(tested, test)
             spent = spent[goes_on] + self.costs[test]
             rows = tested
+
+    def zeros(self, rows: int) -> Columns:
+        """ "sdp" is the lower end, at the stop."""
+        return {"sdp": np.zeros(rows)}
+
+    def follow(self, engine: Engine, cases: Evidence, full: Ints, workers: Workers) -> Columns:
+        count = len(self.tests.names)
+        covered = CoveredCases(engine.spec, cases, self.tests)
+        taken = np.zeros((cases.rows, count), np.min_scalar_type(count))
+        cost, sdp = np.zeros((2, cases.rows))
+        first_action, action = np.zeros((2, cases.rows), np.int32)
+        stable = np.zeros(cases.rows, bool)
+        for number, turn in enumerate(self.turns(engine, covered, np.arange(cases.rows), workers.scaled(0))):
+            assert turn.verdict is not None
+            action[turn.rows] = action_of(turn.verdict)
+            sdp[turn.rows] = turn.verdict.sdp_lower
+            stable[turn.rows] = turn.verdict.stable
+            if number == 0:
+                first_action[:] = action
+            if len(turn.tested):
+                taken[turn.tested, number] = turn.test + 1
+                cost[turn.tested] += self.costs[turn.test]
+            workers.advance(len(turn.rows) - len(turn.tested))
+        return {
+            "taken": taken,
+            "cost": cost,
+            "first_action": first_action,
+            "action": action,
+            "sdp": sdp,
+            "stable": stable,
+            "exhausted": covered.is_covered.sum(axis=0) == 0,
+        }

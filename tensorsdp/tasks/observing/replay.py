@@ -13,10 +13,10 @@ from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.errors import QueryError, ReadingWarning, warn
 from tensorsdp.forking import cached_property
-from tensorsdp.io.evidence import EvidenceReader
+from tensorsdp.io.evidence import EvidenceReader, unanswered_codes
 from tensorsdp.io.groups import Groups
 from tensorsdp.methods.batches import answer
-from tensorsdp.methods.columns import Columns
+from tensorsdp.methods.columns import Collector, Columns
 from tensorsdp.methods.engine import Engine, Procedure
 from tensorsdp.methods.same_decision import Inference
 from tensorsdp.model.graphs import EvidencePattern
@@ -28,9 +28,9 @@ from tensorsdp.tasks.evaluate import ColumnCounts
 from tensorsdp.tasks.observing.candidates import Candidates, members, title
 from tensorsdp.tasks.observing.cases import foreign_columns, hashes_of, right_actions
 from tensorsdp.tasks.observing.full_cost import cheapest_way
-from tensorsdp.tasks.observing.policy import CoveredCases, Policy
+from tensorsdp.tasks.observing.policy import Following
 from tensorsdp.tasks.observing.summary import ReplaySummary
-from tensorsdp.tasks.result import Result, action_of
+from tensorsdp.tasks.result import Result
 from tensorsdp.text import listing
 
 
@@ -39,6 +39,7 @@ class Replay(Table):
 
     cost: Floats
     """Of the tests that were taken."""
+    outcome: NDArray[Any]
     sdp_lower: Floats
     stable: Bools
     """These are as in a `Result`, at the stop. So is whichever of `decision`, `state` and `action` the rule has."""
@@ -61,16 +62,19 @@ class Replay(Table):
         self._promise = promise
         self._groups = groups
         self._tests = tests.names
+        self._variables = tests.variables
         self._columns = columns
         self._index = index
         self._one_level = spec.one_level
         stop = Result(spec.rule, (), columns)
         self.cost = columns["cost"]
-        self.sdp_lower = columns["sdp"]
+        if "sdp" in columns:  # A chart has none.
+            self.sdp_lower = columns["sdp"]
         self.stable = columns["stable"]
-        self.status = stop.status
         self.agrees = stop.ok & (columns["action"] == columns["full_action"])
+        self.status = stop.status
         self.full_decision = spec.rule.outcomes(np.where(stop.ok, columns["full_action"], -1))
+        self.outcome = stop.outcome
         setattr(self, spec.rule.field, stop.outcome)
 
     def __len__(self) -> int:
@@ -98,6 +102,7 @@ class Replay(Table):
         columns = self._columns
         ok = rows & self._counts
         complete = ok & columns["complete"]
+        sdp = columns.get("sdp", np.zeros(len(self)))
         sums = {
             "cases": rows.sum(),
             "dropped": (rows & (columns["action"] >= 0) & ~ok).sum(),
@@ -108,8 +113,9 @@ class Replay(Table):
             "tests": np.count_nonzero(columns["taken"][ok]),
             "full tests": columns["full_tests"][ok].sum(),
             "complete": complete.sum(),
-            "at the stop": self.sdp_lower[ok].sum(),
-            "expected": self.sdp_lower[complete].sum(),
+            "with an SDP": ok.sum() * ("sdp" in columns),
+            "at the stop": sdp[ok].sum(),
+            "expected": sdp[complete].sum(),
             "kept": self.agrees[complete].sum(),
         }
 
@@ -139,18 +145,22 @@ class Replay(Table):
         """For the replay of a calibration's own cases: its promise comes to know them."""
         assert self._promise is not None
         cases = self._cases()
-        self._promise = replace(self._promise, digest=cases.digest, exhausted=cases.exhausted)
+        blanks = {name: round(count / cases.counted, 4) for name, count in cases.blanks.items() if count}
+        self._promise = replace(self._promise, digest=cases.digest, exhausted=cases.exhausted, blanks=blanks)
         return self._promise
 
     def _cases(self) -> "_Cases":
         columns = self._columns
-        ok = columns["action"] >= 0
+        ok = (columns["action"] >= 0) & (columns["group"] != NO_GROUP)
+        counts = ok & self._counts
         exhausted = columns["exhausted"] & columns["lacks_a_test"]
         return _Cases(
             digest_of(columns["hash"][self._counts]),
             float(exhausted[ok].sum() / max(ok.sum(), 1)),
             columns["lacks_a_test"][ok],
             columns["full_action"][ok],
+            int(counts.sum()),
+            dict(zip(self._variables, columns["is_blank"][counts].sum(axis=0).tolist(), strict=True)),
         )
 
     def to_dict(self) -> dict[str, NDArray[Any]]:
@@ -164,7 +174,7 @@ class Replay(Table):
             "agrees",
             "status",
         )
-        return {name: getattr(self, name) for name in fields}
+        return {name: getattr(self, name) for name in fields if hasattr(self, name)}
 
     def _undecided(self) -> dict[str, Bools]:
         names = ["decision", "agrees", "full_decision"] if self._rule.field == "decision" else ["agrees"]
@@ -186,9 +196,15 @@ class _Cases(NamedTuple):
     """These two are as in a `Promise`."""
     lacks_a_test: Bools
     full: Ints
+    """These two are for each case of the promise's groups."""
+    counted: int
+    blanks: dict[str, int]
+    """For each test's variable, how many of the cases that count are blank or "unanswered"."""
 
 
-def replay(engine: Engine, reader: EvidenceReader, policy: Policy, groups: Any, progress: Progress) -> Replay:
+def replay(
+    engine: Engine, reader: EvidenceReader, policy: Following, groups: Any, progress: Progress
+) -> Replay:
     """`groups` is the column that the summary has lines for. By default it is the promise's."""
     spec = engine.spec
     readings = reader.readings
@@ -230,12 +246,9 @@ def require_levels(spec: QuerySpec, call: str) -> None:
 
 @dataclass(frozen=True)
 class _Replay(Procedure):
-    """Its column "taken" lists each case's tests, counted from 1 and filled up with 0. "sdp" is the lower end.
+    """It has the columns of `Following.follow`. A case is "complete" if it holds all of H."""
 
-    A case is "complete" if it holds all of H, and "exhausted" if it took every test that it holds.
-    """
-
-    policy: Policy
+    policy: Following
     name = "replay"
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
@@ -247,7 +260,9 @@ class _Replay(Procedure):
                 name: np.zeros(rows, bool)
                 for name in ("complete", "lacks_a_test", "exhausted", "stable", "foreign")
             },
-            **{name: np.zeros(rows) for name in ("cost", "full_cost", "sdp")},
+            **{name: np.zeros(rows) for name in ("cost", "full_cost")},
+            "is_blank": np.zeros((rows, len(self.policy.tests.variables)), bool),
+            **self.policy.zeros(rows),
             **{
                 name: np.zeros(rows, np.int32)
                 for name in ("first_action", "action", "full_action", "full_tests")
@@ -256,7 +271,6 @@ class _Replay(Procedure):
 
     def run(self, engine: Engine, evidence: Evidence, workers: Workers) -> Columns:
         spec = engine.spec
-        costs = self.policy.costs
         tests = self.policy.tests
         columns = self.blank_rows(spec, evidence.rows)
         if spec.promise is not None:
@@ -265,8 +279,11 @@ class _Replay(Procedure):
             evidence = evidence.without(is_foreign[:, None])
         full = engine.run(Inference(), evidence, workers.scaled(0))
         possible = np.flatnonzero(full["action"] >= 0)
-        cases = CoveredCases(spec, evidence, tests)
-        holds = evidence.has_answered(spec.as_read(tests.variables))
+        names = spec.as_read(tests.variables)
+        holds = evidence.has_answered(names)
+        columns["is_blank"][:] = ~holds.T
+        for at, code in unanswered_codes(spec, names, names).items():
+            columns["is_blank"][:, at] |= evidence.read(names[at]) == code
         every_test = cheapest_way(tests, holds[:, possible])
         columns["log_evidence"] = full["log_evidence"]
         columns["full_action"] = full["action"]
@@ -274,19 +291,10 @@ class _Replay(Procedure):
         columns["complete"] = ColumnCounts(spec, EvidencePattern.of(evidence))(evidence)["n_hidden"] == 0
         columns["lacks_a_test"][:] = ~holds.all(axis=0)
         columns["full_tests"][possible] = every_test.sum(axis=1)
-        columns["full_cost"][possible] = every_test @ costs
-        columns["cost"][possible] = 0
+        columns["full_cost"][possible] = every_test @ np.array(tests.costs)
         workers.advance(evidence.rows - len(possible))
-        for number, turn in enumerate(self.policy.turns(engine, cases, possible, workers.scaled(0))):
-            assert turn.verdict is not None
-            if number == 0:
-                columns["first_action"][turn.rows] = action_of(turn.verdict)
-            columns["action"][turn.rows] = action_of(turn.verdict)
-            columns["sdp"][turn.rows] = turn.verdict.sdp_lower
-            columns["stable"][turn.rows] = turn.verdict.stable
-            if len(turn.tested):
-                columns["taken"][turn.tested, number] = turn.test + 1
-                columns["cost"][turn.tested] += costs[turn.test]
-            workers.advance(len(turn.rows) - len(turn.tested))
-        columns["exhausted"][:] = ~cases.is_covered.any(axis=0)
+        if len(possible):
+            cases = evidence if len(possible) == evidence.rows else evidence.take(possible)
+            found = self.policy.follow(engine, cases, full["action"][possible], workers)
+            Collector(evidence.rows, columns).put(possible, found)
         return columns

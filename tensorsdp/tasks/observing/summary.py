@@ -143,7 +143,10 @@ class ReplaySummary:
     @property
     def promised(self) -> float:
         """The agreement that the network expects: the mean `sdp_lower` at the stop, of cases that hold all of H."""
-        return self._sums["expected"] / self._sums["complete"] if self._sums["complete"] else float("nan")
+        sums = self._sums
+        return (
+            sums["expected"] / sums["complete"] if sums["complete"] and sums["with an SDP"] else float("nan")
+        )
 
     @property
     def missed(self) -> dict[Any, Share]:
@@ -296,6 +299,8 @@ class ReplaySummary:
 
     def _expected(self) -> str:
         complete = self._sums["complete"]
+        if not self._sums["with an SDP"]:
+            return ""
         if not complete:
             return "; no case holds all of H, so there is no figure to hold that against"
         expected = f"at least {self.promised:.1%} expected"

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorsdp.methods.sampling.stopping import clopper_pearson
 from tensorsdp.model.promise import NEVER, Promise
-from tensorsdp.text import counted, name_of, percent
+from tensorsdp.text import name_of, percent
 
 _MOST_CASES = 10**7
 _STEP = 1.05  # Between the numbers of cases that are tried.
@@ -46,7 +46,7 @@ def verdict_on(promise: Promise, tally: Tally, cases: int) -> Verdict:
     promised = sum(share < 1 for share in promise.miss.values()) * len(promise.levels)
     error = (1 - promise.confidence) / max(promised, 1)
     findings = _findings(promise, tally, error)
-    of_these = f"These {counted(cases, 'case')}"
+    of_these = "So few cases" if cases == 1 else f"These {cases:,} cases"
     if broken := [each for each in findings if each.lower > each.share]:
         worst = max(broken, key=lambda each: each.lower / each.share)
         return Verdict(
