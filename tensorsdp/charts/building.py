@@ -16,11 +16,12 @@ from functools import partial
 import numpy as np
 
 from tensorsdp.backends.workers import Workers
-from tensorsdp.charts.draws import as_branches, draw, rough_gaps
+from tensorsdp.charts.draws import as_branches, draw, rough_gaps, same_branches
 from tensorsdp.charts.flow import REST, Flow, Menu, deciding
 from tensorsdp.charts.growing import Diagram, Shape, grow
 from tensorsdp.charts.pruning import GO, Pruned, Pruner, as_flow
-from tensorsdp.contraction.arrays import Floats, Ints
+from tensorsdp.contraction.arrays import Bools, Floats, Ints
+from tensorsdp.contraction.evidence import BLANK
 from tensorsdp.errors import QueryError, Remedy
 from tensorsdp.methods.engine import Engine
 from tensorsdp.model.rules.own import OwnRule
@@ -50,14 +51,17 @@ def build(engine: Engine, menu: Menu, cases: FitCases, wish: Wish, most_steps: i
         if misses_allowed(int(counts[action]), wish.shares[action], wish.error()) < 0:
             raise wish.too_few(spec.rule, action, int(counts[action]))
         allowed[action] = misses_allowed(int(counts[action]), wish.shares[action], error)
+    if not menu.costs.any():
+        raise QueryError("no test costs anything, so a chart has nothing to save")
     if len(wish.promised) < 2:
         raise QueryError(
             "with a promise for fewer than two decisions, a chart could say the same for every case, with no test",
             Remedy("give at least two decisions a {} below 1", "miss"),
         )
     wanted = np.where(np.array(wish.shares) < 1, (allowed + 0.5) / (counts + 1), 1)
-    shape = _shape(spec, menu, has_blank_branch=wish.gaps == "unavailable")
-    pruner, sequence = _best_sequence(engine, menu, shape, cases, wanted, most_steps, workers)
+    gaps = rough_gaps(spec, menu, cases.evidence)
+    shape = _shape(spec, menu, has_blank_branch=(gaps > 0) & (wish.gaps == "unavailable"))
+    pruner, sequence = _best_sequence(engine, menu, shape, gaps, wanted, most_steps, workers)
     branches = as_branches(spec.readable, spec.as_read(menu.variables), cases.evidence)
     failing = partial(_failing, _paths(pruner.diagram, branches), cases.full, allowed)
     choices = _last_that_passes(pruner, sequence, failing, has_two_legs)
@@ -75,25 +79,29 @@ def no_saving(most_steps: int) -> QueryError:
     )
 
 
-def _shape(spec: QuerySpec, menu: Menu, has_blank_branch: bool) -> Shape:
+def _shape(spec: QuerySpec, menu: Menu, has_blank_branch: Bools) -> Shape:
     rule = spec.rule
     sizes = np.array([len(spec.readable.states(name)) for name in spec.as_read(menu.variables)])
+    same = np.full((len(sizes), sizes.max() + 1), BLANK)
+    for line, name in zip(same, spec.as_read(menu.variables), strict=True):
+        *of_states, line[BLANK] = same_branches(spec.readable, name)
+        line[: len(of_states)] = of_states
     whole = rule.whole_points if isinstance(rule, OwnRule) else None
     if whole is None or len(whole[1]) > _MOST_TOTALS:
-        return Shape(sizes, has_blank_branch, None)
+        return Shape(sizes, same, has_blank_branch, None)
     # A table of totals has no place for a blank, or for a variable that is no item. The latter has negative points.
     points = np.full((len(sizes), sizes.max() + 1), -1)
     for name, own in zip(rule.inputs, whole[0], strict=True):
         if name in menu.variables:
             points[menu.variables.index(name), : len(own)] = own
-    return Shape(sizes, False, points)
+    return Shape(sizes, same, np.zeros(len(sizes), bool), points)
 
 
 def _best_sequence(
     engine: Engine,
     menu: Menu,
     shape: Shape,
-    cases: FitCases,
+    gaps: Floats,
     wanted: Floats,
     most_steps: int,
     workers: Workers,
@@ -105,7 +113,6 @@ def _best_sequence(
         f"a chart on {counted(len(menu.variables), 'variable')}", memory=2 * _FEWEST_DRAWS * draw_bytes
     )
     count = int(np.clip(workers.memory / (2 * draw_bytes), _FEWEST_DRAWS, _DRAWS))
-    gaps = rough_gaps(spec, menu, cases.evidence)
     to_grow, to_prune = (draw(engine, menu, gaps, count, stream, workers.scaled(0.25)) for stream in (0, 1))
     weights = 1 / (wanted * (np.bincount(to_grow.full, to_grow.shares, len(wanted)) + 1 / count))
     found = []

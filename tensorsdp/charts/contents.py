@@ -1,6 +1,6 @@
 """All that a chart holds. It needs no query."""
 
-from collections.abc import Mapping
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from tensorsdp.charts.flow import Flow, Menu
 from tensorsdp.contraction.arrays import Ints
 from tensorsdp.forking import cached_property
-from tensorsdp.model.gaps import Missing
+from tensorsdp.model.gaps import Missing, joined
 from tensorsdp.model.network import Network
 from tensorsdp.model.promise import Promise
 from tensorsdp.tasks.observing.candidates import Candidates
@@ -27,14 +27,14 @@ class Key(NamedTuple):
     bounds: tuple[float, ...]
     """The lowest total of each action."""
 
-    def actions(self, branches: Mapping[str, Ints], rows: int) -> Ints:
-        """-1 for a row whose blanks leave the band open."""
+    def actions(self, codes: Ints) -> Ints:
+        """From `(items, rows)`. It is -1 for a row whose blanks leave the band open."""
         order = np.argsort(self.bounds)
         bands = []
         for for_a_blank in (min, max):
-            totals = np.zeros(rows)
-            for name, own in self.points.items():
-                totals += np.array([*own, for_a_blank(own)])[branches.get(name, -1)]
+            totals = np.zeros(codes.shape[1])
+            for own, line in zip(self.points.values(), codes, strict=True):
+                totals += np.array([*own, for_a_blank(own)])[line]
             bands.append(order[np.searchsorted(np.take(self.bounds, order), totals + TIE, side="right") - 1])
         return np.where(bands[0] == bands[1], bands[0], -1)
 
@@ -60,3 +60,9 @@ class Contents:
     @property
     def decisions(self) -> tuple[str, ...]:
         return tuple(map(name_of, self.promise.miss))
+
+    def gap_codes(self, name: str) -> list[float]:
+        """The numbers that stand for a gap, and so fit no answer."""
+        column = self.variables.column(name)
+        codes = joined(column.missing if column else None, self.missing.of(name))
+        return [each for each in codes or () if not isinstance(each, str) and math.isfinite(each)]

@@ -44,16 +44,29 @@ def rough_gaps(spec: QuerySpec, menu: Menu, cases: Evidence) -> Floats:
     return np.where(shares < _ROUGH_SHARES[0] / 4, 0, _ROUGH_SHARES[distances.argmin(axis=1)])
 
 
-def as_branches(network: Network, names: tuple[str, ...], evidence: Evidence) -> Ints:
-    """`(names, rows)`. A cell that is not spelt as any answer is blank, as it is to whoever walks the JSON.
+def same_branches(network: Network, name: str) -> Ints:
+    """For each state, and last for a blank: the branch that it takes.
 
-    That includes a rare category, and a whole number that the network takes for its nearest state.
+    Whoever walks the JSON cannot tell a rare category from any other cell that fits no answer, so that goes as a blank
+    does. And where a gap is an answer, a blank goes as that answer.
     """
+    states = network.states(name)
+    branches = np.array([*range(len(states)), BLANK])
+    if (column := network.column(name)) is not None:
+        if column.unanswered:
+            branches[BLANK] = len(states) - 1
+        if column.has_other:
+            branches[states.index(OTHER)] = branches[BLANK]
+    return branches
+
+
+def as_branches(network: Network, names: tuple[str, ...], evidence: Evidence) -> Ints:
+    """`(names, rows)`. A whole number that the network takes for its nearest state fits no answer, so it is blank."""
     branches = evidence.read_all(names)
     branches[evidence.was_moved(names)] = BLANK
     for line, name in zip(branches, names, strict=True):
-        if (column := network.column(name)) is not None and column.has_other:
-            line[line == network.states(name).index(OTHER)] = BLANK
+        if network.column(name) is not None:
+            line[:] = same_branches(network, name)[line]
     return branches
 
 

@@ -34,8 +34,10 @@ class Shape(NamedTuple):
 
     sizes: Ints
     """The number of each variable's states."""
-    has_blank_branch: bool
-    """Whether a blank may lead elsewhere than to `REST`."""
+    same: Ints
+    """(variables, branches): the branch that each one goes as."""
+    has_blank_branch: Bools
+    """For each variable, whether a blank may lead elsewhere than to `REST`."""
     points: Ints | None
     """For a score, (variables, branches): whole points."""
     thrift: float = 1
@@ -94,10 +96,8 @@ def _best_variables(
     is_paid = layer.revealed | (menu.sources < 0)
     fees = np.where(is_paid, 0, menu.costs[menu.sources])
     costs = fees * (1 - blanks)
-    if not shape.has_blank_branch:
-        costs += blanks * (fees / np.maximum(menu.reveals.sum(axis=1)[menu.sources], 1)).sum(
-            axis=1, keepdims=True
-        )
+    of_the_rest = (fees / np.maximum(menu.reveals.sum(axis=1)[menu.sources], 1)).sum(axis=1, keepdims=True)
+    costs += blanks * ~shape.has_blank_branch * of_the_rest
     of_the_panel = (gains * ~is_paid @ menu.reveals.T)[:, menu.sources]
     credited = gains + _PANEL_CREDIT * np.where(is_paid | (gains == 0), 0, of_the_panel - gains)
     costs += _LEAST_COST * menu.costs[menu.costs > 0].min(initial=max(menu.costs.max(), 1))
@@ -149,8 +149,9 @@ def _next_layer(
     layer: _Layer, chosen: Ints, counts: Floats, menu: Menu, shape: Shape, weights: Floats, draws: int
 ) -> tuple[Ints, _Layer]:
     """Each branch's node in the next layer, or -1; and that layer. `counts` is (nodes, branches, actions)."""
-    is_branch = np.arange(counts.shape[1]) < shape.sizes[chosen, None]
-    is_branch[:, BLANK] = shape.has_blank_branch
+    same = shape.same[chosen]
+    is_branch = same == np.arange(counts.shape[1])
+    is_branch[:, BLANK] = shape.has_blank_branch[chosen] & (same[:, BLANK] == BLANK)
     parents, branches = np.nonzero(is_branch & (chosen >= 0)[:, None])
     found = counts[parents, branches]
     asked = layer.asked[parents] | np.eye(len(shape.sizes), dtype=bool)[chosen[parents]]
@@ -167,7 +168,7 @@ def _next_layer(
     children[parents, branches] = into
     order = np.argsort(into, kind="stable")
     firsts = np.flatnonzero(np.diff(into[order], prepend=-1))
-    return children, _Layer(
+    return np.take_along_axis(children, same, axis=1), _Layer(
         np.add.reduceat(found[order], firsts),
         np.logical_or.reduceat(asked[order], firsts),
         np.logical_and.reduceat(revealed[order], firsts),

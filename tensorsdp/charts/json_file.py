@@ -58,7 +58,8 @@ def as_json(contents: Contents) -> dict[str, Any]:
         leads = [_lead(contents, each) for each in targets]
         answers = [answer | lead for answer, lead in zip(variables[name]["answers"], leads, strict=False)]
         title = {"title": variables[name]["title"]} if "title" in variables[name] else {}
-        steps.append({"ask": name, **title, "answers": answers, "blank": leads[-1]})
+        gaps = {"gaps": codes} if (codes := contents.gap_codes(name)) else {}
+        steps.append({"ask": name, **title, **gaps, "answers": answers, "blank": leads[-1]})
     whole: dict[str, Any] = {
         "format": FORMAT,
         "version": VERSION,
@@ -76,7 +77,7 @@ def as_json(contents: Contents) -> dict[str, Any]:
             "points": contents.key.points,
             "bands": dict(zip(contents.decisions, bounds, strict=True)),
         }
-    return whole | {"checksum": _checksum(whole["promise"], steps), "steps": steps}
+    return whole | {"checksum": _checksum(whole, steps), "steps": steps}
 
 
 def _variable(contents: Contents, name: str) -> dict[str, Any]:
@@ -106,7 +107,7 @@ def _lead(contents: Contents, target: int) -> dict[str, Any]:
     return {"rest": True} if target == REST else {"decide": contents.decisions[deciding(target)]}
 
 
-def _checksum(promise: dict[str, Any], steps: list[dict[str, Any]]) -> str:
+def _checksum(whole: dict[str, Any], steps: list[dict[str, Any]]) -> str:
     """Of what the chart does and promises. Stored files have it, so this must never change. Titles may be edited."""
 
     def of_answer(answer: dict[str, Any]) -> list[Any]:
@@ -114,8 +115,14 @@ def _checksum(promise: dict[str, Any], steps: list[dict[str, Any]]) -> str:
         return [*(answer.get(key) for key in ("state", "go", "decide", "rest")), *ends]
 
     leads = [[step["ask"], *map(of_answer, (*step["answers"], step["blank"]))] for step in steps]
+    promise = whole["promise"]
+    score = whole.get("score", {"points": {}, "bands": {}})
+    points = sorted((name, list(map(float, own))) for name, own in score["points"].items())
+    bands = sorted((name, None if low is None else float(low)) for name, low in score["bands"].items())
     shares = sorted((name, float(share)) for name, share in promise["miss"].items())
-    return hashlib.sha256(json.dumps([shares, float(promise["confidence"]), leads]).encode()).hexdigest()
+    return hashlib.sha256(
+        json.dumps([shares, float(promise["confidence"]), leads, points, bands]).encode()
+    ).hexdigest()
 
 
 def read(path: Any, spec: QuerySpec | None) -> Contents:
@@ -173,9 +180,9 @@ def _contents(whole: Any, spec: QuerySpec | None) -> Contents:
     for name in set(contents.menu.variables) - set(described):
         raise ValueError(f"its promise names {quote(name)}, which is none of its variables")
     flow = _flow(steps, contents)
-    if whole.get("checksum", found := _checksum(whole["promise"], steps)) != found:
+    if whole.get("checksum", found := _checksum(whole, steps)) != found:
         raise ValueError(
-            "its steps or its promise have been edited, so the promise would not hold; make it again"
+            "its steps, its score or its promise have been edited, so the promise would not hold; make it again"
         )
     return replace(contents, flow=flow, key=_key(whole["score"], contents) if "score" in whole else None)
 

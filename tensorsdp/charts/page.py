@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import math
 from collections import defaultdict
 from importlib.resources import files
 from itertools import groupby
@@ -12,7 +11,6 @@ from markupsafe import Markup
 from tensorsdp.charts.contents import TIE, Contents
 from tensorsdp.charts.flow import REST, deciding
 from tensorsdp.charts.json_file import as_json
-from tensorsdp.model.gaps import joined
 from tensorsdp.model.network import labels_of
 from tensorsdp.pages import Grid, render
 from tensorsdp.tasks.observing.candidates import members
@@ -36,7 +34,7 @@ def html_of(contents: Contents) -> str:
     promise, basis = contents.promise.sentences()
     for_the_script = {
         "labels": {name: _answers(contents, name) for name in names},
-        "gaps": {name: _gap_codes(contents, name) for name in names},
+        "gaps": {name: contents.gap_codes(name) for name in names},
         "signed": [name for name in names if _may_be_negative(contents, name)],
         "tie": TIE,
     }
@@ -92,12 +90,6 @@ def _answers(contents: Contents, name: str) -> list[str]:
     return shown
 
 
-def _gap_codes(contents: Contents, name: str) -> list[float]:
-    column = contents.variables.column(name)
-    codes = joined(column.missing if column else None, contents.missing.of(name))
-    return [each for each in codes or () if not isinstance(each, str) and math.isfinite(each)]
-
-
 def _may_be_negative(contents: Contents, name: str) -> bool:
     """A phone's keypad for decimals may have no minus."""
     column = contents.variables.column(name)
@@ -114,7 +106,8 @@ def _tests(contents: Contents) -> str:
 def _score_tables(contents: Contents) -> list[Grid]:
     """For a score that is asked in one order: the totals at which to stop, and the key. Otherwise nothing."""
     key = contents.key
-    if key is None:
+    # Nobody could add up points such as a ninth without an error.
+    if key is None or any(round(each, 6) != each for own in key.points.values() for each in own):
         return []
     rows = []
     asked: list[str] = []

@@ -108,9 +108,7 @@ class ChartNext(Procedure):
             remaining = cheapest_way(menu.tests, waits[: len(menu.tests.variables), rest])
             tests[rest] = np.where(remaining.any(axis=1), remaining.argmax(axis=1), -1)
             if len(whole := rest[tests[rest] < 0]):
-                action[whole] = self._by_the_rule(
-                    engine, evidence.take(whole), branches[:, whole], workers.scaled(0)
-                )
+                action[whole] = self._by_the_rule(engine, evidence.take(whole), workers.scaled(0))
         follows: Bools = (ends == REST) | (bill.is_covered.sum(axis=0) == 0)
         workers.advance(evidence.rows)
         return {
@@ -121,10 +119,14 @@ class ChartNext(Procedure):
             "covered": follows & are_as_calibrated(spec, spec.promise, menu.tests, evidence),
         }
 
-    def _by_the_rule(self, engine: Engine, evidence: Evidence, branches: Ints, workers: Workers) -> Ints:
+    def _by_the_rule(self, engine: Engine, evidence: Evidence, workers: Workers) -> Ints:
         if self.has_the_rule:
             known = evidence.in_columns(engine.spec.as_read(self.policy.menu.variables))
             return engine.run(Inference(), known, workers)["action"]
         if self.key is None:
             return np.full(evidence.rows, -1)
-        return self.key.actions(dict(zip(self.policy.menu.variables, branches, strict=True)), evidence.rows)
+        items = tuple(self.key.points)
+        codes = evidence.read_all(items)
+        # The key has no points for a cell that fits no answer.
+        is_beyond = evidence.was_moved(items) | (evidence.has_answered(items) & (codes < 0))
+        return np.where(is_beyond.any(axis=0), -1, self.key.actions(codes))

@@ -3,6 +3,7 @@
 const chart = JSON.parse(document.getElementById("chart").textContent);
 const [now, trail, back, again] = ["now", "trail", "back", "again"].map((id) => document.getElementById(id));
 const NO_ANSWER = -1;
+const NO_FIT = -2; // An answer that is none of the variable's.
 let given = []; // Each is {name, at, shown}, where `at` is the position of the answer.
 
 function add(parent, tag, text = "", properties = {}) {
@@ -21,7 +22,7 @@ function position() {
     const step = chart.steps[lead.go];
     const answer = answerTo(step.ask);
     if (!answer) return { ask: step.ask };
-    lead = answer.at === NO_ANSWER ? step.blank : step.answers[answer.at];
+    lead = answer.at < 0 ? step.blank : step.answers[answer.at];
   }
   return lead.rest && chart.score ? finishTheScore() : lead;
 }
@@ -32,6 +33,7 @@ function finishTheScore() {
   const items = Object.keys(chart.score.points);
   const open = [...tests, ...items].find((name) => items.includes(name) && !answerTo(name));
   if (open !== undefined) return { ask: open };
+  if (items.some((name) => answerTo(name).at === NO_FIT)) return { rest: true };
   const bands = Object.entries(chart.score.bands).sort((a, b) => (b[1] ?? -1e308) - (a[1] ?? -1e308));
   const [least, most] = [Math.min, Math.max].map((pick) =>
     items.reduce((total, name) => {
@@ -68,8 +70,10 @@ function askForNumber(name, answers) {
       return;
     }
     const holds = (each) => "low" in each && (each.low ?? -Infinity) <= number && number < (each.high ?? Infinity);
-    const at = chart.gaps[name].includes(number) ? NO_ANSWER : answers.findIndex(holds);
-    give(name, at, at === NO_ANSWER ? `${text}, which fits no answer` : text);
+    const at = answers.findIndex(holds);
+    if (chart.gaps[name].includes(number)) give(name, NO_ANSWER, `${text}, which stands for no answer`);
+    else if (at < 0) give(name, NO_FIT, `${text}, which fits no answer`);
+    else give(name, at, text);
   };
   input.addEventListener("keydown", (event) => event.key === "Enter" && (event.preventDefault(), take()));
   add(now, "button", "Next", { onclick: take });
@@ -83,8 +87,9 @@ function ask(name) {
     const label = chart.labels[name][at];
     if (!("low" in answer)) add(now, "button", label, { onclick: () => give(name, at, label) });
   });
-  const onclick = () => give(name, NO_ANSWER, "no answer");
-  add(now, "button", input ? "Cannot be had" : "Cannot be had, or none of these", { onclick, className: "quiet" });
+  const quiet = (label, at, shown) => add(now, "button", label, { onclick: () => give(name, at, shown), className: "quiet" });
+  if (!input) quiet("None of these", NO_FIT, "none of the answers");
+  quiet("Cannot be had", NO_ANSWER, "no answer");
   return input;
 }
 

@@ -66,7 +66,6 @@ def walk(whole, row):
         step = whole["steps"][lead["go"]]
         asked.append(step["ask"])
         cell = row[step["ask"]]
-        lead = next(
-            (each for each in step["answers"] if not pd.isna(cell) and fits(each, cell)), step["blank"]
-        )
+        is_gap = pd.isna(cell) or cell in step.get("gaps", [])
+        lead = next((each for each in step["answers"] if not is_gap and fits(each, cell)), step["blank"])
     return asked, lead.get("decide")

@@ -73,6 +73,40 @@ def test_numbers_at_the_edges_of_bins_and_strange_cells_walk_as_they_replay(tmp_
     assert_walks_as_it_replays(chart, new, tmp_path)
 
 
+@pytest.mark.parametrize("unanswered", [[], ["heat"]])
+def test_gap_codes_and_rare_categories_walk_as_they_replay(unanswered, tmp_path):
+    def table(count, seed):
+        found, random = forms.patients(count, seed), np.random.default_rng(seed + 10)
+        is_ill = found.ill != "well"
+        town = np.where(is_ill, random.integers(0, 6, count), random.integers(5, 12, count))
+        town = np.where(random.random(count) < 0.1, random.integers(12, 500, count), town)
+        heat = found.heat.mask(is_ill & (random.random(count) < 0.5)).fillna(-999)
+        return found.assign(heat=heat, town=[f"town {each}" for each in town])
+
+    network = ts.learn(table(2000, 0), "ill", missing={"heat": [-999]}, unanswered=unanswered)
+    query = ts.compile(network, decision=ts.most_probable("ill"), hidden=["*"])
+    chart = query.chart(table(1500, 1), {"heat": 1, "town": 2, "pain": 3}, gaps="unavailable")
+    whole, new = forms.as_json(chart, tmp_path), table(500, 2)
+    replay = chart.replay(new)
+    for row, outcome, full in zip(new.to_dict("records"), replay.outcome, replay.full_decision, strict=True):
+        assert outcome == (forms.walk(whole, row)[1] or full)
+    assert {"heat", "town"} <= {step["ask"] for step in whole["steps"]}
+    for step in whole["steps"]:
+        for answer in step["answers"]:
+            assert answer["state"] not in ("(other)", "unanswered") or step["blank"].items() <= answer.items()
+        assert step["ask"] != "pain" or step["blank"] == {"rest": True}
+
+
+@pytest.mark.filterwarnings("ignore::tensorsdp.ReadingWarning")
+def test_a_key_does_not_finish_a_score_with_a_number_that_it_has_no_points_for(tmp_path):
+    _, chart = forms.questionnaire()
+    chart.save(tmp_path / "chart.json")
+    first = chart.next({}).test[0]
+    row = {f"Q{n}": 0 for n in range(1, 8)} | {first: 6 / (0.5 if first == "Q7" else 1)}
+    assert chart.next(row).outcome[0] == "mid"
+    assert ts.read_chart(tmp_path / "chart.json").next(row).outcome[0] is None
+
+
 def test_bins_that_hold_their_upper_end_are_written_with_the_next_float(query, tmp_path):
     tables = worlds.network().to_tables()
     tables["T2"] = (["(0, 1]", "(1, 2]"], *tables["T2"][1:])

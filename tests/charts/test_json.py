@@ -81,9 +81,13 @@ def test_a_file_that_was_cut_short_or_edited_is_refused(tmp_path):
     whole = json.loads(text)
     whole["steps"][0]["title"] = "Titles may change."
     assert len(read(whole, tmp_path)) == len(whole["steps"])
-    whole["steps"][0]["blank"] = {"decide": "low"}
-    with pytest.raises(ts.QueryError, match="have been edited"):
-        read(whole, tmp_path)
+    for edit in (
+        lambda whole: whole["steps"][0].update(blank={"go": 1}),
+        lambda whole: whole["score"]["bands"].update(mid=3),
+    ):
+        edit(whole := json.loads(text))
+        with pytest.raises(ts.QueryError, match="have been edited"):
+            read(whole, tmp_path)
 
 
 def test_it_is_read_only_with_its_own_full_rule():

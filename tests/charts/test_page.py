@@ -76,6 +76,9 @@ def test_the_page_finishes_a_score_and_so_does_its_printed_table(show):
     replay = chart.replay(new)
     for row, action, taken in zip(new.to_dict("records"), replay.action, replay.taken, strict=True):
         assert tab.evaluate(ANSWER, as_typed(row))[:2] == [list(taken), f"Decision: {action}"]
+    zeros = dict.fromkeys(new, "0")
+    assert tab.evaluate(ANSWER, zeros | {replay.taken[0][0]: None})[1] == "Decision: low"
+    assert tab.evaluate(ANSWER, zeros | {replay.taken[0][0]: "None of these"})[1].endswith("do not settle it")
     assert not tab.locator("#paper").is_visible()
     tab.emulate_media(media="print")
     assert not tab.locator("#ask").is_visible()
