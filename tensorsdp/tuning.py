@@ -68,6 +68,9 @@ WORTH_LISTING = 2**12  # With fewer cells in all of H, to price a listing takes 
 FEW_TOGETHER = 3  # A row in a small group takes so many times its operations, as it leaves most lanes idle.
 POOL_MAKING = 1 / 3  # Of the making of another plan, since a pool's has few factors that depend on the row.
 PRICED_GROUPS = 3  # With more groups of rows than this, one group's price stands for all.
+SLICED_ROW, SLICED_CELL = 6e5, 50  # Taking a row's slice of a table, and summing one class of one cell of it.
+ROWS_A_TABLE = 4  # With fewer rows for each table over H, their own plans are at least as quick.
+SLICED_ROWS = 64  # In one task.
 COUNTED_COMPLETION = 300  # Asking a score about one completion of a row, and counting it in one table.
 COMPLEX_IN_NUMPY = (
     30  # A program in complex numbers, which only NumPy runs, is this much slower than a kernel.
@@ -129,11 +132,18 @@ CHEAP_VARIANCE = 0.1 / SECONDS  # An interval has it if it costs less than this.
 CHEAP_NETWORK = 2e6  # If eliminating the whole network meets no more entries, one order serves every row.
 WORTH_A_SECOND_ORDER = 1e4  # With more entries than this, a second order of elimination is tried.
 DRAWN_VARIABLE = 40  # Operations to draw one variable, and to look up its table.
+LARGEST_SCALE = 2  # Draws are made given a decision's rivals if Markov's bound is below this,
+LIKELIEST_RIVALS = (
+    0.9  # and their probability below this. Where turns are rare, the draws grow with the bound.
+)
+CELLS_LEFT_OPEN = 48  # The most telling variables of H are summed over for each draw, up to so many cells,
+DEARER_IF_OPEN = 2  # if a draw then costs at most this many times as much.
+MOST_RANKED = 256  # Among more variables, a few tell too little to repay ranking them all.
 FIRST_LOOK = 64  # The draws at the first look.
 LOOK_GROWTH = (
     1.4  # From one look of a verdict to the next, which also adds FIRST_LOOK. Each look has a fixed cost.
 )
-LEAST_GROWTH, MOST_GROWTH = 1.1, 4  # The same toward a tolerance, where the variance so far sets each look.
+LEAST_GROWTH, MOST_GROWTH = 1.04, 4  # The same toward a tolerance, where the variance so far sets each look.
 FIRST_BET = 0.3  # Of a verdict, before anything is known of the variance.
 LARGEST_BET = 0.75  # A larger one pays too dearly for each term that is far from the mean.
 LARGEST_PLANNED_BET = 0.9  # Toward a tolerance, where the best bet is known from the variance so far.
@@ -149,7 +159,7 @@ DRAW_BYTES = 2**22  # The draws that are made and scored at a time.
 # The rows that go through their looks together,
 SAMPLED_WORK = 0.25 / SECONDS
 SAMPLED_BYTES = 2**26
-SAMPLED_ROWS = 8  # which are at least enough to fill a vector.
+SAMPLED_ROWS = 64  # which are at least enough to share the fixed cost of each look.
 
 LISTED_OUTCOMES = 1024  # With more outcomes, a candidate gets an inference for each draw instead.
 

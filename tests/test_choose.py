@@ -65,7 +65,7 @@ def test_refused_rows_go_to_their_next_route():
     assert winners("a", a=(0, [1, 1, 1]), b=(0, [2, math.inf, NAN])) == ["b", "b", "refused by a"]
 
 
-@pytest.mark.parametrize("route", ["listed", "together", "by_blanks", "alone"])
+@pytest.mark.parametrize("route", ["listed", "together", "sliced", "by_blanks", "alone"])
 def test_each_exact_route_agrees_with_fractions(monkeypatch, used, route):
     with_effort(monkeypatch, route=route)
     for seed in seeds(25, route):

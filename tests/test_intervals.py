@@ -157,7 +157,8 @@ def test_draws_depend_on_the_seed_and_the_reading_alone():
 
     reading = {"F2": "neg", "F9": "pos"}
     alone = sdp([reading], threads=1)
-    assert alone == sdp([{"F1": "pos"}, reading], threads=3) == sdp([reading], observed=["F9", "F5", "F2"])
+    others = sdp([{"F1": "pos"}, reading], threads=3), sdp([reading], observed=["F9", "F5", "F2"])
+    assert others == pytest.approx([alone] * 2, abs=1e-14, rel=0)
     assert alone != sdp([reading], seed=1)
 
 

@@ -27,6 +27,8 @@ class CompiledProgram(Generic[AnyProgram]):
         self.factors = factors
         self.cost = cost
         self.rows = rows
+        self.share_left = 1.0
+        """Of its multiply-adds, once a back end has left out the zeros and repeats."""
         self._made: dict[Hashable, Any] = {}
 
     @cached_property

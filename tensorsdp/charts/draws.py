@@ -8,7 +8,8 @@ from tensorsdp.backends.workers import Workers
 from tensorsdp.charts.flow import Menu
 from tensorsdp.contraction.arrays import Floats, Ints, spans
 from tensorsdp.contraction.drawing import mixed
-from tensorsdp.contraction.evidence import BLANK, Evidence, distinct_rows
+from tensorsdp.contraction.evidence import BLANK, Evidence
+from tensorsdp.contraction.repeats import distinct_rows
 from tensorsdp.methods.engine import Engine
 from tensorsdp.methods.same_decision import Inference
 from tensorsdp.model.learned import OTHER

@@ -11,7 +11,8 @@ import numpy as np
 from tensorsdp.charts.draws import Draws
 from tensorsdp.charts.flow import REST, Flow, Menu
 from tensorsdp.contraction.arrays import Bools, Floats, Ints
-from tensorsdp.contraction.evidence import BLANK, distinct_rows
+from tensorsdp.contraction.evidence import BLANK
+from tensorsdp.contraction.repeats import distinct_rows
 
 _FEWEST_DRAWS = 30  # A node with fewer asks nothing.
 _SMALL = 0.004  # The share of the draws below which a node may be merged.

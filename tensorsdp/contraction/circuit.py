@@ -13,6 +13,7 @@ import numpy as np
 from tensorsdp.contraction.arrays import Ints
 from tensorsdp.contraction.graph import Factor
 from tensorsdp.contraction.program import Program
+from tensorsdp.contraction.repeats import distinct_lines
 from tensorsdp.contraction.tensors import Scope
 
 _PAIR = 2**31  # A product of two nodes is written as the one number a · _PAIR + b.
@@ -75,12 +76,5 @@ def _along(table: Ints, scope: Scope, axes: Scope) -> Ints:
 
 def _distinct(lines: Ints) -> tuple[Ints, Ints]:
     """One line of each kind, after -1 for a line of zeros; and the kind of every line."""
-    lines = np.vstack([np.zeros_like(lines[:1]), lines])
-    # Sorting hashes is far quicker than sorting lines. A line that only shares a hash is then set apart.
-    words = lines.view(np.uint64)
-    odd = np.arange(1, 2 * lines.shape[1], 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    hashes = ((words ^ (words >> np.uint64(29))) * odd ^ words >> np.uint64(17)).sum(axis=1, dtype=np.uint64)
-    _, first, kinds = np.unique(hashes, return_index=True, return_inverse=True)
-    apart = np.flatnonzero((lines[first[kinds]] != lines).any(axis=1))
-    kinds[apart] = len(first) + np.arange(len(apart))
-    return np.append(first, apart) - 1, kinds[1:]
+    first, kinds = distinct_lines(np.vstack([np.zeros_like(lines[:1]), lines]).view(np.uint64))
+    return first - 1, kinds[1:]  # Zeros have the least hash.

@@ -96,12 +96,13 @@ def eliminate_rows(
     def place(scope: Scope, table: Table) -> None:
         buckets[min((turn[v] for v in scope if v in turn), default=-1)].append((scope, table))
 
-    def product(bucket: list[tuple[Scope, Table]]) -> tuple[Scope, Table]:
+    def product(bucket: list[tuple[Scope, Table]], without: int | None = None) -> tuple[Scope, Table]:
+        """One variable may be summed out. That is done within the last product, whose table is the largest."""
         bucket.sort(key=lambda factor: -len(factor[0]))
         scope, table = bucket.pop()
         while bucket:
             other_scope, other = bucket.pop()
-            both = tuple(dict.fromkeys(scope + other_scope))
+            both = tuple(v for v in dict.fromkeys(scope + other_scope) if bucket or v != without)
             table = multiply(table, scope, other, other_scope, both)
             scope = both
         return scope, table
@@ -109,7 +110,7 @@ def eliminate_rows(
     for scope, table in factors:
         place(scope, table)
     for v, bucket in zip(order, buckets, strict=False):
-        scope, table = product(bucket)
+        scope, table = product(bucket, None if note else v)
         if note is not None:
             note(v, scope, table)
         rest = tuple(u for u in scope if u != v)

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorsdp.contraction.arrays import Bools, Codes, Floats, Ints
+from tensorsdp.contraction.repeats import distinct_rows
 
 BLANK = -1
 """The code of a cell that was not read."""
@@ -271,6 +272,8 @@ class Evidence:
         """From a table with a line for each column, to one with a line for each of these variables."""
         column = {name: at for at, name in enumerate(self.observed)}
         places = np.array([column.get(name, -1) for name in names], np.intp)
+        if (places >= 0).all():
+            return table[places]
         lines = np.full((len(names), self.rows), blank, table.dtype)
         lines[places >= 0] = table[places[places >= 0]]
         return lines
@@ -280,30 +283,3 @@ def grouped(rows: Ints, labels: Ints) -> list[Ints]:
     """These rows, in groups that have the same label."""
     order = np.argsort(labels, kind="stable")
     return np.split(rows[order], np.flatnonzero(np.diff(labels[order])) + 1) if len(rows) else []
-
-
-def distinct_rows(digits: NDArray[Any], others: tuple[Floats, ...] = ()) -> tuple[Ints, Ints]:
-    """The first of each distinct row, and each row's place among those.
-
-    `digits` is (columns, rows), and none is negative. Each of `others` has a line for each row.
-    """
-    if digits.shape[1] == 1:
-        return np.zeros(1, np.intp), np.zeros(1, np.intp)
-    radices = [int(most) + 1 for most in digits.max(axis=1).tolist()]
-    if (
-        not any(each.size for each in others) and math.prod(radices) < 2**63
-    ):  # Numbers sort far faster than strings of bytes.
-        keys: NDArray[Any] = np.zeros(digits.shape[1], np.int64)
-        for column, radix in zip(digits, radices, strict=True):
-            keys *= radix
-            keys += column
-    else:
-        keys = as_bytes([digits.T.astype(np.min_scalar_type(max(radices, default=1))), *others])
-    _, first, places = np.unique(keys, return_index=True, return_inverse=True)
-    return first, places
-
-
-def as_bytes(parts: Sequence[NDArray[Any]]) -> NDArray[np.void]:
-    """One string of bytes for each row, from arrays that have a line for each row."""
-    joined = np.hstack([np.ascontiguousarray(part).view(np.uint8) for part in parts])
-    return np.ascontiguousarray(joined).view(f"V{joined.shape[1]}")[:, 0]

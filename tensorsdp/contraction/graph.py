@@ -185,11 +185,11 @@ class FactorGraph:
         return replace(self, sizes=(*self.sizes[:-1], 1), factors=(first, *self.factors[1:]))
 
     def ratios_only(self) -> FactorGraph:
-        """For a graph with nothing open: one with the same Pr(class | s), though not the same Pr(s).
+        """A graph with the same Pr(class, h | s) over the part of H that is linked to D, though not the same Pr(s).
 
         Factors that cannot move the decision are dropped. The others are scaled up, so that they underflow later.
         """
-        inside = self._around_decision()
+        inside = replace(self, hidden=())._around_decision()
         factors = [self.factors[0]]
         for factor in self.factors[1:]:
             if inside.intersection(factor.scope):
@@ -197,7 +197,7 @@ class FactorGraph:
                 factors.append(replace(factor, tables=factor.tables / np.where(top == 0, 1, top), child=None))
         if len(factors) == 1:  # D has one state, and a program needs two halves.
             factors.append(Factor((), np.ones(1)))
-        return replace(self, factors=tuple(factors))
+        return replace(self, factors=tuple(factors), hidden=tuple(v for v in self.hidden if v in inside))
 
     def _around_decision(self) -> set[int]:
         touching = self._touching()

@@ -28,6 +28,7 @@ from tensorsdp.methods.routes import (
     own_rule,
     pools,
     separate,
+    sliced,
     together,
 )
 from tensorsdp.methods.routes.quotes import (
@@ -48,6 +49,7 @@ EXACT: Tier = {
     "listed": listed.quote,
     "pools": pools.quote,
     "together": together.quote,
+    "sliced": sliced.quote,
     "by_blanks": by_blanks.quote,
     "alone": alone.quote,
 }

@@ -54,6 +54,9 @@ class Wrapper(Plan):
     def describe(self) -> str:
         return self.plan.describe()
 
+    def operations_as_run(self) -> float:
+        return self.plan.operations_as_run()
+
 
 class Retried(Wrapper):
     """A plan, and the same in extended arithmetic for the rows that underflow. Other plans are given these."""

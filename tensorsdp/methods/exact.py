@@ -101,6 +101,9 @@ class ExactPlan(Plan):
             )
         return screen(columns, self._request, self.graph)
 
+    def operations_as_run(self) -> float:
+        return self.operations * self.compiled.share_left
+
     def probe(self, evidence: Evidence) -> float:
         program = self.compiled.program
         if program.peak > tuning.UNCACHED_PEAK:

@@ -120,7 +120,13 @@ class MeanProbabilities(Classes):
 
 @dataclass(frozen=True)
 class ScoredClasses(Classes):
-    """The same for a draw, which has all of H. Its "log_evidence" is off by a constant of the reading."""
+    """The same, and the "action", for a draw. Its "log_evidence" is off by a constant of the reading."""
+
+    def zeros(self, spec: QuerySpec, rows: int) -> Columns:
+        return super().zeros(spec, rows) | {"action": np.zeros(rows, np.int32)}
+
+    def finish(self, request: Request, marginals: list[Floats], evidence: Evidence) -> Columns:
+        return {"classes": marginals[0], "action": request.spec.rule.choose(marginals[0].T)}
 
     def graph(self, request: Request) -> FactorGraph:
         return request.graph(()).ratios_only()

@@ -87,6 +87,9 @@ class OutputsPlan(Plan):
     def describe(self) -> str:
         return f"One program of {len(self._compiled.program.steps)} steps serves all rows."
 
+    def operations_as_run(self) -> float:
+        return self.operations * self._compiled.share_left
+
     def run(self, evidence: Evidence, workers: Workers) -> Columns:
         backend = self._backend()
         collector = Collector(evidence.rows)

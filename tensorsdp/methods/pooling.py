@@ -13,7 +13,8 @@ import numpy as np
 from tensorsdp import tuning
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Ints
-from tensorsdp.contraction.evidence import Evidence, distinct_rows, grouped
+from tensorsdp.contraction.evidence import Evidence, grouped
+from tensorsdp.contraction.repeats import distinct_rows
 from tensorsdp.methods.columns import Columns
 from tensorsdp.methods.combined import Wrapper
 from tensorsdp.methods.protocols import Plan, Request

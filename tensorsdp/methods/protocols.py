@@ -21,7 +21,6 @@ from tensorsdp.backends.numpy.backend import Backend
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Floats, Ints
 from tensorsdp.contraction.cells import Cells
-from tensorsdp.contraction.drawing import Keys
 from tensorsdp.contraction.evidence import Evidence
 from tensorsdp.contraction.graph import FactorGraph
 from tensorsdp.contraction.planning.cost import Goal, Sweep
@@ -104,6 +103,10 @@ class Plan(ABC):
     @abstractmethod
     def describe(self) -> str:
         """What it does and why, for `explain`."""
+
+    def operations_as_run(self) -> float:
+        """For one row. A program may turn out cheaper than it was planned, once it has lost its zeros."""
+        return self.operations
 
     def probe(self, evidence: Evidence) -> float:
         """The operations for one of these rows, where trying a few gives a better estimate."""
@@ -251,11 +254,17 @@ class Draws(NamedTuple):
     """The places at which a new row starts."""
     evidence: Evidence
     """Each draw as a reading that has all of H."""
-    action: Ints
-    reported: Floats
-    """The decision on each draw, and its Q(h)."""
-    keys: Keys
-    """For a draw that is not decided on instead: a random number of its own."""
+    scores: Columns
+    """What a plan that decides on each draw has found. If there is none: "keys", a random number for each."""
+
+    @property
+    def action(self) -> Ints:
+        return self.scores["action"]
+
+    @property
+    def reported(self) -> Floats:
+        """Q(h)."""
+        return self.scores["reported"]
 
     def total(self, successes: Ints) -> Ints:
         """For each row, how many of its draws succeed."""

@@ -153,6 +153,8 @@ class Scoring(Inference):
 
     least: float = 1
     """The smallest number that Q(h) will be compared with."""
+    left_open: tuple[str, ...] = ()
+    """Variables of H that the draw does not have after all. Its "sdp" is over those."""
 
     def smallest(self, columns: Columns) -> None:
         return None
@@ -161,5 +163,6 @@ class Scoring(Inference):
         return min(self.least, rule.least_weight)
 
     def needs(self, request: Request) -> Needs:
-        graph = request.cache.get(("ratios", request.pattern), lambda: request.graph(()).ratios_only())
+        key = "ratios", request.pattern, self.left_open
+        graph = request.cache.get(key, lambda: request.graph(self.left_open).ratios_only())
         return Needs(graph, self.goal(request.spec, 1), "scoring a draw", (ASK_LESS,))

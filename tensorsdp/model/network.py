@@ -10,8 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tensorsdp.contraction.arrays import Floats
-from tensorsdp.contraction.elimination import eliminate
-from tensorsdp.contraction.extended import ExtendedFloat
 from tensorsdp.errors import NetworkError, QueryError, ReadingError, ReadingWarning, TensorSDPError, warn
 from tensorsdp.model.arguments import check_whole
 from tensorsdp.model.bins import Interval, bins_in_names, check_bins
@@ -163,7 +161,7 @@ class Network:
         check_tables(self, [name, *known], QueryError)
         own = np.eye(len(states))[known.pop(name)] if name in known else np.ones(len(states))
         elimination = Elimination(self._nodes, known, (name,), f"the posterior of {quote(name)}")
-        joint = eliminate(elimination.factors, elimination.order, elimination.kept) * ExtendedFloat.of(own)
+        joint = elimination.joint(own)
         if not joint.mantissa.any():
             raise ReadingError(f"the reading {quote(reading)} is impossible in this network")
         return dict(zip(states, (joint / joint.sum()).scaled().tolist(), strict=True))

@@ -84,7 +84,7 @@ def _conditionals(
             table.scaled(table.top(axis=-1)),
         )
 
-    factors = [(scope, table[None]) for scope, table in elimination.factors]
+    factors = [(scope, table[None]) for scope, table in elimination.extended()]
     if known and not eliminate_rows(factors, elimination.order, note)[1].mantissa.any():
         cells = (f"{name}={nodes[name].states[code]}" for name, code in known.items())
         raise ReadingError(f"the reading {listing(cells)} is impossible in this network")

@@ -53,7 +53,7 @@ def fused(compiled: CompiledProgram[Halves], rule: Rule, spread: bool) -> Fused:
     kernel = _Kernel(
         program,
         factors,
-        compiled.rows,
+        compiled,
         (g + i + k + (program.classes,), g + j + k),
         (
             *extent,
@@ -113,7 +113,7 @@ class LaneRunner(Runner):
         ]
 
     def _kernel(self, orders: Any, shape: tuple[int, ...]) -> "_Kernel":
-        return _Kernel(self.program, self.compiled.tabulated, self.compiled.rows, orders, shape)
+        return _Kernel(self.program, self.compiled.tabulated, self.compiled, orders, shape)
 
     def _chunk_limits(self) -> tuple[float, float]:
         return 2 * tuning.CHUNK_BYTES, tuning.CHUNK_WORK
@@ -126,16 +126,18 @@ class _Kernel:
         self,
         program: Program,
         factors: Sequence[Factor],
-        rows: int,
+        compiled: CompiledProgram[Any],
         orders: Any,
         shape: tuple[int, ...],
         scratch: int = 0,
     ) -> None:
         self._soft = SoftColumns.of(factors)
-        if (circuit := _worthwhile_circuit(program, factors, rows)) is None:
+        if (circuit := _worthwhile_circuit(program, factors, compiled.rows)) is None:
             lowered = lower(program, factors, self._soft.starts, WIDTH, orders)
         else:
             lowered = lower_circuit(program, circuit, factors, self._soft.starts, WIDTH, orders)
+            terms = sum(each.size for each in circuit.recipes[program.inputs :])
+            compiled.share_left = terms / max(program.multiply_adds, 1)
         self.lowered = lowered
         halves = (0, 0) if orders is None else lowered.outputs
         self._shape = np.zeros(SHAPE, np.int64)

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tensorsdp.backends.numba.vectors import WIDTH, emit_fma, emit_splat, vector_at
+from tensorsdp.backends.numba.vectors import BLOCK, WIDTH, emit_fma, emit_splat, vector_at
 
 _WHOLE = ir.IntType(64)
 
@@ -40,7 +40,7 @@ class _Emitter:
         self._builder = builder
 
     def product(self, at: Any, work: Any, tables: Any | None = None) -> Any:
-        """out[g, i, j] = Σ_k a[g, i, k] · b[g, j, k], in blocks of 2 × 2 sums that stay in registers."""
+        """out[g, i, j] = Σ_k a[g, i, k] · b[g, j, k], a `BLOCK` of sums at a time."""
         n_g, n_i, n_j, n_k = (self._read(at, place) for place in range(1, 5))
         gs = self._moved(at, 5)
         rows = self._moved(gs, n_g, 3)
@@ -51,10 +51,10 @@ class _Emitter:
                 self._moved(base, self._read(g, place))
                 for place, base in enumerate((work, work if tables is None else tables, work))
             )
-            for down in self._blocks(rows, n_i):
+            for down in self._blocks(rows, n_i, BLOCK[0]):
                 lefts = [self._moved(a, each) for each, _ in down]
                 outs = [self._moved(out, each) for _, each in down]
-                for across in self._blocks(columns, n_j):
+                for across in self._blocks(columns, n_j, BLOCK[1]):
                     rights = [self._moved(b, each) for each, _ in across]
                     sums = self._sums(ks, n_k, lefts, rights, tables is not None)
                     places = (vector_at(self._builder, line, each) for line in outs for _, each in across)
@@ -93,14 +93,19 @@ class _Emitter:
                 builder.store(emit_fma(builder, x, y, builder.load(total)), total)
         return [builder.load(total) for total in totals]
 
-    def _blocks(self, pairs: Any, count: Any) -> Iterator[list[tuple[Any, Any]]]:
-        """The caller's code runs for each two of some pairs of offsets, and then for a last odd one."""
+    def _blocks(self, pairs: Any, count: Any, most: int) -> Iterator[list[tuple[Any, Any]]]:
+        """The caller's code runs for each so many of some pairs of offsets, and then for the rest, by halves."""
         builder = self._builder
-        with self._loop(pairs, builder.lshr(count, _WHOLE(1)), 4) as two:
-            yield [(self._read(two, 0), self._read(two, 1)), (self._read(two, 2), self._read(two, 3))]
-        with builder.if_then(builder.trunc(count, ir.IntType(1))):
-            end = self._moved(pairs, count, 2)
-            yield [(self._read(end, -2), self._read(end, -1))]
+
+        def block(start: Any, size: int) -> list[tuple[Any, Any]]:
+            return [(self._read(start, 2 * at), self._read(start, 2 * at + 1)) for at in range(size)]
+
+        with self._loop(pairs, builder.udiv(count, _WHOLE(most)), 2 * most) as start:
+            yield block(start, most)
+        size = most
+        while size := size // 2:
+            with builder.if_then(builder.icmp_unsigned("!=", builder.and_(count, _WHOLE(size)), _WHOLE(0))):
+                yield block(self._moved(pairs, builder.and_(count, _WHOLE(-2 * size)), 2), size)
 
     @contextmanager
     def _loop(self, start: Any, count: Any, stride: int) -> Iterator[Any]:

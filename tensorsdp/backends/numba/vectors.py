@@ -18,6 +18,8 @@ _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else 
 
 WIDTH = 16 if "+avx512f" in _FEATURES else 8
 """Two registers' worth. Numba keeps compiled code for each set of processor features apart."""
+BLOCK = (2, 4) if "+avx512f" in _FEATURES else (2, 2)
+"""The sums of a product that stay in registers together. AVX-512 has twice as many registers."""
 
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _BITS = ir.VectorType(ir.IntType(64), WIDTH)

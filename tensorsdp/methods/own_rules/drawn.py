@@ -82,7 +82,9 @@ class DrawnOutcomes(SampledPlan):
 
         def tally(draws: Draws) -> Floats:
             return sums(
-                np.unique(draws.rows, return_inverse=True)[1], self._completed(rows, draws), draws.keys
+                np.unique(draws.rows, return_inverse=True)[1],
+                self._completed(rows, draws),
+                draws.scores["keys"],
             )
 
         count = self.sampler.counter(rows, None, tally, workers, self._counter.width)
@@ -94,7 +96,9 @@ class DrawnOutcomes(SampledPlan):
         actions = len(self.request.spec.rule.actions)
 
         def tally(draws: Draws) -> Ints:
-            return draws.histogram(self._counter.outcomes(self._completed(rows, draws), draws.keys), actions)
+            return draws.histogram(
+                self._counter.outcomes(self._completed(rows, draws), draws.scores["keys"]), actions
+            )
 
         return self.sampler.counter(rows, None, tally, workers, actions)
 

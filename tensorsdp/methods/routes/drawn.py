@@ -22,6 +22,7 @@ from tensorsdp.methods.same_decision import Inference, SameDecision, Scoring
 from tensorsdp.methods.sampling.plan import SampledPlan, usual_draws
 from tensorsdp.methods.sampling.sampler import Sampler, kinds_of_rows
 from tensorsdp.methods.sampling.sdp import SampledSdp, tells_classes
+from tensorsdp.methods.telling import most_telling
 
 
 def quote(order: Order) -> Quote:
@@ -65,16 +66,23 @@ def sampled_plan(request: Request, evidence: Evidence) -> Plan:
     else:  # The scorer's cost then limits the draws, so it must not depend on other rows.
         effort = Effort(tuning.TYPICAL_DRAWS, reach=tuning.FAR_REACH)
     inference = inference_for(request, sampler, evidence)
-    scorer = helper_plan(request, Scoring(least=task.least_weight(rule)), sampler.pattern, effort)
+    needs_classes = isinstance(task, SameDecision) and not tells_classes(rule)
+    left_open = most_telling(request) if isinstance(task, SameDecision) and sampler.serves_any_row else ()
+    # Through an open variable, the rest of H can move Q even if it could not otherwise. So all of that is drawn.
+    if left_open and not isinstance(whole := sampler_for(request, request.spec.all_hidden), Refusal):
+        sampler = whole.leaving_open(request, left_open)
+    scoring = (
+        ScoredClasses()
+        if needs_classes
+        else Scoring(least=task.least_weight(rule), left_open=sampler.left_open)
+    )
+    scorer = helper_plan(request, scoring, sampler.pattern, effort)
     for helper in (inference, scorer):
         if isinstance(helper, Refusal):
             return helper
     if isinstance(task, SameDecision):
-        if tells_classes(rule):
-            return SampledSdp(request, inference, sampler, scorer, None)
-        of_a_row = inference_for(request, sampler, evidence, Classes())
-        of_a_draw = helper_plan(request, ScoredClasses(), sampler.pattern, effort)
-        return SampledSdp(request, inference, sampler, scorer, (of_a_row, of_a_draw))
+        classes = inference_for(request, sampler, evidence, Classes()) if needs_classes else None
+        return SampledSdp(request, inference, sampler, scorer, classes)
     if isinstance(task, ExpectedSdp):
         effort = request.effort.for_share(evidence.rows * 2 * len(task.candidates))._replace(
             reach=tuning.FAR_REACH

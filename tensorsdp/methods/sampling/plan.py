@@ -67,7 +67,7 @@ class SampledPlan(InferredPlan):
         columns = self.request.task.zeros(self.request.spec, 1).values()
         row_bytes = self.row_bytes + 8 * max(column.nbytes for column in columns)
         # Short chunks keep the progress true, since a row's number of draws is only guessed beforehand.
-        operations = self.once + self.usual * (self.sampler.drawing + self.scorer.operations)
+        operations = self.once + self.usual * (self.sampler.drawing + self.scorer.operations_as_run())
         size = min(
             max(tuning.SAMPLED_WORK / operations, tuning.SAMPLED_ROWS),
             min(workers.memory / (4 * workers.threads), tuning.SAMPLED_BYTES) / row_bytes,

@@ -7,10 +7,12 @@ Summing that over the scenarios that turn the decision gives, for h drawn from P
     1 − SDP = (r / t) · E[ t / R(h) if h turns the decision, and else 0 ]
 
 Each term lies in [0, 1], as a confidence sequence needs, since R(h) ≥ t wherever h turns the decision. For the same
-reason 1 − SDP ≤ r / t, which is Markov's bound.
+reason 1 − SDP ≤ r / t, which is Markov's bound. If a draw leaves a part of H open, its term is t times its own
+chance of a turn, over its own R. By the same bound, that too is at most 1.
 
-Where r / t is 1 or more this gains nothing, and h is drawn from Pr(H | s) itself. That is the same formula with every
-class for a rival, and r = t = R = 1.
+Where r / t is above 1 that bound says nothing, but the terms still vary less than those of plain draws do: if H tells
+much, R(h) is near 1 for nearly every h that is drawn. Only where the rivals are all but certain, or r / t is large, is
+h drawn from Pr(H | s) itself. That is the same formula with every class for a rival, and r = t = R = 1.
 """
 
 from collections.abc import Callable
@@ -18,6 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorsdp import tuning
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.methods.protocols import Draws, Inferred, Plan
@@ -43,7 +46,8 @@ class Rivals(NamedTuple):
         for each in np.unique(action).tolist() if sampler.takes_classes else ():
             classes[action == each], share[action == each] = rule.rivals(each)
         probability = (posterior * classes).sum(axis=1)
-        gains = (probability < share) & ~classes.all(axis=1)
+        most = np.maximum(share, np.minimum(tuning.LARGEST_SCALE * share, tuning.LIKELIEST_RIVALS))
+        gains = (probability < most) & ~classes.all(axis=1)
         return Rivals(classes | ~gains[:, None], np.where(gains, probability, 1), np.where(gains, share, 1))
 
     @property
@@ -54,9 +58,11 @@ class Rivals(NamedTuple):
     def take(self, rows: Ints) -> "Rivals":
         return Rivals(self.classes[rows], self.probability[rows], self.share[rows])
 
-    def terms(self, rows: Ints, posterior: Floats) -> Floats:
-        """t / R(h), for some draws that turn the decisions of these rows, from their posteriors of the classes."""
-        return self.share[rows] / np.maximum((posterior * self.classes[rows]).sum(axis=1), self.share[rows])
+    def terms(self, rows: Ints, posterior: Floats, turns: Bools | Floats) -> Floats:
+        """For some draws of these rows: from their posteriors, `(classes, draws)`, and their chances of a turn."""
+        turned = self.share[rows] * turns
+        rivals = np.einsum("cn,cn->n", posterior, self.classes.T.take(rows, axis=1))
+        return np.divide(turned, np.maximum(rivals, turned), out=np.zeros(len(rows)), where=turned > 0)
 
     def counter(
         self,

@@ -87,8 +87,9 @@ class Sampler:
             "drawing from this network", ASK_LESS, operations=self.forward, memory=self.memory
         )
 
-        self.pattern = _with_all_of_h(request)
+        self.pattern = pattern_of_a_draw(request)
         """That of a draw."""
+        self.left_open: tuple[str, ...] = ()
         scoring = Scoring().needs(request._replace(pattern=self.pattern)).graph
         used = {key.column for each in scoring.factors for key in each.keys}
         hidden = set(spec.all_hidden)
@@ -118,6 +119,13 @@ class Sampler:
         sampler._backend = BackendChoice(request, self._drawer.forward.program)
         return sampler
 
+    def leaving_open(self, request: Request, names: tuple[str, ...]) -> "Sampler":
+        """The same sampler, but these variables of H stay in each draw as its row has them."""
+        sampler = copy.copy(self)
+        sampler.left_open = names
+        sampler.pattern = pattern_of_a_draw(request, names)
+        return sampler
+
     def open_states(self, evidence: Evidence) -> Ints:
         """As the function, for the variables of H that can move Q."""
         return open_states(self._spec, evidence, self.relevant)
@@ -145,6 +153,8 @@ class Sampler:
         posteriors = self._drawer.posteriors(
             of.evidence, of.log_evidence < np.log(SAFE), given, self._backend(), workers
         )
+        left_open = [self.pattern.observed.index(name) for name in self.left_open]
+        as_read = of.evidence.read_all(self.left_open)
         room = workers.memory / (4 * workers.threads * self._draw_bytes)
         size = int(max(1, min(max(tuning.DRAW_BYTES / self._draw_bytes, 256), room)))
 
@@ -156,24 +166,26 @@ class Sampler:
             lock = threading.Lock()
 
             def count_some(first: int, workers: Workers) -> None:
-                places = np.arange(first, min(first + size, ends[-1]))
-                owners = np.searchsorted(ends, places, side="right")
-                drawn_for = rows[owners]
-                serials = places + (stops - ends)[owners]
+                last = min(first + size, ends[-1])
+                owners = np.arange(
+                    np.searchsorted(ends, first, side="right"), np.searchsorted(ends, last) + 1
+                )
+                edges = np.append(first, np.minimum(ends[owners], last)) - first
+                lengths = np.diff(edges)
+                drawn_for = np.repeat(rows[owners], lengths)
+                serials = np.arange(first, last) + np.repeat(stops[owners] - ends[owners], lengths)
                 codes = backend.draw(recipe, posteriors, drawn_for, serials)[:columns]
+                codes[left_open] = np.repeat(as_read[:, rows[owners]], lengths, axis=1)
                 drawn = of.evidence.drawn(drawn_for, self.pattern.observed, codes)
-                firsts = np.flatnonzero(np.diff(owners, prepend=-1))
                 if scorer is None:
-                    keys = mixed(~posteriors.keys[drawn_for] + mixed(serials))
-                    draws = Draws(drawn_for, firsts, drawn, owners[:0], np.zeros(0), keys)
+                    scores: Columns = {"keys": mixed(~posteriors.keys[drawn_for] + mixed(serials))}
                 else:
-                    decided = run_on_draws(drawn, scorer, workers)
-                    no_keys = np.zeros(0, np.uint64)
-                    draws = Draws(drawn_for, firsts, drawn, decided["action"], decided["reported"], no_keys)
+                    scores = _scores(drawn, scorer, workers)
+                draws = Draws(drawn_for, edges[:-1][lengths > 0], drawn, scores)
                 successes = tally(draws)
-                workers.advance(len(places))
+                workers.advance(len(serials))
                 with lock:
-                    total[owners[firsts]] += successes
+                    total[owners[lengths > 0]] += successes
 
             for first in range(0, ends[-1], 1024 * size):
                 firsts = range(first, min(first + 1024 * size, ends[-1]), size)
@@ -185,9 +197,9 @@ class Sampler:
         return count
 
 
-def run_on_draws(draws: Evidence, scorer: Plan, workers: Workers) -> Columns:
+def _scores(draws: Evidence, scorer: Plan, workers: Workers) -> Columns:
     """A dear plan is run once for each distinct draw."""
-    if scorer.operations <= tuning.CHEAP_ROW or draws.logs:
+    if scorer.operations_as_run() <= tuning.CHEAP_ROW or draws.logs:
         return scorer.run(draws, workers.scaled(0))
     distinct, places = draws.distinct()
     return take(scorer.run(distinct, workers.scaled(0)), places)
@@ -201,13 +213,13 @@ def _with_relevant(own: EvidencePattern, drawn: EvidencePattern, relevant: set[s
     return drawn._replace(read=(*read, *own.read[len(own.observed) :]))
 
 
-def _with_all_of_h(request: Request) -> EvidencePattern:
-    """The pattern of a row together with a draw of h. The variables of H that had no column come first."""
+def pattern_of_a_draw(request: Request, left_open: Sequence[str] = ()) -> EvidencePattern:
+    """That of a row together with a draw of h. The variables of H that had no column come first."""
     spec = request.spec
     observed, soft, read, _ = request.pattern
     how = dict(zip(observed, read, strict=False))
-    hidden = set(spec.hidden)
-    how |= dict.fromkeys(spec.hidden, Read.ALWAYS)
+    hidden = set(spec.hidden).difference(left_open)
+    how = dict.fromkeys(left_open, Read.NEVER) | how | dict.fromkeys(hidden, Read.ALWAYS)
     health = {
         sensor.health: Read.SOMETIMES if sensor.name in hidden else Read.ALWAYS
         for sensor in spec.sensors

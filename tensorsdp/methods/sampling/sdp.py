@@ -13,7 +13,7 @@ from tensorsdp.methods.reach import cost_alone
 from tensorsdp.methods.same_decision import SameDecision
 from tensorsdp.methods.sampling.plan import SampledPlan
 from tensorsdp.methods.sampling.rivals import Rivals
-from tensorsdp.methods.sampling.sampler import Sampler, run_on_draws
+from tensorsdp.methods.sampling.sampler import Sampler
 from tensorsdp.methods.sampling.stopping import Aim, draw_until_enough, settled
 from tensorsdp.model.rules.base import SLACK, Rule
 
@@ -29,7 +29,7 @@ class SampledSdp(SampledPlan):
     Where the task wants only that verdict, a row that Markov's inequality settles needs no draw. And a row is handed
     back as "unsettled" once its draws have cost as much as an exact plan would.
 
-    `classes` are two plans for the posterior of the classes: of a row, and of a draw.
+    Unless the rule `tells_classes`, `classes` is a plan for a row's posterior of them, and `scorer` gives a draw's.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class SampledSdp(SampledPlan):
         inference: Plan,
         sampler: Sampler,
         scorer: Plan,
-        classes: tuple[Plan, Plan] | None,
+        classes: Plan | None,
     ) -> None:
         super().__init__(request, inference, sampler, scorer)
         assert isinstance(request.task, SameDecision)
@@ -79,19 +79,20 @@ class SampledSdp(SampledPlan):
         rule, action, reported = rows.decided
         size = rows.evidence.rows
         spreads = []
-        is_weighed = (rivals.share < 1) | rule.estimates_spread
 
         def terms_of(draws: Draws) -> Floats:
-            is_turned = draws.action != action[draws.rows]
-            turned = np.flatnonzero(is_turned & is_weighed[draws.rows])
-            terms = is_turned.astype(float)
-            owners = draws.rows[turned]
-            posterior = self._posterior(draws, turned, workers.scaled(0))
-            terms[turned] = rivals.terms(owners, posterior)
+            turns = draws.action != action[draws.rows]
+            if self._classes is None:
+                posterior = _two_classes(rule, draws.action, draws.reported)
+                turns = np.where(turns, draws.scores["sdp"], 1 - draws.scores["sdp"])
+            else:
+                posterior = draws.scores["classes"].T
+            terms = rivals.terms(draws.rows, posterior, turns)
             if rule.estimates_spread:  # A draw that keeps the action adds nothing to it.
-                weighted = rule.spread(posterior.T, action[owners], reported[owners])
-                weighted *= terms[turned] / rivals.share[owners]
-                spreads.append(np.bincount(owners, weighted, size))
+                turned = np.flatnonzero(terms)
+                owners = draws.rows[turned]
+                weighted = rule.spread(posterior[:, turned], action[owners], reported[owners])
+                spreads.append(np.bincount(owners, weighted * terms[turned] / rivals.share[owners], size))
             return terms
 
         count = rivals.counter(self.sampler, rows, self.scorer, terms_of, workers)
@@ -116,21 +117,10 @@ class SampledSdp(SampledPlan):
     def _rivals(self, rows: Inferred, workers: Workers) -> Rivals:
         rule, action, reported = rows.decided
         if self._classes is None:
-            posterior = _two_classes(rule, action, reported)
+            posterior = _two_classes(rule, action, reported).T
         else:
-            posterior = self._classes[0].run(rows.evidence, workers)["classes"]
+            posterior = self._classes.run(rows.evidence, workers)["classes"]
         return Rivals.of(rule, action, posterior, self.sampler)
-
-    def _posterior(self, draws: Draws, some: Ints, workers: Workers) -> Floats:
-        """`(some draws, classes)`."""
-        if self._classes is None or not len(some):
-            rule = self.request.spec.rule
-            return (
-                _two_classes(rule, draws.action[some], draws.reported[some])
-                if len(some)
-                else np.zeros((0, rule.class_count))
-            )
-        return run_on_draws(draws.evidence.take(some), self._classes[1], workers)["classes"]
 
     def _most_draws(self, rows: Inferred) -> Ints:
         spec = self.request.spec
@@ -150,6 +140,7 @@ class SampledSdp(SampledPlan):
 
 
 def _two_classes(rule: Rule, action: Ints, reported: Floats) -> Floats:
-    """`(rows, 2)`, where the reported number is the probability of one class."""
-    is_first = (rule.reported[action, 0] == 1)[:, None]
-    return np.where(is_first == [True, False], reported[:, None], 1 - reported[:, None])
+    """`(2, rows)`, where the reported number is the probability of one class."""
+    both = np.array([reported, 1 - reported])
+    is_first = rule.reported[:, 0] == 1
+    return both if is_first.all() else np.where(is_first[action], both, both[::-1])

@@ -3,6 +3,11 @@
 Each draw gives a term in [0, 1], and the terms' mean is wanted. The interval is an empirical Bernstein confidence
 sequence (Waudby-Smith and Ramdas, 2024), which holds at every number of draws at once. So drawing may stop at any time
 and for any reason. It weighs each batch of terms by a *bet*, which may depend only on the earlier batches.
+
+Each end of the interval has bets of its own. For x ≥ −1 and 0 ≤ λ < 1, exp(λx − ψ(λ)x²) ≤ 1 + λx, where
+ψ(λ) = −ln(1 − λ) − λ (Fan, Grama and Liu, 2015). Here x is a term's distance from a guess at the mean, over the *room*:
+how far a term can lie from that guess on the side that loses the bet. Where terms are rare, the lower end has little
+room, and so can bet far more.
 """
 
 import math
@@ -18,9 +23,8 @@ Count = Callable[[Ints, Ints, Ints], Floats]
 """From some rows, and the numbers at which each one's draws start and stop, to its sums: `(rows, entries)`."""
 
 _LEAST_VARIANCE = 1e-12
-_HASTE = (
-    3  # An estimate this many times less than a half-width below the level is about two deviations below it.
-)
+# An estimate this many times less than a half-width below the level is about two deviations below it.
+_HASTE = 3
 
 
 class Estimate(NamedTuple):
@@ -33,13 +37,18 @@ class Estimate(NamedTuple):
 
 
 class ConfidenceSequence:
-    """For each row and entry, an interval for the mean of its terms. Later intervals lie within earlier ones."""
+    """For each row and entry, an interval for the mean of its terms. Later intervals lie within earlier ones.
 
-    def __init__(self, rows: int, entries: int, error: float) -> None:
+    What differs between the lower end and the upper one has a first axis of two.
+    """
+
+    def __init__(self, rows: int, entries: int, error: float, largest: Any = 1) -> None:
+        """`largest` is the most that each mean can be."""
         self.draws = np.zeros(rows, np.int64)
         self.lower = np.zeros((rows, entries))
-        self.upper = np.ones((rows, entries))
-        self._sums, self._squares, self._weighted, self._bets, self._penalties = np.zeros((5, rows, entries))
+        self.upper = np.ones((rows, entries)) * largest
+        self._sums, self._squares = np.zeros((2, rows, entries))
+        self._weighted, self._bets, self._penalties = np.zeros((3, 2, rows, entries))
         self.log_odds = math.log(2 / error)
 
     def mean(self, rows: Ints) -> Floats:
@@ -54,29 +63,39 @@ class ConfidenceSequence:
             (self._squares[rows] + 0.25) / draws - (self._sums[rows] / draws) ** 2, _LEAST_VARIANCE
         )
 
+    def room(self, rows: Ints) -> Floats:
+        """Below and above the guess at the mean. A bet times its room must be less than 1."""
+        guess = (self._sums[rows] + 0.25) / (self.draws[rows, None] + 1)
+        return np.array([guess, 1 - guess])
+
     def add(self, rows: Ints, stops: Ints, bets: Floats, sums: Floats, squares: Floats) -> None:
         """Take in the draws up to `stops`, by the sums of their terms and of their squares."""
         draws = (stops - self.draws[rows])[:, None]
-        centre = (self._sums[rows] + 0.25) / (self.draws[rows, None] + 1)
-        deviations = np.maximum(squares - 2 * centre * sums + draws * centre**2, 0)
-        self._penalties[rows] += (-np.log1p(-bets) - bets) * deviations
-        self._weighted[rows] += bets * sums
-        self._bets[rows] += bets * draws
+        room = self.room(rows)
+        deviations = np.maximum(squares - 2 * room[0] * sums + draws * room[0] ** 2, 0)
+        self._penalties[:, rows] += _penalty(bets, room) * deviations
+        self._weighted[:, rows] += bets * sums
+        self._bets[:, rows] += bets * draws
         self._sums[rows] += sums
         self._squares[rows] += squares
         self.draws[rows] = stops
-        middle = self._weighted[rows] / self._bets[rows]
-        half = (self.log_odds + self._penalties[rows]) / self._bets[rows]
-        before = (self.lower[rows], self.upper[rows])
-        self.lower[rows] = np.clip(middle - half, *before)
-        self.upper[rows] = np.clip(middle + half, *before)
+        middle = self._weighted[:, rows] / self._bets[:, rows]
+        half = (self.log_odds + self._penalties[:, rows]) / self._bets[:, rows]
+        self.lower[rows] = np.clip(middle[0] - half[0], self.lower[rows], self.upper[rows])
+        self.upper[rows] = np.clip(middle[1] + half[1], self.lower[rows], self.upper[rows])
+
+
+def _penalty(bets: Floats, room: Floats) -> Floats:
+    """What a bet pays for each squared distance of a term from the guess."""
+    stakes = bets * room
+    return (-np.log1p(-stakes) - stakes) / room**2
 
 
 class Aim(NamedTuple):
     """What is wanted of each row's SDP, which is 1 − `scale` × the mean of its terms."""
 
     scale: Floats
-    """(rows, 1)."""
+    """(rows, 1). It may be above 1."""
     tolerance: Callable[[Floats], Floats]
     """The half-width that is enough, given the estimates."""
     level: float | None = None
@@ -105,16 +124,14 @@ def draw_until_enough(count: Count, rows: Ints, entries: int, aim: Aim, error: f
 
     `count` gives the sums of the terms and then of their squares, or the first alone if every term is 0 or 1.
     """
-    sequence = ConfidenceSequence(len(rows), entries, error)
+    sequence = ConfidenceSequence(len(rows), entries, error, 1 / np.maximum(aim.scale, 1))
     going = np.arange(len(rows))
 
     def estimate(some: Ints) -> tuple[Floats, Floats, Floats]:
         scale = aim.scale[some]
-        return (
-            1 - scale * sequence.mean(some),
-            1 - scale * sequence.upper[some],
-            1 - scale * sequence.lower[some],
-        )
+        means = np.array([sequence.mean(some), sequence.upper[some], sequence.lower[some]])
+        share, lower, upper = np.maximum(1 - scale * means, 0)
+        return share, lower, upper
 
     while len(going):
         draws = sequence.draws[going]
@@ -143,9 +160,18 @@ def _toward_tolerance(sequence: ConfidenceSequence, rows: Ints, half_width: Floa
     """The next look, and the bets that reach this half-width with the fewest draws."""
     variance = sequence.variance(rows)
     draws = sequence.draws[rows]
-    bets = np.minimum(half_width / (variance + half_width), tuning.LARGEST_PLANNED_BET)
-    gain = bets * half_width - (-np.log1p(-bets) - bets) * variance
-    needed = (sequence.log_odds / gain).max(axis=1).clip(max=1e15)
+    room = sequence.room(rows)
+
+    def bets_and_draws(reach: Floats) -> tuple[Floats, Floats]:
+        """For each end to come within so much of the mean."""
+        bets = np.minimum(reach / (variance + room * reach), tuning.LARGEST_PLANNED_BET / room)
+        return bets, sequence.log_odds / (bets * reach - _penalty(bets, room) * variance)
+
+    # The end that has more room to lose in gets more of the width. And the lower end is never below 0.
+    excess = (room[1] - room[0]) * half_width / (variance + half_width) / 4
+    below = np.minimum(half_width * (1 - excess), room[0])
+    bets, each_end = bets_and_draws(np.array([below, 2 * half_width - below]))
+    needed = each_end[1].max(axis=1).clip(max=1e15)
     stops = np.clip(
         needed, draws * tuning.LEAST_GROWTH, np.maximum(draws, tuning.FIRST_LOOK) * tuning.MOST_GROWTH
     )

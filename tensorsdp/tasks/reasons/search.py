@@ -11,7 +11,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from tensorsdp.contraction.arrays import Bools, Codes, Floats, Ints
-from tensorsdp.contraction.evidence import BLANK, distinct_rows
+from tensorsdp.contraction.evidence import BLANK
+from tensorsdp.contraction.repeats import distinct_rows
 
 
 class Edited(NamedTuple):

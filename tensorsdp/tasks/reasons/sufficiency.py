@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from tensorsdp import tuning
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Bools, Floats, Ints, spans
-from tensorsdp.contraction.evidence import Evidence, as_bytes, grouped
+from tensorsdp.contraction.evidence import Evidence, grouped
+from tensorsdp.contraction.repeats import as_bytes
 from tensorsdp.methods.columns import Columns, ends_of
 from tensorsdp.methods.engine import Engine
 from tensorsdp.methods.marginals import Classes
@@ -237,8 +238,8 @@ class UnderTheNetwork(Sufficiency):
             # The sampler fills in every column. Those that the row never read are blanked again.
             never_read = (trials.kept.codes < 0) & ~trials.others
             readings = draws.evidence.without(never_read.take(draws.rows, axis=1))
-            given = self._asker.run(Classes(), readings)["classes"]
-            return (spec.rule.choose(given.T) != action) * rivals.terms(draws.rows, given)
+            given = self._asker.run(Classes(), readings)["classes"].T
+            return rivals.terms(draws.rows, given, spec.rule.choose(given) != action)
 
         rows = Inferred(trials.kept, spec.rule.decide(posterior.T), now["log_evidence"])
         count = rivals.counter(sampler, rows, None, terms_of, self._asker.workers)
