@@ -3,6 +3,8 @@
 import os
 import signal
 
+from tensorsdp import process
+
 __all__ = ["main"]
 
 
@@ -10,6 +12,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command and exit with its status."""
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _leave)
+    if arguments is None:
+        process.take_over()
     from tensorsdp.cli.app import start
 
     start(arguments)

@@ -6,8 +6,10 @@ import sys
 from collections.abc import Sequence
 from typing import Annotated
 
+import pyarrow
 import typer
 
+from tensorsdp import process
 from tensorsdp.cli.calibrate import calibrate
 from tensorsdp.cli.chart import chart
 from tensorsdp.cli.check import check
@@ -83,6 +85,8 @@ def start(arguments: Sequence[str] | None) -> None:
             sys.stdout = open(sys.stdout.fileno(), "w", 1, sys.stdout.encoding, closefd=False)  # noqa: SIM115
         # A name that the terminal's encoding lacks is no reason to fail.
         sys.stdout.reconfigure(errors="backslashreplace")
+    with process.as_if_absent("pandas"):
+        pyarrow.array([])
     try:
         app(arguments, prog_name="tensorsdp")
     except OSError as error:  # The help or the version could not be printed.

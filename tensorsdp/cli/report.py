@@ -1,5 +1,6 @@
 """`tensorsdp report`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -67,13 +68,13 @@ def report(
     )
     if cases is not None:
         with Input(flags, cases, None).located():
-            page.add_cases(flags.read_whole(cases, query, errors.value))
+            page.add_cases(flags.read_whole(cases, query, errors.value), bar=sys.stderr.isatty())
     if not of_cases_alone:
         with map_batches(query, source, page.add, tracker=tracker) as batches:
             for _ in batches:
                 pass
     with source.located():
-        page.write()
+        page.write(bar=sys.stderr.isatty())
     others = "".join(f", {count:,} {status}" for status, count in page.not_ok.items())
     rows = "" if of_cases_alone else f"{counted(page.rows, 'row')}{others}; "
     verdict = f"the verdict on the promise: {page.verdict}; " if page.verdict else ""

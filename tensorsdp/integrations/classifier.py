@@ -28,7 +28,8 @@ from tensorsdp.learning.columns import Column
 from tensorsdp.learning.learn import learn_from
 from tensorsdp.learning.lesson import GROUP, Lesson
 from tensorsdp.methods.batches import answer
-from tensorsdp.methods.marginals import Classes, MeanProbabilities
+from tensorsdp.methods.marginals import MeanProbabilities
+from tensorsdp.methods.same_decision import Inference
 from tensorsdp.model.learned import LearnedColumn
 from tensorsdp.model.rules.likeliest import most_probable
 from tensorsdp.model.time import unused_name
@@ -102,12 +103,15 @@ class SDPClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The likeliest class; or with an estimator, its likeliest answer once the gaps are filled."""
-        shares = self._shares(X, Classes())
-        return self.classes_[shares.argmax(axis=1)]
+        readings = self._readings(X)
+        engine, reader = prepare(self.query_, readings, None, None)
+        return self.classes_[answer(engine, Inference(), reader)["action"]]
 
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class; or with an estimator, the mean of its own over the ways to fill the gaps."""
-        return self._shares(X, MeanProbabilities())
+        readings = self._readings(X)
+        engine, reader = prepare(self._precise, readings, None, None)
+        return answer(engine, MeanProbabilities(), reader)["classes"]
 
     def sdp(self, X: Any) -> Floats:
         """For each row, the probability that the prediction would stand if its gaps were filled."""
@@ -118,11 +122,6 @@ class SDPClassifier(ClassifierMixin, BaseEstimator):
         """For each row, whether that reaches `min_sdp`."""
         readings = self._readings(X)
         return self.query_.evaluate(readings).stable
-
-    def _shares(self, X: Any, task: Classes) -> Floats:
-        readings = self._readings(X)
-        engine, reader = prepare(self._precise, readings, None, None)
-        return answer(engine, task, reader)["classes"]
 
     def _compile(self, **question: Any) -> Query:
         query = compile(

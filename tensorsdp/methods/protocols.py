@@ -154,6 +154,8 @@ class Task(Job):
     averages_probabilities = False
     """Under an `OwnRule`: whether its `Outcomes` are to be the mean of the rule's own probabilities.
     Its `joint_with` must then be the empty set alone."""
+    only_ranks = False
+    """Under an `OwnRule`: whether its `Outcomes` only tell which tests are the best, so that fewer draws will do."""
     check_underflow_below = 1e-100
     """In a row whose Pr(s) is below this, `smallest` is checked for underflow."""
 

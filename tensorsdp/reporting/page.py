@@ -77,13 +77,15 @@ def report(
     page = Report(query, path, costs=costs, by=by, ids=ids, errors=errors, files=files)
     if cases is not None:
         is_file = isinstance(cases, str | os.PathLike)
-        page.add_cases(read_whole(cases, page._query, errors=errors) if is_file else cases)
+        page.add_cases(
+            read_whole(cases, page._query, errors=errors) if is_file else cases, bar=progress is True
+        )
     if isinstance(readings, str | os.PathLike):
         for batch in read_batches(readings, query, errors=errors):
             page.add(batch, progress)
     elif readings is not None:
         page.add(readings, progress)
-    page.write()
+    page.write(bar=progress is True)
 
 
 class Report:
@@ -117,6 +119,7 @@ class Report:
         self._tally = Tally(self._spec)
         self._costs = costs
         self._errors = errors
+        self._bar = False
         self._ids = None if ids is None else check_names("ids", ids)
         self._by = check_candidates(self._spec, None, costs, by).by
         if self._spec.promise is not None:
@@ -169,29 +172,34 @@ class Report:
             self._tally.add(table, result, ids)
             self._log.add(result)
 
-    def add_cases(self, cases: Any) -> None:
+    def add_cases(self, cases: Any, bar: bool = False) -> None:
         """Replay a table of past cases: under the query's `min_sdp`, and under some other levels for the curve."""
         spec = self._spec
         table = open_readings(cases, schema_of(self._query), self._errors)
         if not table.rows:
             raise ReadingError("there are no cases to replay")
         if spec.promise is None:
-            as_used = self._query.replay(table, self._costs, by=self._by, errors=self._errors).summary()
+            as_used = self._query.replay(
+                table, self._costs, by=self._by, errors=self._errors, progress=bar
+            ).summary()
         else:
-            as_used = self._query.check(table, errors=self._errors)
+            as_used = self._query.check(table, errors=self._errors, progress=bar)
         self._summaries = {"as used": as_used}
         for level in _OTHER_LEVELS:
             if set(spec.levels or ()) != {level}:
                 other = Query(spec.with_levels((level,) * len(spec.rule.actions)))
-                found = other.replay(table, self._costs, by=self._by, errors=self._errors).summary()
+                found = other.replay(
+                    table, self._costs, by=self._by, errors=self._errors, progress=bar
+                ).summary()
                 costs = [each.mean_cost for each in self._summaries.values()]
                 # Points that lay closer than this would hide each other's labels.
                 if all(abs(found.mean_cost - cost) > 0.08 * max(costs) for cost in costs):
                     self._summaries[f"SDP {percent(level)}"] = found
         self._checksums.append(("The cases’ evidence", checksum_of_readings(spec, table)))
 
-    def write(self) -> None:
-        """The file appears whole or not at all."""
+    def write(self, bar: bool = False) -> None:
+        """The file appears whole or not at all. `bar` shows the progress of the search for reasons."""
+        self._bar = bar
         if not self._tally.rows and not self._summaries:
             raise ReadingError("there are no rows to report on")
         title = (
@@ -304,7 +312,9 @@ class Report:
         yield sections.fragile_rows(self._spec, rows, self._reasons(readings), list(tests))
 
     def _reasons(self, readings: KeptReadings) -> Reasons:
-        return self._query.reasons(readings, level=sections.levels_for_reasons(self._spec))
+        return self._query.reasons(
+            readings, level=sections.levels_for_reasons(self._spec), progress=self._bar
+        )
 
     def _stopping(self, summary: ReplaySummary) -> Iterator[Part | _Picture]:
         yield from promises.replay(self._spec, summary)

@@ -1,5 +1,6 @@
 """The one way in which functions are compiled. Importing this module imports Numba, so do it late."""
 
+import importlib
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,8 +9,12 @@ from typing import Any
 import numba
 from numba.core import event
 
+from tensorsdp import process
 from tensorsdp.backends.forecast import Compiling
 from tensorsdp.backends.numba.kernel_cache import KernelCache
+
+with process.as_if_absent("scipy.linalg"):
+    importlib.import_module("numba.np.arraymath")
 
 
 class _CompileListener(event.Listener):

@@ -21,7 +21,7 @@ from tensorsdp.backends.numba.lane_sweeps import (
     sweep_ranges,
     sweep_scores,
 )
-from tensorsdp.backends.numba.lowering import END, EXPORT, LIKELIHOOD, PRODUCT, SUMS
+from tensorsdp.backends.numba.lowering import END, EXPORT, LIKELIHOOD, PRODUCT, RESTAGE, STAGE, SUMS, UNSTAGE
 from tensorsdp.backends.numba.products import add_products, multiply, scale
 from tensorsdp.backends.numba.vectors import (
     WIDTH,
@@ -54,10 +54,16 @@ def _run(
             out = advance(work, at[1])
             entries = at[2]
             start = at[3]
+            staged = (entries + WIDTH - 1) & -WIDTH
             if kind == LIKELIHOOD:
                 for lane in range(WIDTH):
                     places[lane] = (first + min(lane, lanes - 1)) * soft.shape[1] + start
                 source = pointer(soft)
+                at = advance(at, 4)
+            elif kind == UNSTAGE:
+                for lane in range(WIDTH):
+                    places[lane] = start + lane * staged
+                source = work
                 at = advance(at, 4)
             else:
                 for lane in range(WIDTH):
@@ -69,6 +75,9 @@ def _run(
                         places[lane] += stride * column[lane]
                 source = tables
                 at = advance(at, 5 + 2 * at[4])
+            if (kind == STAGE) | (kind == RESTAGE):
+                _stage(source, places, staged, kind == RESTAGE, out)
+                continue
             for entry in range(0, entries - 3, 4):
                 gather_four(advance(source, entry), places, advance(out, entry * WIDTH))
             for entry in range(entries & ~3, entries):
@@ -84,6 +93,16 @@ def _run(
             at = advance(at, 4)
         else:
             at = scale(at, work, tables)
+
+
+@section
+def _stage(tables: Any, places: Any, entries: int, multiplies: bool, out: Any) -> None:
+    for lane in range(WIDTH):
+        table = advance(tables, places[lane])
+        into = advance(out, lane * entries)
+        for entry in range(0, entries, WIDTH):
+            some = load(table, entry)
+            store(into, entry, some * load(into, entry) if multiplies else some)
 
 
 @part

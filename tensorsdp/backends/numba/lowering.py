@@ -1,6 +1,7 @@
 """A program as flat arrays of offsets and tables, which one compiled kernel can execute for any network."""
 
 import bisect
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,17 +14,25 @@ from tensorsdp.contraction.graph import Factor
 from tensorsdp.contraction.program import Program
 from tensorsdp.contraction.tensors import Scope, marginal, roles
 
-LOOKUP, LIKELIHOOD, PRODUCT, SCALING, SUMS, EXPORT, END = range(7)
+LOOKUP, STAGE, RESTAGE, LIKELIHOOD, UNSTAGE, PRODUCT, SCALING, SUMS, EXPORT, END = range(10)
 """The instructions. Each is its kind, then:
 
 LOOKUP      out, entries, first table, keys, then (column, stride) for each key
+STAGE       as LOOKUP, but each row's entries stay side by side, in whole vectors
+RESTAGE     the same, but it multiplies what was staged there
 LIKELIHOOD  out, entries, first state
+UNSTAGE     out, entries, where they were staged
 PRODUCT     the lengths of g, i, j and k, then offsets: (a, b, out) for each g, (a, out) for each i,
             (b, out) for each j, and (a, b) for each k
 SCALING     as PRODUCT, where b is a constant: one number for all rows, among the tables
 SUMS        out, entries, terms, whether b is among the tables, then (a, b) for each term of each entry
 EXPORT      place, entries, first line of the output
+
+To deal a table out to the lanes costs far more than to multiply it. So a product of looked-up tables over the same
+variables, as in naive Bayes, is *staged*: it is made for each row by itself, and dealt out once.
 """
+
+_FEWEST_STAGED = 8  # Entries. Fewer would fill too little of a vector.
 
 
 @dataclass(frozen=True)
@@ -82,7 +91,7 @@ def lower(
         lowering.step(slot)
     places = tuple(map(lowering.fetch if orders else lowering.export, program.outputs))
     instructions = np.concatenate([*lowering.instructions, [END]], dtype=np.int64)
-    tables = np.concatenate([*lowering.tables, [0.0]])
+    tables = np.concatenate([*lowering.tables, np.zeros(width)])  # Staging reads whole vectors.
     return Lowered(instructions, tables, lowering.workspace.size, places, lowering.exported)
 
 
@@ -106,6 +115,8 @@ class _Lowering:
         self._places: dict[int, int] = {}  # In the workspace.
         self._starts: dict[int, int] = {}  # Among the tables.
         self._lines: dict[int, int] = {}  # Among the exported lines.
+        self._staged: dict[int, list[int]] = {}  # The factors of each product that is yet to be staged.
+        self._uses = Counter(slot for step in program.steps for slot in step)
         self._stored = self.exported = 0
         self.workspace = Workspace()
         self.instructions: list[Sequence[int] | NDArray[np.int64]] = []
@@ -114,13 +125,43 @@ class _Lowering:
     def step(self, slot: int) -> None:
         """Make a slot, and free the places that no later step reads."""
         a, b = sorted(self._program.steps[slot - self._program.inputs], key=self._is_constant)
-        self._product(slot, a, b)
+        if self._can_stage(a, slot) and self._can_stage(b, slot):
+            self._staged[slot] = [*self._staged.pop(a, [a]), *self._staged.pop(b, [b])]
+        else:
+            self._product(slot, a, b)
         if self._exports and slot in self._outputs:
             self.export(slot)
         for each in {a, b, slot} & self._places.keys():
             is_spent = self._program.last_uses.get(each, slot) == slot
             if is_spent and (each not in self._outputs or each in self._lines):
                 self._free(each)
+
+    def _can_stage(self, operand: int, slot: int) -> bool:
+        program = self._program
+        is_looked_up = operand < program.inputs and self._factors[operand].soft is None
+        return (
+            (is_looked_up or operand in self._staged)
+            and operand not in self._outputs
+            and self._uses[operand] == 1
+            and program.entries[slot] >= _FEWEST_STAGED
+            and set(program.scopes[operand]) == set(program.scopes[slot])
+        )
+
+    def _stage(self, slot: int) -> None:
+        entries = self._program.entries[slot]
+        floats = -(-entries // self._width) * self._width**2
+        place = self.workspace.take(floats)
+        for at, each in enumerate(self._staged.pop(slot)):
+            self._orders[each] = self._orders[slot]
+            self._look_up(RESTAGE if at else STAGE, place, each)
+        self.instructions.append([UNSTAGE, self._take(slot), entries, place])
+        self.workspace.free(place, floats)
+
+    def _look_up(self, kind: int, place: int, slot: int) -> None:
+        first, strides = self._factors[slot].addressing()
+        keys = [each for pair in strides for each in pair]
+        entries = self._program.entries[slot]
+        self.instructions.append([kind, place, entries, self._store(slot) + first, len(strides), *keys])
 
     def _product(self, slot: int, a: int, b: int) -> None:
         program = self._program
@@ -153,16 +194,13 @@ class _Lowering:
         """The place of a slot in the workspace, after a look-up if no step made it."""
         if slot in self._places:
             return self._places[slot]
-        entries = self._program.entries[slot]
-        factor = self._factors[slot]
-        if factor.soft is not None:
-            self.instructions.append([LIKELIHOOD, self._take(slot), entries, self._soft_starts[factor.soft]])
-            return self._places[slot]
-        first, strides = factor.addressing()
-        keys = [each for pair in strides for each in pair]
-        self.instructions.append(
-            [LOOKUP, self._take(slot), entries, self._store(slot) + first, len(strides), *keys]
-        )
+        if slot in self._staged:
+            self._stage(slot)
+        elif (soft := self._factors[slot].soft) is not None:
+            entries = self._program.entries[slot]
+            self.instructions.append([LIKELIHOOD, self._take(slot), entries, self._soft_starts[soft]])
+        else:
+            self._look_up(LOOKUP, self._take(slot), slot)
         return self._places[slot]
 
     def _is_constant(self, slot: int) -> bool:

@@ -24,6 +24,8 @@ from tensorsdp.methods.sampling.stopping import Aim, Count, clopper_pearson, dra
 from tensorsdp.model.rules.base import SLACK
 
 _COUNTED_DRAWS = 2048  # For the joints that a ranking needs, and for the mean of a model's probabilities.
+_FIRST_COUNTED = 256
+_ENOUGH_OTHERS = 32  # Draws with another outcome than the commonest. It is those that tell the tests apart.
 _FIRST_VOTES = 32
 _MOST_VOTES = 2**15
 _MOST_VOTES_FOR_A_VERDICT = 1024  # A near tie is not stable, whichever action wins it.
@@ -78,7 +80,7 @@ class DrawnOutcomes(SampledPlan):
     def _counted(
         self, rows: Inferred, sums: Callable[[Ints, Evidence, Keys], Floats], workers: Workers
     ) -> Outcomes:
-        """From a fixed number of draws for each row. `sums` is a method of the counter."""
+        """`sums` is a method of the counter."""
 
         def tally(draws: Draws) -> Floats:
             return sums(
@@ -89,7 +91,21 @@ class DrawnOutcomes(SampledPlan):
 
         count = self.sampler.counter(rows, None, tally, workers, self._counter.width)
         every = np.arange(rows.evidence.rows)
+        if self.request.task.only_ranks:
+            return self._counter.as_outcomes(self._enough_to_rank(count, every))
         return self._counter.as_outcomes(_between(count, every, 0, _COUNTED_DRAWS), _COUNTED_DRAWS)
+
+    def _enough_to_rank(self, count: Count, rows: Ints) -> Floats:
+        """A row's draws are doubled while another outcome has come up, but too seldom to show what leads to it."""
+        drawn = _FIRST_COUNTED
+        sums = _between(count, rows, 0, drawn)
+        while drawn < _COUNTED_DRAWS:
+            others = drawn - sums[rows, : len(self.request.spec.rule.actions)].max(axis=1)
+            if not len(rows := rows[(others > 0) & (others < _ENOUGH_OTHERS)]):
+                break
+            sums[rows] += _between(count, rows, drawn, 2 * drawn)
+            drawn *= 2
+        return sums
 
     def _votes_counter(self, rows: Inferred, workers: Workers) -> Count:
         """It counts how often each outcome comes up."""

@@ -28,7 +28,7 @@ class Gains(MarginalTask):
 
     candidates: tuple[Test, ...]
     name = "ranking the candidates"
-    with_classes = True
+    with_classes = only_ranks = True
 
     def zeros(self, spec: QuerySpec, rows: int) -> Columns:
         columns: Columns = {name: np.zeros((len(self.candidates), rows)).T for name in FIELDS}

@@ -30,6 +30,7 @@ from tensorsdp.text import quote
 
 USUAL_LEVEL = 0.95
 MOST_CHANGES = 20
+_OVERTURNING = 1 / 8  # About its share of the time.
 
 
 class Reasons(Table):
@@ -174,8 +175,7 @@ class _FindReasons(Procedure):
         def find(some: slice, workers: Workers) -> None:
             asker = Asker(engine, len(possible), len(evidence.observed), workers.scaled(0))
             rows = Originals(asker, evidence.take(possible[some]), whole["action"][possible[some]])
-            collector.put(possible[some], self._of_possible(rows, columns, states))
-            workers.advance(len(rows.action))
+            collector.put(possible[some], self._of_possible(rows, columns, states, workers))
 
         # A round of the search makes a copy of each set in a row's beam for each of those cells.
         row_bytes = tuning.NARROWEST_BEAM * (len(cells) + 1) * (24 * len(evidence.codes) + 200)
@@ -185,7 +185,7 @@ class _FindReasons(Procedure):
         workers.advance(evidence.rows - len(possible))
         return collector.columns | {"log_evidence": whole["log_evidence"]}
 
-    def _of_possible(self, rows: Originals, columns: Ints, states: Ints) -> Columns:
+    def _of_possible(self, rows: Originals, columns: Ints, states: Ints, workers: Workers) -> Columns:
         """`columns` and `states` list every cell that a finding can be."""
         every = np.arange(rows.evidence.rows)
         read = rows.evidence.codes
@@ -199,13 +199,16 @@ class _FindReasons(Procedure):
         widths = np.maximum(affordable, tuning.NARROWEST_BEAM).astype(np.int64)
 
         # From no findings, reveal as few as are enough. A row for which none are keeps them all.
-        found = fewest_edits(nothing, reveals, enough, widths, len(read))
+        found = fewest_edits(
+            nothing, reveals, enough, widths, len(read), workers.scaled(1 - _OVERTURNING).advance
+        )
         kept = found.in_place_of(read)
         shown = enough.sufficiency.for_showing(rows.trials(kept))
         prior = enough.sufficiency.for_showing(rows.trials(Edited(every, nothing)), as_prior=True)
 
         # From the row as it was read, change as few as overturn it.
-        turned = fewest_edits(read, changes, overturned, widths, MOST_CHANGES).in_place_of(read)
+        advance = workers.scaled(_OVERTURNING).advance
+        turned = fewest_edits(read, changes, overturned, widths, MOST_CHANGES, advance).in_place_of(read)
         return {
             "rank": _ranks(kept, nothing, enough),
             "read": read.T,

@@ -177,7 +177,7 @@ class UnderTheNetwork(Sufficiency):
     def _measure(self, trials: Trials, as_verdict: bool) -> Shares:
         found = np.zeros(len(trials.action), _SHARE)
         many = np.flatnonzero(joint_states(self._asker, trials.kept, trials.others) > tuning.LISTED_FINDINGS)
-        for some in grouped(many, trials.action[many]):
+        for some in grouped(many, np.unique(self._levels, return_inverse=True)[1][trials.action[many]]):
             found[some] = self._by_draws(trials.take(some), as_verdict)
         found = self._exact_if_few(trials, found, tuning.LISTED_FINDINGS)
         # Draws cannot tell on which side of the level a share lies that is very near it. A longer list can.
@@ -209,7 +209,7 @@ class UnderTheNetwork(Sufficiency):
         return np.bincount(owners, masses * keeps_its_action) / np.bincount(owners, masses)
 
     def _by_draws(self, trials: Trials, as_verdict: bool) -> Shares:
-        """The trials are of one action. To draw findings is to draw h, in a query that has them for its H."""
+        """The trials have one level. To draw findings is to draw h, in a query that has them for its H."""
         spec = self._spec
         findings = tuple(name for name in trials.kept.observed if name not in spec.rule.required)
         hiding = self._asker.engine.cache.get(
@@ -227,25 +227,29 @@ class UnderTheNetwork(Sufficiency):
     def _draw(self, sampler: Sampler, trials: Trials, as_verdict: bool) -> Shares:
         """As for a sampled SDP, the draws are made given the action's rivals, and weighed back."""
         spec = self._spec
-        action = trials.action[0]
+        action = trials.action
         now = self._asker.run(Classes(), trials.kept)
         # Rivals that cannot hold cannot be drawn from. A posterior of ones makes every class a rival.
-        has_rivals = now["classes"] @ spec.rule.rivals(action)[0] > 0
+        actions, places = np.unique(action, return_inverse=True)
+        are_rivals = np.array([spec.rule.rivals(each)[0] for each in actions.tolist()])[places]
+        has_rivals = (now["classes"] * are_rivals).sum(axis=1) > 0
         posterior = np.where(has_rivals[:, None], now["classes"], 1)
         rivals = Rivals.of(spec.rule, trials.action, posterior, sampler)
+        never_read = (trials.kept.codes < 0) & ~trials.others
 
         def terms_of(draws: Draws) -> Floats:
             # The sampler fills in every column. Those that the row never read are blanked again.
-            never_read = (trials.kept.codes < 0) & ~trials.others
-            readings = draws.evidence.without(never_read.take(draws.rows, axis=1))
+            readings = draws.evidence
+            if never_read.any():
+                readings = readings.without(never_read.take(draws.rows, axis=1))
             given = self._asker.run(Classes(), readings)["classes"].T
-            return rivals.terms(draws.rows, given, spec.rule.choose(given) != action)
+            return rivals.terms(draws.rows, given, spec.rule.choose(given) != action[draws.rows])
 
         rows = Inferred(trials.kept, spec.rule.decide(posterior.T), now["log_evidence"])
         count = rivals.counter(sampler, rows, None, terms_of, self._asker.workers)
         error = 1 - spec.options.confidence
         if as_verdict:
-            level = self._levels[action] * SLACK
+            level = self._levels[action[0]] * SLACK
             error /= self._looks
             aim = Aim(rivals.bound[:, None], partial(spec.tolerance, level=level), level, gives_up=True)
         else:
