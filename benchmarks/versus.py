@@ -138,6 +138,49 @@ def all_workloads(data):
         keywords = {"decision": decision, "observed": names, "threads": 1}
         return lambda: ts.compile(network, **keywords).evaluate_codes(codes).sdp
 
+    def exact_batch(name):
+        if name == "mushroom":
+            network = ts.learn(ts.read_readings(data / "data/tables/mushroom.csv.gz"), "label")
+            names = cohorts.leaves(network)
+            work = workloads.Workload(None, network, {"decision": ts.most_probable("label")}, names[4:], 0.2)
+            work.keywords["hidden"] = names[:4]
+        else:
+            work = seeded_workload(data / f"networks/bnlearn/{name}.bif.gz")
+            work.observed = [
+                each for each in cohorts.leaves(work.network) if each not in work.keywords["hidden"]
+            ]
+        codes, query = work.codes(50_000), work.compile()
+        return lambda: (
+            query.evaluate_codes(codes).ok if name == "mushroom" else query.evaluate_codes(codes).sdp
+        )
+
+    def plant_reasons():
+        table = pd.read_csv(data / "data/tables/plant.csv.gz")
+        query = ts.compile(ts.learn(table, "fault"), decision=ts.most_probable("fault"), hidden=[], threads=1)
+        return lambda: query.reasons(table[:: len(table) // 40]).sufficient
+
+    def boosting_on_loans(calibrates):
+        from sklearn.ensemble import HistGradientBoostingClassifier
+        from threadpoolctl import threadpool_limits
+
+        from tensorsdp.integrations.sklearn import SDPClassifier
+
+        threadpool_limits(1)
+        table = pd.read_csv(data / "data/tables/loans.csv.gz").sample(frac=1, random_state=0)
+        inputs = table.drop(columns=["Default", "Reason", "Job", "Delinquencies", "Derogatories"])
+        model = SDPClassifier(HistGradientBoostingClassifier(random_state=0), missing=[], threads=1)
+        model.fit(inputs[:4000], table.Default[:4000])
+        if calibrates:
+            cases = inputs[4000:4100].fillna(inputs.median())
+            return lambda: [len(model.query_.calibrate(cases, miss=0.5).replay)]
+        rows = inputs[4000:4200].mask(np.random.default_rng(0).random((200, inputs.shape[1])) < 0.3)
+        return lambda: [len(model.predict(rows))]
+
+    def barley_posterior():
+        network = ts.read_network(data / "networks/bnlearn/barley.bif.gz")
+        reading = {name: network.states(name)[1] for name in cohorts.leaves(network)}
+        return lambda: list(network.posterior("saatid", reading).values())
+
     def tracked():
         ward = cohorts.ward(data)
         log = ward.log(50_000)
@@ -169,6 +212,12 @@ def all_workloads(data):
         lambda work, table: work.compile().rank_observations(table, expected_sdp=False).information,
     )
     found["tracker"] = tracked
+    for name in ("insurance", "hailfinder", "pathfinder", "andes", "mushroom"):
+        found[f"an exact batch on {name}"] = functools.partial(exact_batch, name)
+    found["reasons on plant"] = plant_reasons
+    found["boosting on loans, predict"] = functools.partial(boosting_on_loans, False)
+    found["boosting on loans, calibrate"] = functools.partial(boosting_on_loans, True)
+    found["Network.posterior on barley"] = barley_posterior
     found["hepar2, 15 leaves hidden, 2,000 rows"] = some_hidden
     found["a score of three items on insurance"] = functools.partial(three_items, False)
     found["the same as a predictor"] = functools.partial(three_items, True)

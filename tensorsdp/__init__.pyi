@@ -43,6 +43,7 @@ from .predictors.predictor import predictor as predictor
 from .query import Query as Query
 from .query import compile as compile
 from .reporting import report as report
+from .tasks.einsum import Einsum as Einsum
 from .tasks.explain import Explanation as Explanation
 from .tasks.influence import Influence as Influence
 from .tasks.joint import Joint as Joint

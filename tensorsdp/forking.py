@@ -1,7 +1,7 @@
 """What makes it safe to fork while another thread is in a call.
 
 A child process has only the thread that forked. A lock that another thread held at that moment stays locked in
-the child for ever. Our own locks end with their call, which leaves three that do not: Python's lock on a module
+the child for ever. Our own locks end with their call or are made anew, which leaves three: Python's lock on a module
 that is being imported, Numba's lock on its compiler, and the lock of `functools.cached_property`.
 """
 
@@ -19,8 +19,6 @@ from typing import Any, TypeVar
 Value = TypeVar("Value")
 
 _LONGEST_WAIT = 60  # Seconds. An import that takes longer may itself be waiting for the thread that forks.
-BACKGROUND = threading.Lock()
-"""Held while our own thread prepares for later calls. A fork waits for that, since the child would lack the thread."""
 _held: list[contextlib.ExitStack] = []
 
 
@@ -46,7 +44,6 @@ def _hold_locks() -> None:
     deadline = time.monotonic() + _LONGEST_WAIT
     while True:
         with contextlib.ExitStack() as locks:
-            locks.enter_context(BACKGROUND)
             if compiler := getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None):
                 locks.enter_context(compiler)
             _imp.acquire_lock()  # No new import can start while this is held.

@@ -29,6 +29,7 @@ from tensorsdp.model.rules.base import Decision
 from tensorsdp.model.spec import QuerySpec, check_spec
 from tensorsdp.model.time import check_timing
 from tensorsdp.pages import Grid, as_html
+from tensorsdp.tasks.einsum import Einsum, einsum
 from tensorsdp.tasks.evaluate import ONLY_ON_CPU, evaluate, to_result
 from tensorsdp.tasks.explain import Explanation, explain
 from tensorsdp.tasks.influence import Influence, influence
@@ -361,6 +362,17 @@ class Query:
     ) -> Joint:
         """The tables Pr(H, d, s) and Pr(H, s) of one reading."""
         return joint(self._engine, self._reader(reading, likelihoods, log_likelihoods))
+
+    def einsum(
+        self,
+        readings: Any,
+        *,
+        likelihoods: Likelihoods = None,
+        log_likelihoods: Likelihoods = None,
+        errors: Errors = "raise",
+    ) -> Einsum:
+        """The expression and the operands of Pr(class, h, s), to run or to differentiate in any array library."""
+        return einsum(self._spec, self._reader(readings, likelihoods, log_likelihoods, errors))
 
     def mechanisms(
         self,

@@ -153,11 +153,10 @@ RIVALS_SAVE = (
     8  # Drawing given a decision's rivals takes about so many times fewer draws than the worst case.
 )
 
-FORWARD_BYTES = 48  # For each entry that the forward pass meets.
 NUMPY_DRAW = 400  # Operations for NumPy to draw one variable.
-DRAW_BYTES = 2**22  # The draws that are made and scored at a time.
+DRAW_BYTES = 2**23  # The draws that are made and scored at a time.
 # The rows that go through their looks together,
-SAMPLED_WORK = 0.25 / SECONDS
+SAMPLED_WORK = 1 / SECONDS
 SAMPLED_BYTES = 2**26
 SAMPLED_ROWS = 64  # which are at least enough to share the fixed cost of each look.
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tensorsdp.forking import BACKGROUND
+from tensorsdp.backends import rehearsal
 from tests.routes import with_effort
 
 settings.register_profile(
@@ -29,5 +29,4 @@ def only_draws(monkeypatch):
 @pytest.fixture(autouse=True)
 def _no_background_work_outlives_its_test():
     yield
-    with BACKGROUND:
-        pass
+    rehearsal.wait()

@@ -121,3 +121,45 @@ def test_explain_prints_the_refusal_of_a_score_with_irrational_points(items):
         ts.examples.naive_bayes(items), decision=ts.score(points, {"a": 0, "b": items}), max_work=10
     )
     assert "none fits" in str(query.explain())
+
+
+def test_rows_that_read_only_hidden_tests_share_one_table(data, used):
+    network = ts.read_network(data / "networks/bnlearn/andes.bif.gz")
+    tests = leaves(network)
+    query = ts.compile(network, decision=("GOAL_98", "false"), threshold=0.7, hidden=tests, observed=tests)
+    codes = draw(network, tests, 150, 0.7, np.random.default_rng(0))
+    result = query.evaluate_codes(codes)
+    assert used == {"sliced": 150}
+    alone = query.replace(method="exact").evaluate_codes(codes[:1])
+    np.testing.assert_allclose(
+        [result.sdp[0], result.variance[0]], [alone.sdp[0], alone.variance[0]], rtol=1e-10
+    )
+
+
+def test_a_slice_that_underflows_is_done_again(monkeypatch, used):
+    tables = {"D": (["a", "b"], [], [0.5, 0.5]), "X": (["x", "y"], ["D"], [[0.9, 0.1], [0.2, 0.8]])}
+    tables |= {name: (["x", "y"], ["D"], [[1e-200, 1], [3e-200, 1]]) for name in "YZ"}
+    query = ts.compile(ts.Network.from_tables(tables), decision=("D", "a"), threshold=0.3, hidden=list("XYZ"))
+    rows = [{"Y": "x", "Z": "x"}, {"Y": "y"}]
+    expected = query.replace(method="enumerate").evaluate(rows).sdp
+    with_effort(monkeypatch, route="sliced")
+    np.testing.assert_allclose(query.evaluate(rows).sdp, expected, rtol=1e-12)
+    assert used["sliced"] == 2 and expected[0] < 0.9
+
+
+@pytest.mark.parametrize("classes", [8, 19, 32])
+def test_staged_look_ups_agree_with_the_dense_method(monkeypatch, classes):
+    random = np.random.default_rng(classes)
+    tests = [f"T{at}" for at in range(14)]
+    tables = {"D": (list(map(str, range(classes))), [], random.dirichlet(np.ones(classes)))}
+    tables |= {name: (list("abcde"), ["D"], random.dirichlet(np.ones(5), classes)) for name in tests}
+    query = ts.compile(
+        ts.Network.from_tables(tables), decision=ts.most_probable("D"), hidden=tests[:1], observed=tests
+    )
+    codes = random.integers(-1, 5, (37, len(tests)))
+    expected = query.replace(method="dense").evaluate_codes(codes)
+    with_effort(monkeypatch, compiled=True)
+    result = query.evaluate_codes(codes)
+    np.testing.assert_allclose(
+        [result.sdp, result.log_evidence], [expected.sdp, expected.log_evidence], rtol=1e-12
+    )

@@ -4,6 +4,8 @@ import doctest
 import gzip
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,7 @@ from tests.cli.conftest import call
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RECIPES = ROOT / "docs/recipes.md"
 DOWNLOADS = {
     "hepar2.bif.gz": "networks/bnlearn/hepar2.bif.gz",
     "oil.net": "networks/wild/net/hugin_oil.net",
@@ -39,12 +42,7 @@ def blocks(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_the_code_runs(page, tmp_path, monkeypatch, request):
-    for name in filter(lambda name: f'"{name}"' in "".join(blocks(page)), DOWNLOADS):
-        download(request.getfixturevalue("data"), name, tmp_path)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
+def run_blocks(page):
     namespace = {"__name__": "__manual__"}
     for block in blocks(page):
         if block.startswith(">>>"):
@@ -54,6 +52,25 @@ def test_the_code_runs(page, tmp_path, monkeypatch, request):
             namespace = test.globs
         else:
             exec(compile(block, str(page), "exec"), namespace)
+
+
+def test_the_recipes_run(tmp_path):
+    """In a process of their own, since JAX starts threads that make later forks unsafe."""
+    code = (
+        "import os, sys; import tests.test_docs as docs; os.chdir(sys.argv[1]); docs.run_blocks(docs.RECIPES)"
+    )
+    subprocess.run([sys.executable, "-c", code, tmp_path], cwd=ROOT, check=True)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page) and page != RECIPES], ids=lambda page: page.name
+)
+def test_the_code_runs(page, tmp_path, monkeypatch, request):
+    for name in filter(lambda name: f'"{name}"' in "".join(blocks(page)), DOWNLOADS):
+        download(request.getfixturevalue("data"), name, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    run_blocks(page)
     if page.name in OUTPUTS:
         text = page.read_text(encoding="utf-8").replace("\\\n", "")
         for line in re.findall(r"^tensorsdp (\w+ \S+\.(?:csv|bif)\b.*)", text, re.M):
@@ -62,9 +79,9 @@ def test_the_code_runs(page, tmp_path, monkeypatch, request):
 
 
 def test_the_references_are_complete():
-    python, command = (
-        (ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("python.md", "command.md")
-    )
+    pages = [*ROOT.glob("docs/python*.md"), ROOT / "docs/pipelines.md", ROOT / "docs/sklearn.md"]
+    python = "".join(page.read_text(encoding="utf-8") for page in pages)
+    command = (ROOT / "docs/command.md").read_text(encoding="utf-8")
     names = [*ts.__all__, *(name for kind in (ts.Query, ts.Network, ts.Tracker) for name in dir(kind))]
     assert [name for name in names if name[0] != "_" and not re.search(rf"[`.]{name}\b", python)] == []
     for name, each in typer.main.get_command(app).commands.items():

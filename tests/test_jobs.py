@@ -9,7 +9,7 @@ from scipy.stats import binom
 import tensorsdp as ts
 from benchmarks.test_cliffs import seeded_workload
 from tensorsdp import tuning
-from tensorsdp.forking import BACKGROUND
+from tensorsdp.backends import rehearsal
 from tensorsdp.methods import engine
 from tests.seeds import seeds
 from tests.test_large import naive
@@ -98,11 +98,11 @@ def test_short_calls_are_answered_while_their_preparation_is_held_up(monkeypatch
 
     monkeypatch.setattr(engine, "run", slow_in_the_background)
     answers = [query.evaluate(YES).sdp[0] for _ in range(2 * tuning.REPEATED_CALLS)]
-    assert held.wait(60) and BACKGROUND.locked()
+    assert held.wait(60) and rehearsal.is_going_on_elsewhere()
     answers.append(query.evaluate(YES).sdp[0])
     go_on.set()
-    with BACKGROUND:
-        answers.append(query.evaluate(YES).sdp[0])
+    rehearsal.wait()
+    answers.append(query.evaluate(YES).sdp[0])
     np.testing.assert_allclose(answers, naive(6, method="enumerate").evaluate(YES).sdp[0], rtol=1e-12)
 
 
@@ -117,8 +117,8 @@ def test_a_users_model_is_never_called_in_the_background():
         network, decision=ts.predictor(model, network.sample(50).to_pandas()[["S1"]]), threads=1
     )
     assert {query.evaluate({"S2": "pos"}).action[0] for _ in range(2 * tuning.REPEATED_CALLS)} == {"pos"}
-    with BACKGROUND:
-        assert threads == {threading.current_thread()}
+    rehearsal.wait()
+    assert threads == {threading.current_thread()}
 
 
 def test_rows_stay_exact_where_deciding_on_their_draws_would_cost_more(monkeypatch, data):

@@ -296,3 +296,13 @@ def test_a_model_gets_the_numbers_of_the_findings_that_are_kept():
     found = query.reasons([{"a": 0.71, "b": -1, "c": -1, "d": 0}, {"a": 2, "b": 2, "c": 2, "d": 0}])
     assert found.findings[0] == ("a",) and found.sdp_lower[0] >= 0.95  # Its bin alone would not be enough.
     assert list(found.overturn[0]) == ["a"] and len(found.overturn[1]) >= 2 and "d" not in found.overturn[1]
+
+
+def test_progress_comes_while_a_chunk_of_rows_is_searched():
+    network = ts.examples.naive_bayes(14)
+    rows = network.sample(6).to_pandas().drop(columns="D")
+    told = []
+    ts.compile(network, decision=("D", "pos"), threshold=0.5, hidden=[], threads=1).reasons(
+        rows, progress=told.append
+    )
+    assert sum(told) == pytest.approx(6) and max(told) < 3

@@ -26,7 +26,9 @@ def choose_backend(
 
         return CudaBackend(options, generates_kernels=compiles)
     if compiles and not _loaded:
+        from numba import config
+
         from tensorsdp.backends.numba.backend import NumbaBackend
 
-        _loaded.append(NumbaBackend())
+        _loaded.append(NUMPY if config.DISABLE_JIT else NumbaBackend())
     return _loaded[0] if compiles else NUMPY

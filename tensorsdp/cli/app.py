@@ -88,7 +88,7 @@ def start(arguments: Sequence[str] | None) -> None:
     with process.as_if_absent("pandas"):
         pyarrow.array([])
     try:
-        app(arguments, prog_name="tensorsdp")
+        app(arguments, prog_name="tensorsdp", windows_expand_args=False)
     except OSError as error:  # The help or the version could not be printed.
         report_failure(error)
         sys.exit(1)

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +22,10 @@ _SAVE_SHARE = 0.25  # and for at most this share of the time.
 
 @contextmanager
 def locked(state: str) -> Iterator[None]:
-    """Hold a state file for this process alone. The lock goes with the process, however that ends."""
+    """Hold a state file for this process alone. The lock goes with the process, however that ends.
+
+    Its file stays. If that were removed, one process could lock it while another made and locked a new one.
+    """
     target = Path(state).resolve()
     path = target.with_name(f".{target.name[:200]}.lock")
     lock = locket.lock_file(str(path), timeout=0)
@@ -37,8 +40,6 @@ def locked(state: str) -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(OSError):
-            path.unlink()
         lock.release()
 
 

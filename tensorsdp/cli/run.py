@@ -1,9 +1,10 @@
 """`tensorsdp run`."""
 
 import os
+import stat
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -85,7 +86,7 @@ def run(
         return
     chosen_format = choose_format(output, format)
     refuse_overwriting(output, *flags.files, readings)
-    is_feed = not sys.stdin.seekable() if readings == "-" else Path(readings or "").is_fifo()
+    is_feed = _is_a_feed(readings)
     if episodes is not None:
         refuse_overwriting(episodes, *flags.files, readings)
         if os.path.realpath(episodes) in map(os.path.realpath, filter(None, (output, state))):
@@ -129,6 +130,15 @@ def run(
             write(tables, target, chosen_format, lambda: summary.live)
     summary.units = len(tracker.units) if tracker is not None and unit else None
     say(str(summary))
+
+
+def _is_a_feed(readings: str | None) -> bool:
+    """On Windows, a pipe says that it is seekable."""
+    if readings != "-":
+        return Path(readings or "").is_fifo()
+    with suppress(OSError):  # It may have no descriptor.
+        return not stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
+    return False
 
 
 def _holds_answers(output: str | None) -> bool:

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import PurePath
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,8 @@ from tensorsdp.io.texts import as_text, plain
 from tensorsdp.model.arguments import check_choice
 from tensorsdp.tasks.result import Result, rule_of
 from tensorsdp.text import printable
+
+_TEXTS = ("csv", "tsv", "jsonl")
 
 
 def output_table(kept: Any, results: Any, offset: int = 0) -> Any:
@@ -66,16 +68,21 @@ def write_results(
         with Replacement(target) as replacement:
             write_results(tables, replacement, format)
     elif isinstance(target, Replacement):
+        format = format or format_of(target.path)
+        if format in _TEXTS and target.temporary != target.path:
+            with naming(target.path):
+                write_tables(tables, cast(IO[bytes], _Reopened(target)), str(format))
+            return
         with naming(target.path), target.temporary.open("wb") as file:
             try:
-                write_results(tables, file, format or format_of(target.path))
+                write_results(tables, file, format)
             except KeyboardInterrupt:
                 file.raw.close()  # Otherwise closing would wait for a pipe that nobody reads.
                 raise
     else:
         check_choice("format", format, dict.fromkeys(ENDINGS.values()))
         sink: Any = _Terminal(target) if target.isatty() else target
-        if format in ("csv", "tsv", "jsonl") and is_regular(target):
+        if format in _TEXTS and is_regular(target):
             sink = Appender(target, has_header=format != "jsonl")
         write_tables(tables, sink, str(format))
 
@@ -96,6 +103,20 @@ def first_rows(tables: Iterator[Any], most: int) -> tuple[Any, int]:
         if len(shown) < rows:
             break
     return shown, rows
+
+
+class _Reopened:
+    """Text for a replacement that may be committed while it grows, as the output of a feed is."""
+
+    def __init__(self, target: Replacement) -> None:
+        self._target = target
+
+    def write(self, data: Any) -> None:
+        with self._target.appending() as file:
+            Appender(file, has_header=False).write(data)
+
+    def flush(self) -> None:
+        """Nothing is held back."""
 
 
 class _Terminal:

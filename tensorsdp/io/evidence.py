@@ -261,7 +261,9 @@ class EvidenceReader:
                 if array.dtype.kind not in "fiubO":
                     raise TypeError(f"its dtype is {array.dtype}")
                 array = array.astype(float) if array.dtype.kind == "O" else array
-            except (TypeError, ValueError) as error:
+                if np.ma.is_masked(values):
+                    array = np.where(values.mask, np.nan, array)
+            except (TypeError, ValueError, RuntimeError) as error:
                 raise ReadingError(f"{where} is not an array of real numbers ({error})") from None
             states = network.states(name)
             labels = list(getattr(values, "columns", ()))

@@ -3,10 +3,11 @@
 import errno
 import os
 import stat
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 
 @contextmanager
@@ -30,6 +31,7 @@ class Replacement:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = self.temporary = Path(path)
         self._is_pending = False
+        self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
         path = self.path
@@ -49,15 +51,22 @@ class Replacement:
         self._is_pending = True
         return self
 
+    @contextmanager
+    def appending(self) -> Iterator[IO[bytes]]:
+        """The file, open at its end for a moment. Between such moments, another thread may `commit`."""
+        with self._lock, (self.temporary if self._is_pending else self.path).open("ab") as file:
+            yield file
+
     def commit(self) -> None:
-        """Take the place of `path` now. A file that is open goes on being written there."""
-        if self._is_pending:
-            with naming(self.path), self.temporary.open("rb+") as file:
-                os.fsync(file.fileno())  # Some file systems report a full disk only now.
-            if self._mode is not None:
-                self.temporary.chmod(self._mode)
-            os.replace(self.temporary, self._target)
-            self._is_pending = False
+        """Take the place of `path` now. The file must be closed, since Windows renames no open one."""
+        with self._lock:
+            if self._is_pending:
+                with naming(self.path), self.temporary.open("rb+") as file:
+                    os.fsync(file.fileno())  # Some file systems report a full disk only now.
+                if self._mode is not None:
+                    self.temporary.chmod(self._mode)
+                os.replace(self.temporary, self._target)
+                self._is_pending = False
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         try:

@@ -4,6 +4,7 @@ It takes only the order of its products from the planner. It shares no back end 
 can check them.
 """
 
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,14 +30,20 @@ def einsum_expression(graph: FactorGraph, rows: bool = False) -> str:
 
     With `rows`, the operands that readings touch, and the result, get a first axis over rows.
     """
-    from opt_einsum import get_symbol
-
     row = [-1] if rows else []
     scopes = [[*([] if each.constant else row), *each.scope] for each in graph.factors]
     scopes[0].remove(graph.classes)
-    symbols: dict[int, str] = {}
+    present = {v for scope in scopes for v in scope}
+    return spelt(scopes, [v for v in (*row, *graph.hidden) if v in present])
+
+
+def spelt(scopes: Sequence[Sequence[Hashable]], result: Sequence[Hashable]) -> str:
+    """An einsum expression, from the axes of its operands and of its result."""
+    from opt_einsum import get_symbol
+
+    symbols: dict[Hashable, str] = {}
     terms = ["".join(symbols.setdefault(v, get_symbol(len(symbols))) for v in scope) for scope in scopes]
-    return f"{','.join(terms)}->{''.join(symbols[v] for v in [*row, *graph.hidden] if v in symbols)}"
+    return f"{','.join(terms)}->{''.join(symbols[v] for v in result)}"
 
 
 class DensePlan(Plan):

@@ -1,5 +1,7 @@
 """Running a task: `choose` gives the plans, and rows that a plan could not finish go to it again."""
 
+import os
+import threading
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -35,6 +37,8 @@ class _Usage:
     earned_calls: int = 1
     short_calls: list[tuple[Task, Evidence]] = field(default_factory=list)
     """Those that are kept for a rehearsal."""
+    rehearsed_in: int | None = None
+    """The process. One that fails is not tried again, but the child of a fork has lost any that was going on."""
 
 
 class Engine:
@@ -75,9 +79,9 @@ class Engine:
             usage.short_calls.append((request.task, evidence.take(np.arange(evidence.rows))))  # A copy.
             return
 
-        def rehearse() -> None:
+        def rehearse(stop: threading.Event) -> None:
             rows = max(usage.rows, tuning.MANY_ROWS)
-            workers = Workers(1, self.spec.options.working_memory)
+            workers = Workers(1, self.spec.options.working_memory, stops=(stop,))
             for task, kept in usage.short_calls:
                 again = request._replace(
                     task=task, effort=Effort(rounded(rows), rounded(kept.rows), tuning.REPEATED_CALLS)
@@ -88,7 +92,8 @@ class Engine:
             usage.earned_calls = tuning.REPEATED_CALLS
             usage.short_calls = []
 
-        rehearsal.start(rehearse)
+        if usage.rehearsed_in != os.getpid() and rehearsal.start(rehearse):
+            usage.rehearsed_in = os.getpid()
 
     def run(
         self, task: Task, evidence: Evidence, workers: Workers, pattern: EvidencePattern | None = None

@@ -77,16 +77,22 @@ class EvidencePattern(NamedTuple):
         return self._replace(read=tuple(map(Read, counts.tolist())))
 
 
-def build_graph(spec: QuerySpec, pattern: EvidencePattern, hidden: Sequence[str]) -> FactorGraph:
+def build_graph(
+    spec: QuerySpec, pattern: EvidencePattern, hidden: Sequence[str], whole_tables: bool = False
+) -> FactorGraph:
     """The graph in which the variables `hidden` are open, but for those that the pattern says are always read.
 
     A sensor's health may be among them, or have a column. Otherwise it is summed out before the graph is made.
+    With `whole_tables`, the reading of a leaf is not folded into its table, and nothing is summed out beforehand.
     """
-    return _Builder(spec, pattern, hidden).graph()
+    graph = _Builder(spec, pattern, hidden, whole_tables).graph()
+    return graph if whole_tables else graph.keeping(graph.hidden)
 
 
 class _Builder:
-    def __init__(self, spec: QuerySpec, pattern: EvidencePattern, hidden: Sequence[str]) -> None:
+    def __init__(
+        self, spec: QuerySpec, pattern: EvidencePattern, hidden: Sequence[str], whole_tables: bool
+    ) -> None:
         self._spec = spec
         self._pattern = pattern
         network = spec.network
@@ -107,6 +113,8 @@ class _Builder:
         self._variables = ancestors(network, [name for name in (*named, *self._read) if name in network])
         # Any other variable is a leaf whose only use is to be read, so it needs no axis either.
         self._needed = named | {parent for name in self._variables for parent in network.parents(name)}
+        if whole_tables:
+            self._needed |= set(self._variables) - self._sensors.keys()
         self._size = {name: len(network.states(name)) for name in self._variables}
         for sensor in self._sensors.values():
             if sensor.health in named or sensor.health in self._read:
@@ -140,7 +148,7 @@ class _Builder:
                 factors.append(self._factor(tables, axes, by=key, child=name))
                 hidden = (*hidden, self._number[name])
                 column = column + 1
-        return FactorGraph(tuple(self._size), sizes, tuple(factors), hidden).keeping(hidden)
+        return FactorGraph(tuple(self._size), sizes, tuple(factors), hidden)
 
     def _factors_of(self, name: str) -> list[Factor]:
         network = self._spec.network

@@ -19,7 +19,7 @@ from tensorsdp.model.learned import LearnedColumn, LearnedTable
 from tensorsdp.model.mixtures import mixture, resample
 from tensorsdp.model.nodes import Node, checked_names, checked_table, rescale, validate
 from tensorsdp.model.sample import Sample, sample
-from tensorsdp.model.states import BLANK, MOVED, unmarked
+from tensorsdp.model.states import BLANK, MOVED, state_named, unmarked
 from tensorsdp.pages import SHOWN_ROWS, Grid, as_html
 from tensorsdp.text import counted, listing, quote, unknown
 
@@ -218,7 +218,7 @@ class Network:
                 raise NetworkError(
                     f"{where}: error rates describe one binary variable; give confusion instead"
                 )
-            if positive not in watched:
+            if (positive := state_named(positive, watched)) not in watched:
                 raise NetworkError(
                     f"{where}: {unknown(positive, f'a state of {quote(parents[0])}', watched)}"
                 )

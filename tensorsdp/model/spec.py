@@ -247,12 +247,12 @@ def check_spec(
         health or "independent",
         _check_gap_codes(network, missing),
         one_level=min_sdp is not None and not isinstance(min_sdp, Mapping),
-        decision=decision if isinstance(decision, Decision) else _event_of(rule, network),
+        decision=decision if isinstance(decision, Decision) else event_of(rule, network),
         hides_all=hides_all,
     )
 
 
-def _event_of(rule: Rule, network: Network) -> tuple[str, list[str]]:
+def event_of(rule: Rule, network: Network) -> tuple[str, list[str]]:
     (variable,) = rule.variables
     return variable, [
         state for state, other in zip(network.states(variable), rule.classes, strict=True) if not other

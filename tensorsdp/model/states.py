@@ -96,3 +96,11 @@ def plain_cell(cell: object) -> object:
     if isinstance(cell, np.generic) and cell.dtype.kind not in "mM":
         return cell.item()
     return cell
+
+
+def state_named(value: Any, states: Sequence[str]) -> Any:
+    """The state that a number or a boolean names, as it would in a cell. Anything else stays as it is."""
+    if not isinstance(value, int | float | np.number | np.bool_):
+        return value
+    found = matching_states(value, states)
+    return states[found[0]] if len(found) == 1 and found[0] >= 0 else str(value)

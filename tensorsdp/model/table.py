@@ -1,5 +1,6 @@
 """What the results of all calls share: named columns, and their conversions."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -54,6 +55,19 @@ class Table(ABC):
             columns[name] = pyarrow.array(columns[name], pyarrow.timestamp("us", "UTC"))
         return pyarrow.table(columns)
 
+    def to_records(self) -> list[dict[str, Any]]:
+        """A dict for each line, which `json.dumps` takes. What is NaN, or undecided, is None. A time is in ISO 8601."""
+        undecided = self._undecided()
+        cells = {}
+        for name, column in self.to_dict().items():
+            if column.dtype.kind == "M":
+                texts = np.datetime_as_string(column, timezone="UTC" if name in self._in_utc else "naive")
+                column = np.where(np.isnat(column), None, texts)  # type: ignore[call-overload]
+            elif name in undecided:
+                column = np.where(undecided[name], None, column)  # type: ignore[call-overload]
+            cells[name] = list(map(_plain, column.tolist()))
+        return [dict(zip(cells, line, strict=True)) for line in zip(*cells.values(), strict=True)]
+
     def _for_arrow(self) -> dict[str, Any]:
         """The columns, with any that pyarrow would be slow to convert, or could not, as its own arrays."""
         return self.to_dict()
@@ -104,3 +118,14 @@ class LongTable(Table):
     @property
     def _index(self) -> Any:
         return None if self._row_index is None else self._row_index[self._lines[0]]
+
+
+def _plain(cell: Any) -> Any:
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    if isinstance(cell, float):
+        return cell if math.isfinite(cell) else None
+    if isinstance(cell, tuple | list):
+        return list(map(_plain, cell))
+    if isinstance(cell, dict):
+        return {key: _plain(value) for key, value in cell.items()}
+    return cell if cell is None or isinstance(cell, str | int) else str(cell)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -26,7 +27,12 @@ from tensorsdp.text import listing, quote
 _TRIED_ROWS = 4096  # Of each kind, to find the labels of a model that does not list them.
 _TRIED_GAPS = 16
 _MOST_LABELS = 1000
-_ONE_AT_A_TIME = threading.RLock()
+_model_locks: dict[int, Any] = {}
+
+
+def _one_at_a_time() -> Any:
+    """Each process has its own lock, since a fork may come while another thread is inside a model."""
+    return _model_locks.setdefault(os.getpid(), threading.RLock())
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +48,7 @@ class _Asked:
             return self.classes or [False, True], (self._second(table, rows) >= self.threshold).astype(
                 np.intp
             )
-        with _ONE_AT_A_TIME:
+        with _one_at_a_time():
             found = np.asarray(getattr(self.model, "predict", self.model)(table))
         if found.ndim == 2 and len(found) == rows and found.shape[1] > 1:
             raise _several_outputs(found.shape[1])
@@ -67,7 +73,7 @@ class _Asked:
         return labels, places
 
     def probabilities(self, table: Any) -> Floats:
-        with _ONE_AT_A_TIME:
+        with _one_at_a_time():
             return np.asarray(getattr(self.model, "predict_proba", self.model)(table), float)
 
     @property

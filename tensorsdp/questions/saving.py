@@ -22,7 +22,7 @@ from tensorsdp.model.rules.diagram import BestInDiagram
 from tensorsdp.model.rules.likeliest import MostProbable
 from tensorsdp.model.rules.score import Score, points_of
 from tensorsdp.model.rules.utilities import BestAction
-from tensorsdp.model.spec import QuerySpec
+from tensorsdp.model.spec import QuerySpec, event_of
 from tensorsdp.predictors.predictor import Predictor, checksum_of_predictor
 from tensorsdp.questions import spelling
 from tensorsdp.questions.promise_table import table_of
@@ -98,7 +98,10 @@ def _decision_keys(spec: QuerySpec) -> dict[str, Any]:
         case (variable, states):
             return {"decision": _event(spec.given, variable, states), "threshold": rule.thresholds[0]}
         case Bands():
-            return {"decision": _event(spec.given, *decision.event), "bands": dict(decision.bounds)}
+            return {
+                "decision": _event(spec.given, *event_of(rule, spec.given)),
+                "bands": dict(decision.bounds),
+            }
         case MostProbable():
             return {"most-probable": decision.variable}
         case BestAction():

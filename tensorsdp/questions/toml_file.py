@@ -116,9 +116,11 @@ def write_keys(path: Path, keys: dict[str, Any]) -> None:
     import tomli_w
 
     def relative(other: Path) -> str:
-        return os.path.relpath(
-            other.absolute().parent.resolve() / other.name, path.absolute().parent.resolve()
-        )
+        whole = other.absolute().parent.resolve() / other.name
+        try:
+            return Path(os.path.relpath(whole, path.absolute().parent.resolve())).as_posix()
+        except ValueError:  # It is on another drive.
+            return whole.as_posix()
 
     kept = {
         key: _with_paths(key, value, Path(), relative) for key, value in keys.items() if value is not None

@@ -34,7 +34,9 @@ def suit(compiled: CompiledProgram[Any], rows: int, memory: float) -> bool:
     if compiled.cost < tuning.ALWAYS_LANES:
         return True
     program = compiled.program.shortened
-    slowdown = 1 if program.peak < tuning.CACHED_PEAK else 3
+    slowdown = (
+        1 if program.peak < tuning.CACHED_PEAK else 3 if program.peak < 4 * tuning.UNCACHED_PEAK else 10
+    )
     work = WIDTH * (program.multiply_adds + tuning.WRITE * sum(program.entries)) * slowdown
     return work < steps.operations(program, min(rows, WIDTH))
 

@@ -1,5 +1,6 @@
 """The part of the scan that turns one row's posterior into its results."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -179,7 +180,8 @@ def add_into(into: Any, a: Any, b: Any, count: int) -> None:
 
 
 def total_of(numbers: Any, count: int) -> Any:
-    """The sum of so many floats or wide numbers."""
+    """The sum of so many floats or wide numbers. This body runs only where Numba is switched off."""
+    return functools.reduce(plus, (numbers[at] for at in range(count)))
 
 
 @overload(total_of, jit_options={"forceinline": True})

@@ -14,6 +14,8 @@ from numba import config, types
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from tensorsdp.backends.numba import uncompiled
+
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 
 WIDTH = 16 if "+avx512f" in _FEATURES else 8
@@ -229,3 +231,6 @@ _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
+
+if config.DISABLE_JIT:
+    globals().update(uncompiled.intrinsics(WIDTH))

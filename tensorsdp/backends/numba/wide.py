@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import types
+from numba import config, types
 from numba.extending import overload
 from numpy.typing import NDArray
 
@@ -74,6 +74,10 @@ def _wide_plus(a, b):
 
 
 def _define(function: Any, plain: Any, wide: Any) -> None:
+    if config.DISABLE_JIT:
+        globals()[function.__name__] = lambda *values: (wide if np.iscomplexobj(values[-1]) else plain)(
+            *values
+        )
     overload(function, strict=False, jit_options={"forceinline": True})(
         lambda *kinds: wide if isinstance(kinds[-1], types.Complex) else plain
     )

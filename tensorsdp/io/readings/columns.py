@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorsdp.contraction.arrays import Codes, Floats, Ints
+from tensorsdp.errors import ReadingError
 from tensorsdp.io.readings.states import StateCodes, encode_numbers, encode_objects
 from tensorsdp.model.notation import number_in
 from tensorsdp.model.states import BLANK
@@ -46,7 +47,22 @@ def as_column(values: Any) -> Any:
         return array if hasattr(array, "isna") else None
     if made_by("polars", values) or made_by("pyarrow", values):
         return values if hasattr(values, "slice") else None
+    if is_foreign_array(values):
+        return as_column(as_numpy(values))
     return list(values) if isinstance(values, Sequence) else None
+
+
+def is_foreign_array(values: Any) -> bool:
+    """Whether it is an array that NumPy can view, of a library that we have no other way to read: JAX's, say."""
+    ours = ("numpy", "pandas", "polars", "pyarrow")
+    return hasattr(type(values), "__array__") and not any(made_by(library, values) for library in ours)
+
+
+def as_numpy(values: Any) -> NDArray[Any]:
+    try:
+        return np.asarray(values)
+    except (TypeError, RuntimeError) as error:  # It is on a GPU, or is being differentiated.
+        raise ReadingError(f"a {type(values).__name__} cannot be read as a NumPy array: {error}") from None
 
 
 def encode(cells: Any, codes: StateCodes, out: Codes) -> None:

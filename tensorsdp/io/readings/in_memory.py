@@ -15,7 +15,15 @@ import numpy as np
 
 from tensorsdp.contraction.arrays import Codes, Floats
 from tensorsdp.errors import QueryError, ReadingError, ReadingWarning, warn
-from tensorsdp.io.readings.columns import as_column, cell_at, encode, made_by, numbers_in
+from tensorsdp.io.readings.columns import (
+    as_column,
+    as_numpy,
+    cell_at,
+    encode,
+    is_foreign_array,
+    made_by,
+    numbers_in,
+)
 from tensorsdp.io.readings.guards import check_columns, check_lost_states, check_not_long, refuse_repeats
 from tensorsdp.io.readings.origin import Origin
 from tensorsdp.io.readings.schema import ABSENT, Header, Schema
@@ -277,6 +285,12 @@ def _open(readings: Any, schema: Schema, allow_no_evidence: bool) -> _Table:
 
     if isinstance(readings, Mapping):
         return _from_mapping(readings, schema, allow_no_evidence)
+    if (
+        is_foreign_array(readings)
+        and not hasattr(readings, "__arrow_c_stream__")
+        and not hasattr(readings, "columns")
+    ):
+        readings = as_numpy(readings)
     if isinstance(readings, np.ndarray):
         if readings.dtype.names and readings.ndim == 1:
             return named(readings.dtype.names, readings.__getitem__, len(readings))
@@ -373,6 +387,7 @@ def _from_columns(
 
 def _from_mapping(mapping: Mapping[Any, Any], schema: Schema, allow_no_evidence: bool) -> _Table:
     header = schema.header(tuple(mapping))
+    mapping = {name: _as_cell(mapping[name]) for name in header.names}
     # Other keys may hold anything, such as a list of notes beside one reading.
     telling = [
         name for name in (*header.columns, *header.stamps, *header.doubts.values()) if name is not ABSENT
@@ -381,12 +396,7 @@ def _from_mapping(mapping: Mapping[Any, Any], schema: Schema, allow_no_evidence:
     if not columns:
         return _from_rows([mapping], schema, allow_no_evidence)
     first = next(iter(columns))
-    for name in telling:
-        if name not in columns:
-            raise ReadingError(
-                f"{quote(first)} holds a column, but {quote(name)} the one cell {quote(mapping[name])}; "
-                "give one state for each key, or one column each"
-            )
+    for name in columns:
         if getattr(columns[name], "ndim", 1) != 1:
             raise ReadingError(
                 f"the column {quote(name)} has shape {columns[name].shape}, but needs one axis"
@@ -396,9 +406,24 @@ def _from_mapping(mapping: Mapping[Any, Any], schema: Schema, allow_no_evidence:
                 f"the column {quote(name)} has {len(columns[name])} cells, "
                 f"but {quote(first)} has {len(columns[first])}"
             )
-    table = _from_columns(header.names, mapping.__getitem__, len(columns[first]), schema, allow_no_evidence)
+    rows = len(columns[first])
+
+    def cells_under(name: Hashable) -> Any:
+        """A single value holds for every row."""
+        found = columns[name] if name in columns else as_column(mapping[name])
+        return [mapping[name]] * rows if found is None else found
+
+    table = _from_columns(header.names, cells_under, rows, schema, allow_no_evidence)
     table.needs_sensors = bool(header.strangers)  # One of those may be the sensor's.
     return table
+
+
+def _as_cell(value: Any) -> Any:
+    """An array with no axis stands for the value in it."""
+    has_no_axis = (isinstance(value, np.ndarray) or is_foreign_array(value)) and getattr(
+        value, "ndim", 1
+    ) == 0
+    return as_numpy(value)[()] if has_no_axis and not np.ma.is_masked(value) else value
 
 
 def _from_rows(rows: list[Any], schema: Schema, allow_no_evidence: bool) -> _Table:

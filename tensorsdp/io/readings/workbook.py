@@ -6,7 +6,6 @@ a reading that was not taken.
 
 import datetime
 import re
-import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
@@ -30,6 +29,7 @@ from tensorsdp.io.readings.heading import (
     merit,
     with_all_rows,
 )
+from tensorsdp.io.readings.hush import hushed
 from tensorsdp.io.readings.schema import Schema
 from tensorsdp.io.readings.totals import sums_up_column
 from tensorsdp.model.names import loosely
@@ -95,8 +95,7 @@ def read_workbook(file: IO[bytes], schema: Schema, sheet: str | None) -> Workshe
             raise ReadingError(
                 "it is a Strict Open XML spreadsheet; save it as an ordinary Excel workbook, or as CSV"
             )
-        with warnings.catch_warnings():  # Of styles and extensions, which have no bearing on the cells.
-            warnings.filterwarnings("ignore", module="openpyxl")
+        with hushed():
             found = _read(file, schema, sheet, calculated=not _NEVER_CALCULATED.search(settings))
     except (TensorSDPError, MemoryError):
         raise

@@ -31,7 +31,7 @@ class Appender:
         data = memoryview(data).cast("B")
         size = os.fstat(self._descriptor).st_size
         if self._is_first and size:
-            start, last = self._ends(len(data))
+            start, last = self._ends(len(data) * self._has_header)
             data = memoryview(
                 (b"" if last == b"\n" else b"\n") + (b"" if self._has_header and start == data else data)
             )

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from tensorsdp.backends.compiled import CompiledProgram
-from tensorsdp.backends.numpy.backend import Backend
+from tensorsdp.backends.numpy.backend import Backend, entry_bytes
 from tensorsdp.backends.workers import Workers
 from tensorsdp.contraction.arrays import Bools, Floats, spans
 from tensorsdp.contraction.drawing import cumulative
@@ -45,6 +45,10 @@ class ForwardPass:
         self._places = list(itertools.starmap(slice, itertools.pairwise(np.cumsum([0, *lengths]))))
         self.entries = sum(lengths)
         self.nbytes = self._compiled.nbytes
+
+    def memory(self, arithmetic: Arithmetic) -> float:
+        """The bytes for one row."""
+        return entry_bytes(arithmetic) * self.program.peak + 8 * self.entries
 
     def tables(self, evidence: Evidence, extended: Bools, backend: Backend, workers: Workers) -> Floats:
         """`(rows, entries)`. `extended` marks the rows whose Pr(s) is too small for float64."""

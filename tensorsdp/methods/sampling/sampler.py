@@ -16,6 +16,7 @@ from tensorsdp.contraction.arrays import Bools, Floats, Ints
 from tensorsdp.contraction.drawing import mixed
 from tensorsdp.contraction.evidence import Evidence, grouped
 from tensorsdp.contraction.extended import SAFE
+from tensorsdp.contraction.steps import Arithmetic
 from tensorsdp.methods.columns import Columns, take
 from tensorsdp.methods.programs import BackendChoice
 from tensorsdp.methods.protocols import Draws, Inferred, Plan, Request
@@ -25,6 +26,8 @@ from tensorsdp.methods.sampling.drawer import Drawer
 from tensorsdp.methods.sampling.stopping import Count
 from tensorsdp.model.graphs import EvidencePattern, Read
 from tensorsdp.model.spec import QuerySpec
+
+_DRAWING = "drawing from this network"
 
 Tally = Callable[[Draws], NDArray[Any]]
 """From some draws to the sums of each of their rows: `(rows, entries)`."""
@@ -81,11 +84,8 @@ class Sampler:
             known = {name for name, how in zip(own.observed, own.read, strict=False) if how == Read.ALWAYS}
             coverage = cover(spec.network, {*spec.rule.variables, *spec.hidden, *may_read}, known)
         self.forward = coverage.work
-        self.memory = tuning.FORWARD_BYTES * coverage.work
-        """The operations and the bytes that a row takes before its first draw."""
-        spec.options.check_limits(
-            "drawing from this network", ASK_LESS, operations=self.forward, memory=self.memory
-        )
+        """The operations that a row takes before its first draw."""
+        spec.options.check_limits(_DRAWING, ASK_LESS, operations=self.forward, memory=8 * coverage.work)
 
         self.pattern = pattern_of_a_draw(request)
         """That of a draw."""
@@ -101,6 +101,8 @@ class Sampler:
         """That of a draw in which only those are known. Such a reading has the true Pr(h, s)."""
         wanted = {*self.relevant, *(name for name in also if name in self.pattern.observed)}
         self._drawer = Drawer(spec, own, coverage, self.pattern.observed, wanted)
+        self.memory = self._drawer.forward.memory(Arithmetic.PLAIN)
+        spec.options.check_limits(_DRAWING, ASK_LESS, memory=self.memory)
 
         # The cost of a draw limits their number, so it must not depend on the columns or on earlier calls.
         self.drawing = tuning.DRAWN_VARIABLE * len(coverage.variables)
@@ -150,9 +152,10 @@ class Sampler:
         """
         recipe = self._drawer.recipe
         columns = len(self.pattern.read)
-        posteriors = self._drawer.posteriors(
-            of.evidence, of.log_evidence < np.log(SAFE), given, self._backend(), workers
-        )
+        if (is_deep := of.log_evidence < np.log(SAFE)).any():
+            memory = self._drawer.forward.memory(Arithmetic.EXTENDED)
+            self._spec.options.check_limits(f"{_DRAWING} for so unlikely a reading", ASK_LESS, memory=memory)
+        posteriors = self._drawer.posteriors(of.evidence, is_deep, given, self._backend(), workers)
         left_open = [self.pattern.observed.index(name) for name in self.left_open]
         as_read = of.evidence.read_all(self.left_open)
         room = workers.memory / (4 * workers.threads * self._draw_bytes)

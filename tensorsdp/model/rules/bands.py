@@ -1,14 +1,14 @@
 """The rule that chooses an action by the band in which Pr(d | s) lies."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tensorsdp.errors import QueryError
-from tensorsdp.model.arguments import check_names, is_number
+from tensorsdp.model.arguments import is_number
 from tensorsdp.model.network import Network
 from tensorsdp.model.options import Options
 from tensorsdp.model.rules.base import SLACK, Decision, Rule, check_actions, check_event
@@ -79,4 +79,7 @@ def bands(event: tuple[str, str | Sequence[str]], bounds: Mapping[str, float]) -
         raise QueryError(
             f"bands: the lowest bound is {falling[-1][1]!r}, but must be 0, or no action is taken below it"
         )
-    return Bands((event[0], check_names("bands", event[1]) or event[1]), tuple(falling))
+    states = (
+        tuple(event[1]) if isinstance(event[1], Iterable) and not isinstance(event[1], str) else (event[1],)
+    )
+    return Bands((event[0], states), tuple(falling))

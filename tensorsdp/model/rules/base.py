@@ -17,7 +17,7 @@ that probability, or the regret. Nothing outside a rule asks what kind of rule i
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -30,6 +30,7 @@ from tensorsdp.forking import cached_property
 from tensorsdp.model.arguments import check_names
 from tensorsdp.model.network import Network
 from tensorsdp.model.options import Options
+from tensorsdp.model.states import state_named
 from tensorsdp.text import quote, unknown
 
 SLACK = 1 - 1e-12
@@ -288,8 +289,9 @@ def check_size(options: Options, actions: int, states: int) -> None:
 def check_event(network: Network, event: Any) -> tuple[str, Ints, list[str]]:
     """The variable of an event d, the class of each of its states (0 for d), and the states that are in d."""
     variable = event[0]
-    chosen = check_names("decision", event[1])
     states = states_of(network, variable)
+    given = event[1] if isinstance(event[1], Iterable) and not isinstance(event[1], str) else [event[1]]
+    chosen = check_names("decision", [state_named(each, states) for each in given])
     for state in chosen or [event[1]]:
         if state not in states:
             raise QueryError(f"decision: {unknown(state, f'a state of {quote(variable)}', states)}")

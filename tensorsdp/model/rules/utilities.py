@@ -16,6 +16,7 @@ from tensorsdp.model.arguments import check_names, is_number
 from tensorsdp.model.network import Network
 from tensorsdp.model.options import Options
 from tensorsdp.model.rules.base import Decision, Rule, check_actions, check_size, states_of
+from tensorsdp.model.states import state_named
 from tensorsdp.text import listing, quote, unknown
 
 UTILITY_TIE = 1e-12
@@ -134,7 +135,11 @@ class BestAction(Decision):
         given = self.utilities[action]
         where = f"best_action: the utilities of {quote(action)}"
         if hasattr(given, "keys") and len(states) == 1:
-            for state in set(given.keys()) - set(states[0]):
+            named = {state_named(state, states[0]): given[state] for state in given.keys()}  # noqa: SIM118
+            if len(named) < len(given):
+                raise QueryError(f"{where} name a state twice")
+            given = named
+            for state in set(given) - set(states[0]):
                 raise QueryError(
                     f"{where}: {unknown(state, f'a state of {quote(self.variables[0])}', states[0])}"
                 )
