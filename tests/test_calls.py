@@ -43,6 +43,7 @@ def test_every_call_on_many_rows_is_listed_here():
         for name, each in calls.items()
         if each[1:2] in (["readings"], ["cases"], ["codes"]) and name[0] != "_"
     }
+    many.remove("einsum")  # It computes nothing, so it has no progress.
     assert many == {*MANY, "calibrate", "chart", "check", "evaluate_codes", "evaluate_on_device"}
     assert all({"errors", "progress"} <= set(calls[name]) for name in many)
 

@@ -105,15 +105,16 @@ print(os.waitpid(child, 0)[1])
 
 def test_all_works_with_numba_switched_off():
     code = """
-import numpy as np, tensorsdp as ts
+import os, numpy as np, tensorsdp as ts
 from tensorsdp.methods import effort
-effort.USUAL = effort.USUAL._replace(compiled=None if __import__("os").environ["NUMBA_DISABLE_JIT"] == "0" else True)
+effort.USUAL = effort.USUAL._replace(compiled=None if os.environ["NUMBA_DISABLE_JIT"] == "0" else True)
 network = ts.examples.figure1().with_bins({"S1": {"pos": (0.5, np.inf), "neg": (-np.inf, 0.5)}})
 query = ts.compile(network, decision=("D", "pos"), threshold=0.6, sensors=["S1", "S2"], health=ts.stuck(0.05))
 log = {"S1": [0.9, 0.9, 0.9, 0.1], "S2": ["neg", None, "pos", "pos"]}
 tests = [f"F{n}" for n in range(1, 61)]
 many = ts.compile(ts.examples.naive_bayes(60), decision=("D", "pos"), threshold=0.5, hidden=tests, min_sdp=0.9)
-for result in (query.evaluate(log), query.over_time({"D": 9, "*_health": 20}).update(log), many.evaluate({"F1": "pos"})):
+tracked = query.over_time({"D": 9, "*_health": 20}).update(log)
+for result in (query.evaluate(log), tracked, many.evaluate({"F1": "pos"})):
     print(result.sdp.round(10))
 """
     assert run(code, NUMBA_DISABLE_JIT="1") == run(code, NUMBA_DISABLE_JIT="0")

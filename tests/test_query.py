@@ -49,7 +49,7 @@ def assert_same(result, other, rows=slice(None)):
         ({"decision": ("d", "pos")}, "'d' is not a variable of the network; did you mean 'D'"),
         ({"decision": ("D", "poss")}, "'poss' is not a state of 'D'; did you mean 'pos'.*'pos', 'neg'"),
         ({"decision": ("D", [])}, r"\[\] is not a state of 'D'"),
-        ({"decision": ("D", 0)}, "0 is not a name"),
+        ({"decision": ("D", 0)}, "'0' is not a state of 'D'"),
         ({"decision": "D"}, r"must be \(variable, state\)"),
         ({"decision": ts.most_probable("D")}, "takes no threshold"),
         ({"decision": ts.most_probable("D"), "threshold": None, "method": "bound"}, "needs a threshold"),

@@ -122,7 +122,7 @@ def test_a_quiet_feed_is_saved_and_held_and_its_output_survives_a_signal(name):
         else list(csv.DictReader(Path(name).read_text().splitlines()))
     )
     assert probabilities(rows) == PROBABILITY
-    assert sorted(os.listdir()) == ["in.csv", "net.bif", name, "state.npz"]
+    assert sorted(os.listdir()) == [".state.npz.lock", "in.csv", "net.bif", name, "state.npz"]
 
 
 @pytest.mark.parametrize("name", ["out.parquet", "out.xlsx"])

@@ -108,7 +108,7 @@ def test_a_full_disk_while_saving_leaves_the_older_state():
     process = start("run", "net.bif", "-", *FLAGS, *STATE, **full_after(500))
     assert process.communicate((HEADER + LINES[2]).encode())[1] == b"error: state.npz: File too large\n"
     assert process.returncode == 1 and last_time() == 10
-    assert sorted(os.listdir()) == ["in.csv", "log.csv", "net.bif", "state.npz"]
+    assert sorted(os.listdir()) == [".state.npz.lock", "in.csv", "log.csv", "net.bif", "state.npz"]
 
 
 def test_a_dynamic_network(data):

@@ -272,13 +272,11 @@ REAL += [
 ]
 
 
-@pytest.mark.parametrize(("name", "every"), itertools.product(REAL, [1, 2]))
+@pytest.mark.parametrize(("name", "every"), list(itertools.product(REAL, [1, 2])))
 def test_real_files_are_read_as_pandas_reads_them(data, name, every):
     """The network has a variable for every column, or for every other one."""
     path = data / "data" / name
-    frame = pd.read_csv(
-        path, sep=";" if "pump" in name else ",", na_values=[-9999], float_precision="round_trip"
-    )
+    frame = pd.read_csv(path, sep=";" if "pump" in name else ",", na_values=[-9999], engine="python")
     tables, bins, expected = {"D": (["a", "b"], [], [0.5, 0.5])}, {}, {}
     for column in frame.columns[::every]:
         cells = frame[column]

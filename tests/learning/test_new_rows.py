@@ -166,7 +166,7 @@ def test_a_scale_that_comes_back_shifted_is_refused(network, errors):
     "form", [lambda table: table, lambda table: pa.table(table.astype(str).to_dict("list"))]
 )
 def test_a_strange_cell_costs_only_its_row(network, column, cells, form):
-    table = with_cells(column, cells).fillna("")
+    table = with_cells(column, cells).astype(object).fillna("")
     with pytest.warns(ts.ReadingWarning, match=r"row 1, column .* A row with such a cell is invalid"):
         result = ask(network).evaluate(form(table))
     assert np.flatnonzero(result.status == "invalid").tolist() == list(range(len(cells)))

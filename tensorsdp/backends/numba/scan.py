@@ -340,21 +340,24 @@ def _is_safe(
     table: Any,
     entries: int,
 ) -> Any:
-    """Whether no entry of `joint` can have lost digits to underflow."""
+    """Whether no entry of `joint` can have lost digits to underflow. This body runs only with Numba switched off."""
+    return np.iscomplexobj(joint[0]) or _floats_are_safe(
+        joint, count, belief, carried, old, size, least, table, entries
+    )
 
 
 @overload(_is_safe, jit_options={"forceinline": True})
 def _(joint, count, belief, carried, old, size, least, table, entries):  # type: ignore[no-untyped-def]
     if isinstance(joint.dtype, types.Complex):
         return lambda joint, count, belief, carried, old, size, least, table, entries: True
+    return _floats_are_safe
 
-    def check(joint, count, belief, carried, old, size, least, table, entries):  # type: ignore[no-untyped-def]
-        if _all_above(joint, count, SAFE):
-            return True
-        aged_well = _all_above(old, size, SAFE) or _least_positive(belief, carried) * least > _NORMAL
-        return aged_well and _least_positive(old, size) * _least_positive(table, entries) > _NORMAL
 
-    return check
+def _floats_are_safe(joint, count, belief, carried, old, size, least, table, entries):  # type: ignore[no-untyped-def]
+    if _all_above(joint, count, SAFE):
+        return True
+    aged_well = _all_above(old, size, SAFE) or _least_positive(belief, carried) * least > _NORMAL
+    return aged_well and _least_positive(old, size) * _least_positive(table, entries) > _NORMAL
 
 
 @part

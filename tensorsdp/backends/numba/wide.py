@@ -50,8 +50,8 @@ def as_float(a: Any) -> Any: ...
 
 
 @part
-def logarithm(a: Any) -> float:
-    return math.log(a.real) + a.imag * math.log(2)
+def logarithm(a: Any) -> Any:
+    return np.log(a.real) + a.imag * math.log(2)
 
 
 @part

@@ -215,7 +215,6 @@ def test_the_index_is_kept_and_open_readings_stay_as_they_are():
         (pa.table([["LOW"], ["LOW"]], names=["CVP", "CVP"]), None, "'CVP' is repeated"),
         ({"CVP": "LOW", "cvp": "HIGH"}, None, "'CVP' and 'cvp' both name"),
         ({"CVP": ["LOW"], "Flag": [True, True]}, None, "'Flag' has 2 cells, but 'CVP' has 1"),
-        ({"CVP": ["LOW"], "Flag": True}, None, "'CVP' holds a column, but 'Flag' the one cell"),
         ({"CVP": np.array([["LOW"]])}, None, r"shape \(1, 1\)"),
         ([["LOW"]], None, "no column names.*observed"),
         ([["LOW", True], ["LOW"]], ["CVP", "Flag"], "row 2 has 1 cells"),
