@@ -237,12 +237,12 @@ FIGURE = {"decision": ("D", "pos"), "threshold": 0.6, "sensors": ["S1"], "hidden
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda q: q.expected_sdp({}, ["X1"]), ts.QueryError, "'X1' is not a variable of H"),
-        (lambda q: q.expected_sdp({}, [("X2", "S1")]), ts.QueryError, "'S1' is not a variable of H"),
+        (lambda q: q.expected_sdp({}, ["X1"]), ts.QueryError, "'X1' is not a hidden variable"),
+        (lambda q: q.expected_sdp({}, [("X2", "S1")]), ts.QueryError, "'S1' is not a hidden variable"),
         (lambda q: q.expected_sdp({}, [3]), ts.QueryError, "3 is not a name"),
         (lambda q: q.select_observations({}, {"X2": -1}, 1), ts.QueryError, r"costs\['X2'\] is -1"),
         (lambda q: q.select_observations({}, {"X2": math.nan}, 1), ts.QueryError, "is nan"),
-        (lambda q: q.select_observations({}, {"D": 1}, 1), ts.QueryError, "'D' is not a variable of H"),
+        (lambda q: q.select_observations({}, {"D": 1}, 1), ts.QueryError, "'D' is not a hidden variable"),
         (lambda q: q.select_observations({}, {"X2": 1}, -1), ts.QueryError, "budget is -1"),
         (lambda q: q.sdp_curve({}, [0.5, 1.5]), ts.QueryError, r"thresholds\[1\] is 1.5"),
         (lambda q: q.sdp_curve({}, ["0.5"]), ts.QueryError, "list of numbers"),

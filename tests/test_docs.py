@@ -2,6 +2,7 @@
 
 import doctest
 import gzip
+import os
 import re
 import shlex
 import subprocess
@@ -16,7 +17,8 @@ from tensorsdp.cli.app import app
 from tests.cli.conftest import call
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+README = ROOT / "README.md"
+PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
 RECIPES = ROOT / "docs/recipes.md"
 DOWNLOADS = {
     "hepar2.bif.gz": "networks/bnlearn/hepar2.bif.gz",
@@ -62,8 +64,20 @@ def test_the_recipes_run(tmp_path):
     subprocess.run([sys.executable, "-c", code, tmp_path], cwd=ROOT, check=True)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="it needs a shell")
+def test_the_readme_runs_as_it_stands(tmp_path, monkeypatch):
+    (commands,) = re.findall(r"^```sh\n(python -c.*?)^```", README.read_text(encoding="utf-8"), re.S | re.M)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    printed = subprocess.run(["sh", "-ec", commands], check=True, capture_output=True, text=True).stdout
+    assert "mean tests: 2.5" in printed and "Decision now: malignant\nStop" in printed
+    run_blocks(README)
+
+
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page) and page != RECIPES], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if blocks(page) and page not in (README, RECIPES)],
+    ids=lambda page: page.name,
 )
 def test_the_code_runs(page, tmp_path, monkeypatch, request):
     for name in filter(lambda name: f'"{name}"' in "".join(blocks(page)), DOWNLOADS):

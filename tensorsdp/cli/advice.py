@@ -9,7 +9,7 @@ from tensorsdp import Ranking, Selection, TooLargeError
 from tensorsdp.cli.costs import spelt
 from tensorsdp.cli.selected_row import SelectedRow
 from tensorsdp.cli.terminal import show, show_table
-from tensorsdp.text import printable
+from tensorsdp.text import name_of, printable
 
 _DIGITS = 11  # Gains that agree this far are shown as ties.
 
@@ -35,6 +35,7 @@ def advise(
     if ranking.status[0] != "ok":
         raise selected.impossible()
     show(str(selected))
+    show(printable(f"Decision now: {name_of(ranking.outcome.tolist()[0])}"))
     if hasattr(ranking, "stable") and ranking.stable[0]:
         show("Stop: the decision is stable, so no test is needed.")
     elif best_set is not None:
@@ -45,7 +46,7 @@ def advise(
         show(printable(f"Next: {spelt(ranking.best[0])}, which has the most {ranking.by} for its cost"))
     show(f"SDP now: {ranking.sdp[0]:.6g}{' (sampled)' if ranking.guarantee[0] == 'sampled' else ''}\n")
     if ranking.best[0] is None:
-        show("Nothing is left to observe in H. To weigh reading a variable, list it in --hidden.")
+        show("No hidden variable is left to observe. To weigh reading a variable, list it in --hidden.")
         return
     _show_ranking(ranking, priced)
     if best_set is None and round(np.nanmax(ranking.gain()), _DIGITS) <= 0 < round(

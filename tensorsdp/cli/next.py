@@ -53,7 +53,7 @@ def next(
     format: OutputFormat = None,
     errors: OnErrors = Errors.raise_,
 ) -> None:
-    """Show what to observe next: the unread variable of H that brings the most for its cost.
+    """Show what to observe next: the hidden variable that brings the most for its cost.
 
     One reading gets a ranking. READINGS, -o or --format gives a row of output for each reading.
     With --min-sdp, a reading that is stable is told to stop.

@@ -51,8 +51,8 @@ def plot(
 ) -> None:
     """Draw a picture of one reading, or of a file of them.
 
-    One reading (--reading or --row) gets the distribution of Q(H), and the SDP against the threshold;
-    or, with no threshold, each action's chance of being chosen.
+    One reading (--reading or --row) gets the spread of its probability over the hidden variables' states, and the
+    SDP against the threshold; or, with no threshold, each action's chance of being chosen.
     READINGS gets each row's SDP against its probability. With --lasts or a dynamic network, it gets
     one unit's probability, SDP and sensor health against time.
     """

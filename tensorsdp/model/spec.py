@@ -161,7 +161,7 @@ class QuerySpec:
         listed = check_names(keyword, [names] if names is None else names)
         for name in listed:
             if name not in self._hidden_set:
-                what = "a variable of H (hidden, or the health of a sensor)"
+                what = "a hidden variable or the health of a sensor"
                 raise QueryError(f"{keyword}: {unknown(name, what, self.all_hidden)}")
         return listed
 
@@ -290,7 +290,7 @@ def _check_for_own_rule(rule: Rule, options: Options, **keywords: Any) -> None:
     for keyword, given in keywords.items():
         if given is not None:
             raise QueryError(
-                f"H is the inputs of {rule.description}, so it takes no {keyword}; leave that out"
+                f"{rule.description} hides its own inputs, so it takes no {keyword}; leave that out"
             )
     if options.method not in ("auto", "exact", "sampled"):
         rule.require_matrix(f"method={options.method!r}")

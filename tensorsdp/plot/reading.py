@@ -131,7 +131,7 @@ def actions(
     names = [label(spec_of(query).rule.actions[at], 30) for at in shown]
     ax.set_yticks(range(len(shown)), names, parse_math=False, usetex=False)
     ax.set(xlim=(0, 1), ylim=(len(shown) - 0.4, -0.6))
-    frame(ax, "probability of being chosen once H is known", "")
+    frame(ax, "probability of being chosen once the hidden variables are known", "")
     return ax
 
 

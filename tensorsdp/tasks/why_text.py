@@ -130,7 +130,7 @@ class Why:
             yield f"SDP: from {result.sdp_lower[0]:.6g} to {result.sdp_upper[0]:.6g} ({result.guarantee[0]}){verdict}"
         if hasattr(result, "regret"):
             about = "" if is_exact else "about "
-            yield f"Regret: {about}{result.regret[0]:.6g}, which is what knowing H would be worth"
+            yield f"Regret: {about}{result.regret[0]:.6g}, which is what knowing the hidden variables would be worth"
 
     def _thresholds(self, ends: Floats) -> Lines:
         start, end = apart(*ends)

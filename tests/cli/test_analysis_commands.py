@@ -140,7 +140,7 @@ def test_next_ranks_the_unread(exam):
     assert sorted(row[0] for row in rows) == TESTS[1:]
     assert [float(row[1]) for row in rows] == pytest.approx(sorted(expected, reverse=True), abs=1e-6)
     assert [float(row[2]) for row in rows] == pytest.approx(expected - exam.evaluate(SHEETS[0]).sdp, abs=1e-6)
-    assert "Nothing is left" in call("next", *EXAM, "exam.csv", "--row", "3").stdout
+    assert "No hidden variable is left" in call("next", *EXAM, "exam.csv", "--row", "3").stdout
 
 
 def test_next_offers_the_health_of_read_sensors_only():
@@ -275,7 +275,7 @@ def test_plot_needs_matplotlib_but_not_pyplot(missing, status):
         ("why --reading S1=poss", 1, "did you mean 'pos'"),
         ("why in.csv --max-work 1 --method exact", 1, "give --row N"),
         ("why", 2, "give a file of READINGS"),
-        ("next in.csv --costs X1=1", 1, "'X1' is not a variable of H"),
+        ("next in.csv --costs X1=1", 1, "'X1' is not a hidden variable"),
         ("next in.csv --costs S1_health=-1", 1, "0 or more"),
         ("next in.csv --costs S1_health=1,S2_health", 2, "'S2_health' is not of the form"),
         ("next in.csv --costs S1_health=dear", 2, "'dear' is not a number"),

@@ -94,7 +94,7 @@ def test_costs_from_a_file(text):
     ("text", "message"),
     [
         (b"variable,cost\nS1,-1\n", "line 2: costs['S1'] is -1.0"),
-        (b"variable,cost\nS9,1\n", "line 2: costs: 'S9' is not a variable of H"),
+        (b"variable,cost\nS9,1\n", "line 2: costs: 'S9' is not a hidden variable"),
         (b"variable,cost\nS1,1,5\n", "line 2: ['S1', '1', '5'] has more cells"),
         (b"variable;cost\nS1;1,5\n", "is '1,5', not a number"),
         (b"variable,cost\nS1,\n", "the cost of 'S1' is missing"),
@@ -162,3 +162,8 @@ def test_why_passes_over_bad_rows_only_when_told():
         "'oops'"
         in call("why", "net.bif", "in.csv", *QUERY, "--errors", "mark", "--row", "1", status=1).stderr
     )
+
+
+@pytest.mark.parametrize(("reading", "decision"), [("S2=pos", "yes"), ("S2=neg", "no")])
+def test_next_says_what_the_decision_is(reading, decision):
+    assert f"Decision now: {decision}\n" in call("next", *FIGURE_1, "--reading", reading).stdout

@@ -126,8 +126,8 @@ def test_past_exact_reach_the_expected_sdp_has_an_interval():
     [
         ({"costs": {"S1": -1}}, r"costs\['S1'\] is -1"),
         ({"costs": {"S1": np.nan}}, "finite number"),
-        ({"costs": {"X1": 1}}, "costs: 'X1' is not a variable of H"),
-        ({"candidates": ["s1"]}, "candidates: 's1' is not a variable of H.*did you mean 'S1'"),
+        ({"costs": {"X1": 1}}, "costs: 'X1' is not a hidden variable"),
+        ({"candidates": ["s1"]}, "candidates: 's1' is not a hidden variable.*did you mean 'S1'"),
         ({"by": "gain"}, "by: 'gain' is not one of the choices"),
         ({"by": "value"}, "cannot be ranked by 'value'"),
         ({"by": "expected_sdp", "expected_sdp": False}, "needs expected_sdp=True"),

@@ -102,7 +102,7 @@ def test_the_summary_shows_cost_promise_and_misses(capsys):
 def test_the_promise_is_only_for_cases_that_hold_all_of_h():
     frame = CASES.to_pandas()
     found = naive(8, min_sdp=0.8).replay(frame.assign(F1=frame["F1"].where(frame.index < 100)))
-    assert "on the 100 that hold all of H" in str(found.summary())
+    assert "on the 100 with no gap" in str(found.summary())
     with pytest.warns(ts.ReadingWarning, match="no column is evidence for the tests 'F1'"):
         assert "promised" not in str(naive(8, min_sdp=0.8).replay(frame.drop(columns="F1")).summary())
 
@@ -127,7 +127,7 @@ def test_a_case_that_is_not_ok_takes_no_test():
     [
         ({}, {}, "replay needs min_sdp"),
         ({"min_sdp": 0.9}, {"costs": {"F1": -2}}, "0 or more"),
-        ({"min_sdp": 0.9}, {"costs": {"F9": 1}}, "'F9' is not a variable of H"),
+        ({"min_sdp": 0.9}, {"costs": {"F9": 1}}, "'F9' is not a hidden variable"),
         ({"min_sdp": 0.9}, {"budget": -1}, "budget is -1"),
     ],
 )

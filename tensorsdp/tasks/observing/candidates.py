@@ -157,7 +157,7 @@ def _check_tests(spec: QuerySpec, keyword: str, given: Any) -> tuple[Test, ...]:
 
 def check_costs(spec: QuerySpec, costs: Any) -> dict[Any, float]:
     if not isinstance(costs, Mapping):
-        raise QueryError(f"costs is {quote(costs)}, but must be {{variable of H: cost}}")
+        raise QueryError(f"costs is {quote(costs)}, but must be {{hidden variable: cost}}")
     _check_tests(spec, "costs", list(costs))
     for name, cost in costs.items():
         if not is_number(cost) or not 0 <= cost < math.inf:

@@ -17,7 +17,7 @@ from tensorsdp.text import quote
 def expected_sdp(engine: Engine, reader: EvidenceReader, candidates: Any, progress: Progress) -> Floats:
     if not isinstance(candidates, Iterable):
         raise QueryError(
-            f"candidates is {quote(candidates)}, but must list variables of H, or tuples of them"
+            f"candidates is {quote(candidates)}, but must list hidden variables, or tuples of them"
         )
     spec = engine.spec
     listed = [candidates] if isinstance(candidates, str) else candidates

@@ -142,7 +142,7 @@ class ReplaySummary:
 
     @property
     def promised(self) -> float:
-        """The agreement that the network expects: the mean `sdp_lower` at the stop, of cases that hold all of H."""
+        """The agreement that the network expects: the mean `sdp_lower` at the stop, of cases that have every test."""
         sums = self._sums
         return (
             sums["expected"] / sums["complete"] if sums["complete"] and sums["with an SDP"] else float("nan")
@@ -302,11 +302,11 @@ class ReplaySummary:
         if not self._sums["with an SDP"]:
             return ""
         if not complete:
-            return "; no case holds all of H, so there is no figure to hold that against"
+            return "; no case has every hidden variable, so there is no figure to hold that against"
         expected = f"at least {self.promised:.1%} expected"
         if complete == self.cases:
             return f", {expected}"
-        return f"; on the {complete:,} that hold all of H, {Share(self._sums['kept'], complete)} found, {expected}"
+        return f"; on the {complete:,} with no gap, {Share(self._sums['kept'], complete)} found, {expected}"
 
     def _decisions(self) -> list[Part]:
         """The commonest pairs. A miss is also given as a share of the cases with that full decision."""
