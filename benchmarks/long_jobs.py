@@ -38,7 +38,7 @@ def at_random(name, seed, rows, data):
 JOBS = {
     **{f"hepar2, {hidden} hidden": partial(hepar2, hidden) for hidden in (15, 20, 30, 41)},
     "pathfinder": lambda data: (cohort(data, "pathfinder"), 5000),
-    **{f"andes {seed}": partial(at_random, "andes", seed, 2000) for seed in range(5, 10)},
+    **{f"andes {seed}": partial(at_random, "andes", seed, 2000) for seed in range(5, 15)},
     **{
         f"{name} {seed}": partial(at_random, name, seed, 2000)
         for name in ("hailfinder", "win95pts")

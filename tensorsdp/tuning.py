@@ -149,9 +149,7 @@ LARGEST_BET = 0.75  # A larger one pays too dearly for each term that is far fro
 LARGEST_PLANNED_BET = 0.9  # Toward a tolerance, where the best bet is known from the variance so far.
 BOLDNESS = 0.6  # A verdict's bet, as a share of the best one for stopping
 BET_HORIZON = 512  # after this many more draws. Bold bets early on would widen every later interval.
-RIVALS_SAVE = (
-    8  # Drawing given a decision's rivals takes about so many times fewer draws than the worst case.
-)
+DRAWS_SAVED = 24  # The usual row takes about so many times fewer draws than the worst case.
 
 NUMPY_DRAW = 400  # Operations for NumPy to draw one variable.
 DRAW_BYTES = 2**23  # The draws that are made and scored at a time.

@@ -29,7 +29,7 @@ def usual_draws(request: Request) -> int:
     if is_sdp and spec.levels is not None:
         return tuning.TYPICAL_DRAWS
     most = most_draws(spec.tolerance(0.5, spec.levels and max(spec.levels)), chance_of_error(request))
-    return most // tuning.RIVALS_SAVE + 1 if is_sdp else most
+    return most // tuning.DRAWS_SAVED + 1 if is_sdp else most
 
 
 class SampledPlan(InferredPlan):
