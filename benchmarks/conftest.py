@@ -15,6 +15,7 @@ _entries = []
 def _compared(benchmark):
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "this job will take")
+        warnings.filterwarnings("ignore", "left out, as constant")
         yield
     if benchmark.stats is not None and benchmark.stats.stats.data:
         _entries.append((benchmark.group, benchmark.stats.stats.min, dict(benchmark.extra_info)))

@@ -72,7 +72,7 @@ def test_the_slowest_call_after_the_first(timed, data, tmp_path_factory, monkeyp
 @pytest.mark.parametrize("name", ["hepar2", "pathfinder"])
 def test_the_forecast_of_a_long_job(timed, data, name):
     work, warned = cohort(data, name), []
-    codes, query = work.codes({"hepar2": 20_000, "pathfinder": 3000}[name], distinct=True), work.compile()
+    codes, query = work.codes({"hepar2": 200_000, "pathfinder": 25_000}[name], distinct=True), work.compile()
     query.evaluate_codes(codes[:100])  # The kernels are loaded.
     with warnings.catch_warnings(action="always"):
         warnings.showwarning = lambda message, *_: warned.append((time.perf_counter() - start, str(message)))

@@ -1,6 +1,6 @@
 """Times this checkout beside another commit, on workloads that use only the public interface.
 
-    python -m benchmarks.versus be8eec3 [PATTERN]
+    python -m benchmarks.versus c3bf3b2 [PATTERN]
 
 Each side runs in a process of its own. They take turns, so that a busy machine slows both alike, and each
 side's best time counts. The exact results of the two sides must agree.
