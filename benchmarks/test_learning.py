@@ -73,7 +73,7 @@ def test_expectation_maximisation(timed, data, who):
     assert timed(group, who, lambda: peer.fit(codes), rounds=2, warm=False).n_iter_ == 30
 
 
-@pytest.mark.filterwarnings("ignore::tensorsdp.RowWarning")
+@pytest.mark.filterwarnings("ignore:.*such a cell is a gap")  # A rare state is not among the learned rows.
 @pytest.mark.parametrize("who", ["replay", "replay again", "calibrate"])
 def test_calibrating(timed, data, who):
     table = tables.load(data, "mushroom").sample(frac=1, random_state=0)
