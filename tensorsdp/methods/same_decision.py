@@ -45,6 +45,8 @@ class SameDecision(ScenarioTask):
     """So many verdicts share the chance of error that `confidence` allows, as the steps of one case do."""
     level: float | None = None
     """A level to try in place of the query's own. A row that draws do not settle then goes to no other method."""
+    gives_up: bool = False
+    """Whether an `OwnRule`, whose draws are dear, is spared them once a row looks unlikely to reach its level."""
 
     name = "the SDP"
     helped_by = OF_AN_SDP

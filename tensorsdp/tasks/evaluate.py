@@ -73,8 +73,11 @@ def stopping_task(spec: QuerySpec) -> SameDecision:
 
 
 def may_stop(engine: Engine, evidence: Evidence, workers: Workers) -> Result:
-    """The verdict of `evaluate`, for a case that is looked at again after each test."""
-    task = stopping_task(engine.spec)
+    """The verdict of `evaluate`, for a case that is looked at again after each test.
+
+    Only a stop needs proof. To give up on one costs a test at worst, and cannot add a miss that a promise rules out.
+    """
+    task = replace(stopping_task(engine.spec), gives_up=True)
     if engine.spec.is_grouped:
         columns = _InGroups(task).run(engine, evidence, workers)
     else:

@@ -281,6 +281,28 @@ def test_the_model_is_asked_once_about_a_completion_that_a_batch_repeats():
     assert max(map(len, tables)) <= 6 * 6
 
 
+def test_next_spares_the_model_a_row_that_will_not_stop_and_still_stops_the_others():
+    known = [f"K{n}" for n in range(8)]  # They only make the rows, and so their draws, differ.
+    nodes = dict.fromkeys(["X", *known], (["low", "high"], [], [0.5, 0.5]))
+    network = ts.Network.from_tables(nodes).with_bins({"X": [0, 500, 1000]})
+    background = pd.DataFrame({"X": range(1000)} | dict.fromkeys(known, "low"))
+    rows = pd.DataFrame(itertools.product(["low", "high"], repeat=8), columns=known)
+
+    def asked_and_stable(call, sdp):
+        asked = []
+
+        def model(table):
+            asked.append(len(table))
+            return table["X"] < 1000 * sdp
+
+        found = call(ts.compile(network, decision=ts.predictor(model, background), min_sdp=0.95), rows)
+        return sum(asked), found.stable.mean()
+
+    asked, stopped = asked_and_stable(ts.Query.next, 0.93)
+    assert stopped == 0 and asked < 0.75 * asked_and_stable(ts.Query.evaluate, 0.93)[0]
+    assert asked_and_stable(ts.Query.next, 0.97)[1] > 0.97
+
+
 @pytest.mark.parametrize("form", ["pandas", "categories", "polars", "arrow", "array"])
 def test_a_deployed_model_on_a_real_table(data, form):
     table = tables.load(data, "heart").dropna()

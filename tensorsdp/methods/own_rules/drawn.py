@@ -165,9 +165,7 @@ class DrawnOutcomes(SampledPlan):
         for level in np.unique(levels).tolist():
             some = np.flatnonzero(levels == level)
             verdict = level if is_verdict else None
-            aim = Aim(
-                np.ones((len(some), 1)), partial(spec.tolerance, level=verdict), verdict, gives_up=is_given
-            )
+            aim = Aim(np.ones((len(some), 1)), partial(spec.tolerance, level=verdict), verdict, task.gives_up)
             found = draw_until_enough(failures, some, 1, aim, self.error, np.full(len(some), most))
             collector.put(some, self.columns_of(found))
         return collector.columns

@@ -20,6 +20,7 @@ class ActionShare(SameDecision):
     """Its column "sdp" is the probability of one given outcome, and not of the likeliest."""
 
     action: int = 0
+    gives_up: bool = True
     most_asked: float = math.inf
     """If a rough answer will do: the rule is asked about no more completions of a row than this."""
 
