@@ -114,11 +114,10 @@ def timed(job, route, most_seconds):
 def main(pattern=""):
     warnings.simplefilter("ignore")
     every = jobs(Path(os.environ["TENSORSDP_DATA"]))
-    network, question, observed, *_ = features = every["18 sensors, 2,000 rows"]
-    ts.compile(network, **question, observed=observed).evaluate_codes(
-        np.zeros((features[3], len(observed)), int)
-    )
-    import tensorsdp.backends.numba.backend  # noqa: F401
+    network, question, observed, rows, blank_share = every["18 sensors, 2,000 rows"]
+    codes = draw(network, observed, 10 * rows, blank_share, np.random.default_rng(1))
+    ts.compile(network, **question, observed=observed, threads=1).evaluate_codes(codes)
+    assert "numba" in sys.modules, "the kernels are not loaded"
 
     for name, job in every.items():
         if not re.search(pattern, name):
