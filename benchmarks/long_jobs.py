@@ -45,6 +45,12 @@ JOBS = {
         for seed in (1, 2)
     },
 }
+_WITH_AND_WITHOUT_A_LEVEL = [
+    *(("hepar2", hidden) for hidden in (8, 12, 15, 41)),
+    ("andes", 15),
+    ("andes", 20),
+    ("pathfinder", 4),
+]
 
 
 def timed(query, codes):
@@ -74,6 +80,16 @@ def main(pattern=""):
             print(
                 f"verdicts on {name}: {each:.2f} inferences a row; two threads are {one / two:.2f} times as fast"
             )
+    for name, hidden in _WITH_AND_WITHOUT_A_LEVEL:
+        if re.search(pattern, title := f"a level on {name}, {hidden} hidden"):
+            work = cohort(data, name)
+            work.keywords["hidden"] = work.observed[:hidden]
+            codes = work.codes(2000, distinct=True)
+            default, verdict = (
+                min(timed(work.compile(**level), codes)[1] for _ in range(3))
+                for level in ({}, {"min_sdp": 0.9})
+            )
+            print(f"{title}: the verdict takes {verdict / default:.2f} times as long as the default")
 
 
 if __name__ == "__main__":
