@@ -23,7 +23,7 @@ from tensorsdp.contraction.arrays import Bools, Floats
 from tensorsdp.contraction.drawing import mixed
 from tensorsdp.errors import QueryError, ReadingError
 from tensorsdp.io.readings.columns import made_by
-from tensorsdp.io.readings.in_memory import named_columns
+from tensorsdp.io.readings.named_columns import named_columns
 from tensorsdp.learning.columns import Column
 from tensorsdp.learning.learn import learn_from
 from tensorsdp.learning.lesson import GROUP, Lesson

@@ -12,8 +12,8 @@ from tensorsdp.contraction.evidence import Evidence, Verbatim
 from tensorsdp.contraction.extended import SAFE
 from tensorsdp.errors import ReadingError
 from tensorsdp.io.groups import Groups
+from tensorsdp.io.readings.base import Readings
 from tensorsdp.io.readings.columns import distinct_cells
-from tensorsdp.io.readings.in_memory import Readings
 from tensorsdp.io.surprises import Inspector
 from tensorsdp.model.graphs import EvidencePattern
 from tensorsdp.model.learned import UNANSWERED

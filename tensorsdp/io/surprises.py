@@ -13,8 +13,8 @@ import numpy as np
 
 from tensorsdp.contraction.arrays import Bools, Codes
 from tensorsdp.errors import ReadingError, ReadingWarning, Remedy, warn
+from tensorsdp.io.readings.base import Readings
 from tensorsdp.io.readings.columns import cell_at
-from tensorsdp.io.readings.in_memory import Readings
 from tensorsdp.model.cells import looks_like_a_code
 from tensorsdp.model.gaps import is_negative_code
 from tensorsdp.model.spec import QuerySpec

@@ -12,7 +12,7 @@ from tensorsdp.contraction.arrays import Ints
 from tensorsdp.errors import QueryError, ReadingError, Remedy
 from tensorsdp.io.readings.columns import HAS_STRAY_POINTS, SHOWN_AS_PERCENT, distinct_cells, made_by
 from tensorsdp.io.readings.header_rows import LOOKED_AT, WIDEST, count_more_header, more_header
-from tensorsdp.io.readings.in_memory import named_columns
+from tensorsdp.io.readings.named_columns import named_columns
 from tensorsdp.learning import refusals
 from tensorsdp.learning.columns import Column, Role, read_column
 from tensorsdp.learning.declared import Declared, check_declared

@@ -14,7 +14,7 @@ from tensorsdp.contraction.evidence import Verbatim
 from tensorsdp.errors import QueryError
 from tensorsdp.io.readings import Schema
 from tensorsdp.io.readings.columns import made_by
-from tensorsdp.io.readings.in_memory import named_columns
+from tensorsdp.io.readings.named_columns import named_columns
 from tensorsdp.model.cells import Labels
 from tensorsdp.model.learned import OTHER, LearnedColumn
 from tensorsdp.model.network import Network, learned_table, nodes_of

@@ -17,7 +17,7 @@ from tensorsdp.files import Batch, as_texts, read_batches, read_whole
 from tensorsdp.io.files import naming, replacing
 from tensorsdp.io.readings import open_readings
 from tensorsdp.io.readings.columns import cell_at
-from tensorsdp.io.readings.in_memory import named_columns
+from tensorsdp.io.readings.named_columns import named_columns
 from tensorsdp.model.arguments import check_names
 from tensorsdp.model.spec import checksum_of
 from tensorsdp.pages import Grid, Part, render, shown

@@ -5,8 +5,9 @@ A code is the position of a state among its variable's states, or a negative mar
 The modules that read and write files import pyarrow, so they are not exported here.
 """
 
+from tensorsdp.io.readings.base import Readings
 from tensorsdp.io.readings.codes import open_codes
-from tensorsdp.io.readings.in_memory import Readings, open_readings
+from tensorsdp.io.readings.in_memory import open_readings
 from tensorsdp.io.readings.schema import Schema
 
 __all__ = ["Readings", "Schema", "open_codes", "open_readings"]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tensorsdp.contraction.arrays import Codes
 from tensorsdp.errors import ReadingError
-from tensorsdp.io.readings.in_memory import ERRORS, Readings
+from tensorsdp.io.readings.base import ERRORS, Readings
 from tensorsdp.io.readings.schema import Schema
 from tensorsdp.model.arguments import check_choice
 from tensorsdp.model.states import BLANK, INVALID

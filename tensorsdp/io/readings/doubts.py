@@ -4,8 +4,8 @@ import numpy as np
 
 from tensorsdp.contraction.arrays import Bools, Floats
 from tensorsdp.errors import ReadingError
+from tensorsdp.io.readings.base import Readings
 from tensorsdp.io.readings.columns import cell_at, encode, numbers_in
-from tensorsdp.io.readings.in_memory import Readings
 from tensorsdp.io.readings.states import StateCodes
 from tensorsdp.model.bins import check_bins
 from tensorsdp.model.cells import CellMeanings, Labels

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tensorsdp.errors import QueryError, ReadingError, ReadingWarning, warn
+from tensorsdp.io.readings.base import ERRORS
 from tensorsdp.io.readings.columns import HAS_STRAY_POINTS
 from tensorsdp.io.readings.decimal_points import check_points_of_any
-from tensorsdp.io.readings.in_memory import ERRORS
 from tensorsdp.io.readings.schema import Schema
 from tensorsdp.io.readings.sources import open_pieces
 from tensorsdp.io.tables import MAX_BATCH_BYTES
