@@ -17,10 +17,11 @@ import tensorsdp as ts
 from benchmarks.cohorts import cohort
 
 
-def hepar2(hidden, data):
-    work = cohort(data, "hepar2")
+def with_hidden(name, hidden, rows, data):
+    """With only the first so many leaves hidden."""
+    work = cohort(data, name)
     work.keywords["hidden"] = work.observed[:hidden]
-    return work, 20_000
+    return work, rows
 
 
 def at_random(name, seed, rows, data):
@@ -36,7 +37,10 @@ def at_random(name, seed, rows, data):
 
 
 JOBS = {
-    **{f"hepar2, {hidden} hidden": partial(hepar2, hidden) for hidden in (15, 20, 30, 41)},
+    **{
+        f"hepar2, {hidden} hidden": partial(with_hidden, "hepar2", hidden, 20_000)
+        for hidden in (15, 20, 30, 41)
+    },
     "pathfinder": lambda data: (cohort(data, "pathfinder"), 5000),
     **{f"andes {seed}": partial(at_random, "andes", seed, 2000) for seed in range(5, 15)},
     **{
@@ -82,9 +86,8 @@ def main(pattern=""):
             )
     for name, hidden in _WITH_AND_WITHOUT_A_LEVEL:
         if re.search(pattern, title := f"a level on {name}, {hidden} hidden"):
-            work = cohort(data, name)
-            work.keywords["hidden"] = work.observed[:hidden]
-            codes = work.codes(2000, distinct=True)
+            work, rows = with_hidden(name, hidden, 2000, data)
+            codes = work.codes(rows, distinct=True)
             default, verdict = (
                 min(timed(work.compile(**level), codes)[1] for _ in range(3))
                 for level in ({}, {"min_sdp": 0.9})
